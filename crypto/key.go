@@ -1,0 +1,69 @@
+package crypto
+
+import (
+	"bytes"
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+)
+
+const keySize = 32
+
+// ErrMalformedKey is returned by ParseKey.
+var ErrMalformedKey = errors.New("it is not 64 hex digits")
+
+// A Key opens and seals Boxes.
+type Key struct {
+	// Origin tells a user where the key was found, such as "ENVO_KEY".
+	Origin string
+
+	raw Secret
+}
+
+// NewKey returns a random key.
+func NewKey() *Key {
+	key := new(Key)
+	rand.Read(key.raw.Extend(keySize))
+	return key
+}
+
+// ParseKey reads 64 hex digits, ignoring white space around them.
+func ParseKey(text []byte, origin string) (*Key, error) {
+	text = bytes.TrimSpace(text)
+	if len(text) != hex.EncodedLen(keySize) {
+		return nil, ErrMalformedKey
+	}
+	key := &Key{Origin: origin}
+	if _, err := hex.Decode(key.raw.Extend(keySize), text); err != nil {
+		key.Close()
+		return nil, ErrMalformedKey // err would quote a character
+	}
+	return key, nil
+}
+
+// Hex returns the key in the form that ParseKey reads.
+func (k *Key) Hex() *Secret {
+	text := NewSecret(hex.EncodedLen(keySize))
+	hex.Encode(text.Bytes(), k.raw.Bytes())
+	return text
+}
+
+// Close wipes the key.
+func (k *Key) Close() { k.raw.Close() }
+
+// String returns the key's origin, never the key.
+func (k Key) String() string { return "the key from " + k.Origin }
+
+// GoString is String, for the %#v verb.
+func (k Key) GoString() string { return k.String() }
+
+func (k *Key) aead() cipher.AEAD {
+	block, err := aes.NewCipher(k.raw.Bytes())
+	if err != nil {
+		panic("crypto: key used after Close")
+	}
+	aead, _ := cipher.NewGCM(block) // fails only for other ciphers
+	return aead
+}

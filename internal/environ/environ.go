@@ -1,0 +1,90 @@
+// Package environ is what `envofs run` needs of a pack, in one piece that a
+// live mount can hand over in a single read. Unlike the env file, it is exact
+// for every name and value.
+//
+// The encoding is a run of records: a kind byte, NAME=value, and a NUL.
+package environ
+
+import (
+	"bytes"
+	"errors"
+
+	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/pack"
+)
+
+// A Kind says what an Item is.
+type Kind byte
+
+// The kinds of Item.
+const (
+	Secret        Kind = 's' // a variable whose value must not be shown
+	Plain         Kind = 'p' // a variable that the author marked as no secret
+	Token         Kind = 't' // part of a login: never a variable, and not to be shown
+	Missing       Kind = 'm' // a required key that the pack lacks
+	Undeliverable Kind = 'u' // a variable whose value no process can receive
+)
+
+// An Item is a name, with a value unless it is Missing or Undeliverable.
+type Item struct {
+	Kind  Kind
+	Name  string
+	Value []byte
+}
+
+// A SealedToken is a secret string inside a provider's credential.
+type SealedToken struct {
+	Provider string
+	Value    crypto.Sealed
+}
+
+// Encode returns the items of p, and tokens, for Decode.
+func Encode(p *pack.Pack, tokens []SealedToken) crypto.Sealed {
+	var sealed crypto.Sealed
+	crypto.Discreetly(func() {
+		var text crypto.Secret
+		defer text.Close()
+		record := func(kind Kind, name string, value crypto.Sealed) {
+			start := len(text.Bytes())
+			text.WriteString(string(kind) + name + "=")
+			value.AppendTo(&text)
+			// A name or token with a NUL must not pass for a second record.
+			if end := bytes.IndexByte(text.Bytes()[start:], 0); end >= 0 {
+				text.Truncate(start + end)
+			}
+			text.WriteByte(0)
+		}
+		for _, v := range p.Env.Vars {
+			switch {
+			case v.Undeliverable:
+				record(Undeliverable, v.Name, crypto.Sealed{})
+			case v.Plain:
+				record(Plain, v.Name, v.Value)
+			default:
+				record(Secret, v.Name, v.Value)
+			}
+		}
+		for _, name := range p.Env.Missing(p.Manifest.RequiredKeys) {
+			record(Missing, name, crypto.Sealed{})
+		}
+		for _, token := range tokens {
+			record(Token, token.Provider, token.Value)
+		}
+		sealed = crypto.Seal(text.Bytes())
+	})
+	return sealed
+}
+
+// Decode returns the items in text. Their values are slices of it.
+func Decode(text []byte) ([]Item, error) {
+	var items []Item
+	for len(text) > 0 {
+		record, rest, whole := bytes.Cut(text, []byte{0})
+		if !whole || len(record) == 0 {
+			return nil, errors.New("the mount's list of variables is cut short")
+		}
+		name, value, _ := bytes.Cut(record[1:], []byte("="))
+		items, text = append(items, Item{Kind(record[0]), string(name), value}), rest
+	}
+	return items, nil
+}

@@ -1,0 +1,198 @@
+package pack
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/envofs/envofs/crypto"
+)
+
+// OpenDir reads a pack directory into memory and opens it.
+func OpenDir(dir string, key *crypto.Key) (*Pack, error) {
+	root, err := realPath(dir)
+	if err != nil {
+		return nil, err
+	}
+	files, err := (&treeReader{boundary: root}).read(root, "")
+	if err != nil {
+		return nil, err
+	}
+	return open(files, key)
+}
+
+// ReadSkill reads a directory as the files of the named skill. Symlinks are
+// followed wherever they lead, and what git keeps in .git is left out.
+func ReadSkill(dir, name string) ([]File, error) {
+	root, err := realPath(dir)
+	if err != nil {
+		return nil, err
+	}
+	return (&treeReader{skip: ".git"}).read(root, SkillsDir+"/"+name+"/")
+}
+
+// A treeReader lists a whole tree, so that the limits are checked first, and
+// then reads it into one buffer.
+type treeReader struct {
+	boundary string // if set, no symlink may lead out of it
+	skip     string // if set, a name to leave out
+
+	found   []foundFile
+	size    int64
+	visited int      // files and directories: links can multiply either
+	parents []string // the directories being walked
+}
+
+type foundFile struct {
+	File
+	diskPath     string
+	offset, size int64
+}
+
+func (t *treeReader) read(root, prefix string) ([]File, error) {
+	if err := t.walk(root, prefix); err != nil {
+		return nil, err
+	}
+	buffer, err := crypto.NewBuffer(int(t.size))
+	if err != nil {
+		return nil, err
+	}
+	files := make([]File, len(t.found))
+	err = inParallel(len(files), func(i int) error {
+		f := t.found[i]
+		if files[i] = f.File; f.size == 0 {
+			return nil
+		}
+		content := buffer.Bytes()[f.offset : f.offset+f.size]
+		err := readExactly(f.diskPath, content)
+		files[i].Content = buffer.Seal(content)
+		return err
+	})
+	if err != nil {
+		buffer.Close()
+		return nil, err
+	}
+	return files, nil
+}
+
+// walk lists dir, a path without symlinks, whose files' paths start with prefix.
+func (t *treeReader) walk(dir, prefix string) error {
+	if slices.Contains(t.parents, dir) {
+		return fmt.Errorf("the symlink %q makes a loop", strings.TrimSuffix(prefix, "/"))
+	}
+	t.parents = append(t.parents, dir)
+	defer func() { t.parents = t.parents[:len(t.parents)-1] }()
+
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return err
+	}
+	entries = slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return e.Name() == t.skip })
+	if len(entries) == 0 && prefix != "" {
+		t.found = append(t.found, foundFile{File: File{Path: prefix}})
+	}
+	if t.visited += len(entries); t.visited > maxFiles {
+		return errTooManyFiles
+	}
+	for _, entry := range entries {
+		if err := t.add(dir+"/"+entry.Name(), prefix+entry.Name(), entry.Type()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *treeReader) add(diskPath, path string, kind fs.FileMode) (err error) {
+	if err := checkPath(path); err != nil {
+		return err
+	}
+	if kind.IsDir() {
+		return t.walk(diskPath, path+"/")
+	}
+	if kind == fs.ModeSymlink {
+		if diskPath, err = t.follow(diskPath, path); err != nil {
+			return err
+		}
+	}
+	info, err := os.Stat(diskPath)
+	switch {
+	case err != nil:
+		return err
+	case info.IsDir():
+		return t.walk(diskPath, path+"/")
+	case !info.Mode().IsRegular():
+		return notRegular(path)
+	case info.Size() > MaxSize-t.size:
+		return ErrTooLarge
+	case path == ManifestFile && info.Size() > maxManifestSize:
+		return errManifestTooLarge
+	}
+	t.found = append(t.found, foundFile{File{Path: path, Executable: info.Mode()&0o111 != 0}, diskPath, t.size, info.Size()})
+	t.size += info.Size()
+	return nil
+}
+
+func (t *treeReader) follow(link, path string) (string, error) {
+	target, err := filepath.EvalSymlinks(link)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return "", fmt.Errorf("the symlink %q leads nowhere", path)
+	case errors.Is(err, fs.ErrPermission):
+		return "", err
+	case err != nil:
+		return "", fmt.Errorf("the symlink %q makes a loop", path)
+	case t.boundary != "" && !strings.HasPrefix(target+"/", t.boundary+"/"):
+		return "", fmt.Errorf("the symlink %q leads out of the pack", path)
+	}
+	return target, nil
+}
+
+func readExactly(path string, content []byte) error {
+	file, size, err := openRegular(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if size != int64(len(content)) {
+		return errChanged(path)
+	}
+	_, err = io.ReadFull(file, content)
+	return err
+}
+
+func realPath(path string) (string, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(path)
+}
+
+func notRegular(path string) error {
+	return fmt.Errorf("%q is a FIFO, socket, device or directory, where a regular file must be", path)
+}
+
+func errChanged(path string) error { return fmt.Errorf("%q changed while it was being read", path) }
+
+// openRegular opens a file without waiting on a FIFO, and returns its size.
+func openRegular(path string) (*os.File, int64, error) {
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, 0, err
+	}
+	info, err := file.Stat()
+	if err == nil && !info.Mode().IsRegular() {
+		err = notRegular(path)
+	}
+	if err != nil {
+		file.Close()
+		return nil, 0, err
+	}
+	return file, info.Size(), nil
+}

@@ -1,0 +1,155 @@
+// Package envfile reads env files as envo and people write them, and writes
+// them as envo and shells read them. Nothing is ever expanded, and no error
+// quotes the input.
+package envfile
+
+import (
+	"bytes"
+	"strings"
+
+	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/internal/inplace"
+)
+
+const blanks = " \t"
+
+// An Entry is one assignment. Its slices are valid until its File is closed.
+type Entry struct {
+	Name  string
+	Value []byte
+	Line  int
+
+	text []byte // the assignment as written, with its line end
+}
+
+// A File is a parsed env file.
+type File struct {
+	// Entries has each name once: where it first stood, with its last value.
+	Entries []Entry
+	// Repeated lists the names that were assigned more than once.
+	Repeated []string
+	// BadLines numbers the lines that are no assignment, comment or blank.
+	BadLines []int
+
+	values *crypto.Secret
+}
+
+// Close wipes the values.
+func (f *File) Close() { f.values.Close() }
+
+// Parse reads text, which must outlive the result.
+func Parse(text []byte) *File {
+	file := &File{values: crypto.NewSecret(len(text))}
+	free := file.values.Bytes()[:0] // no value is longer than its text
+	position, repeated := map[string]int{}, map[string]bool{}
+	inStrayValue := false
+	text = bytes.TrimPrefix(text, []byte("\uFEFF"))
+	for line := 1; len(text) > 0; {
+		first, rest := cutLine(text)
+		name, value, after, ok := assignment(text, free)
+		switch {
+		case isComment(first):
+		case !ok || inStrayValue && (len(value) == 0 || string(value) == "="):
+			// The last line of an unquoted PEM block looks like "name=" or
+			// "name==". Taking it for one would publish part of a secret.
+			file.BadLines = append(file.BadLines, line)
+			inStrayValue = true
+		default:
+			rest, free = after, value[len(value):]
+			entry := Entry{string(name), value[:len(value):len(value)], line, text[:len(text)-len(rest)]}
+			if i, seen := position[entry.Name]; !seen {
+				position[entry.Name] = len(file.Entries)
+				file.Entries = append(file.Entries, entry)
+			} else {
+				file.Entries[i] = entry
+				if !repeated[entry.Name] {
+					repeated[entry.Name] = true
+					file.Repeated = append(file.Repeated, entry.Name)
+				}
+			}
+			inStrayValue = bytes.HasPrefix(value, []byte("-----BEGIN")) && !bytes.Contains(value, []byte("-----END"))
+		}
+		for len(text) > len(rest) {
+			_, text = cutLine(text)
+			line++
+		}
+	}
+	return file
+}
+
+// assignment reads the assignment that starts text, appending its value to dst.
+func assignment(text, dst []byte) (name, value, rest []byte, ok bool) {
+	line, rest := cutLine(text)
+	left, right, found := bytes.Cut(line, []byte("="))
+	name = bytes.Trim(left, blanks)
+	if after, exported := bytes.CutPrefix(name, []byte("export")); exported && startsBlank(after) {
+		name = bytes.TrimLeft(after, blanks)
+	}
+	if !found || !validName(name) {
+		return nil, nil, nil, false
+	}
+	start := bytes.TrimLeft(right, blanks)
+	if len(start) > 0 && (start[0] == '"' || start[0] == '\'') {
+		value, rest, ok = quoted(text[len(line)-len(start):], dst)
+		return name, value, rest, ok
+	}
+	if spaced := startsBlank(left[len(left)-1:]); spaced && len(start) > 1 && !startsBlank(start[1:]) {
+		right = start // "A = #F00" is "A=#F00", while "A= #note" is a comment
+	}
+	for i := 1; i < len(right); i++ {
+		if right[i] == '#' && startsBlank(right[i-1:]) {
+			right = right[:i]
+		}
+	}
+	return name, append(dst, bytes.Trim(right, blanks)...), rest, true
+}
+
+// quoted reads the value whose opening quote starts text, over as many lines
+// as it takes.
+func quoted(text, dst []byte) (value, rest []byte, ok bool) {
+	quote, end := text[0], 1
+	for ; end < len(text) && text[end] != quote; end++ {
+		if quote == '"' && text[end] == '\\' {
+			end++
+		}
+	}
+	if end >= len(text) {
+		return nil, nil, false
+	}
+	trailer, rest := cutLine(text[end+1:])
+	if !isComment(trailer) {
+		return nil, nil, false
+	}
+	for body := text[1:end]; len(body) > 0; {
+		line, next := cutLine(body)
+		dst = append(dst, line...)
+		if len(line) < len(body) {
+			dst = append(dst, '\n')
+		}
+		body = next
+	}
+	if quote == '"' {
+		dst = inplace.AppendUnescaped(dst[:0], dst)
+	}
+	return dst, rest, true
+}
+
+// cutLine splits text after its first LF, CRLF or CR.
+func cutLine(text []byte) (line, rest []byte) {
+	end := bytes.IndexAny(text, "\r\n")
+	if end < 0 {
+		return text, nil
+	}
+	if bytes.HasPrefix(text[end:], []byte("\r\n")) {
+		return text[:end], text[end+2:]
+	}
+	return text[:end], text[end+1:]
+}
+
+// isComment also holds for a blank line.
+func isComment(line []byte) bool {
+	line = bytes.TrimLeft(line, blanks)
+	return len(line) == 0 || line[0] == '#'
+}
+
+func startsBlank(text []byte) bool { return len(text) > 0 && strings.IndexByte(blanks, text[0]) >= 0 }

@@ -1,0 +1,102 @@
+package envfile
+
+import (
+	"bytes"
+	"strings"
+
+	"github.com/envofs/envofs/internal/inplace"
+)
+
+// only reports whether text has nothing but ASCII letters, digits and others.
+func only[T string | []byte](text T, others string) bool {
+	for i := range len(text) {
+		c := text[i]
+		letter, digit := 'a' <= c|0x20 && c|0x20 <= 'z', '0' <= c && c <= '9'
+		if !letter && !digit && strings.IndexByte(others, c) < 0 {
+			return false
+		}
+	}
+	return true
+}
+
+func validName[T string | []byte](name T) bool {
+	return len(name) > 0 && len(name) <= 255 && only(name, "_.-") && string(name) != "." && string(name) != ".."
+}
+
+// ValidName reports whether an env file can hold name: letters, digits, "_",
+// "." and "-". Such a name is also a usable file name.
+func ValidName(name string) bool { return validName(name) }
+
+// ShellName reports whether a shell can hold a variable of this name.
+func ShellName(name string) bool {
+	return name != "" && only(name, "_") && (name[0] < '0' || name[0] > '9')
+}
+
+// WriteLine writes an assignment in envo's own form.
+func WriteLine(w inplace.Writer, name string, value []byte) {
+	w.WriteString(name)
+	w.WriteByte('=')
+	if len(value) > 0 && only(value, "_./:@-") {
+		w.Write(value)
+	} else {
+		inplace.WriteString(w, value)
+	}
+	w.WriteByte('\n')
+}
+
+// WriteExport writes a POSIX shell command that exports exactly value and runs
+// nothing. The name must be a ShellName.
+func WriteExport(w inplace.Writer, name string, value []byte) {
+	w.WriteString("export " + name + "='")
+	for _, c := range value {
+		if c == '\'' {
+			w.WriteString(`'\''`)
+		} else {
+			w.WriteByte(c)
+		}
+	}
+	w.WriteString("'\n")
+}
+
+// Unquoted returns the Entry that envo appends for a provider's key, which is
+// written as it is, whatever it holds.
+func Unquoted(name string, value, line []byte) Entry {
+	return Entry{Name: name, Value: value, text: line}
+}
+
+// written returns what follows "NAME=" in the text of e.
+func (e Entry) written() (value []byte, ok bool) {
+	return bytes.CutPrefix(bytes.TrimSuffix(e.text, []byte("\n")), []byte(e.Name+"="))
+}
+
+// DockerMisreads reports whether `docker --env-file`, which knows no quotes,
+// would give a process another value.
+func (e Entry) DockerMisreads() bool {
+	written, ok := e.written()
+	return !ok || !bytes.Equal(bytes.TrimSuffix(written, []byte("\r")), e.Value) || bytes.ContainsAny(e.Value, "\r\n")
+}
+
+// ShellMisreads reports whether a shell that sources the file would see
+// another value, or run part of it.
+func (e Entry) ShellMisreads() bool {
+	e.text = bytes.TrimPrefix(bytes.TrimLeft(e.text, blanks), []byte("export "))
+	written, ok := e.written()
+	if !ok || !ShellName(e.Name) || bytes.ContainsRune(written, '\r') {
+		return true
+	}
+	if len(written) == 0 || written[0] != '"' && written[0] != '\'' {
+		return !bytes.HasPrefix(written, e.Value) || !only(e.Value, "_./:@-=+,%#")
+	}
+	for i := 1; written[0] == '"' && i < len(written) && written[i] != '"'; i++ {
+		switch written[i] {
+		case '$', '`':
+			return true
+		case '\\':
+			// These two are the only escapes that JSON and the shell share.
+			if i++; i == len(written) || written[i] != '"' && written[i] != '\\' {
+				return true
+			}
+		}
+	}
+	return false
+}

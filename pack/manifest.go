@@ -1,0 +1,166 @@
+package pack
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/envofs/envofs/internal/hint"
+)
+
+const (
+	formatVersion = 1
+	maxLineage    = 500
+)
+
+// A Manifest is manifest.json. In a pack directory nothing authenticates it
+// beyond the project, environment and version, so its names are untrusted.
+type Manifest struct {
+	Version     int    `json:"version"`
+	PackVersion int    `json:"packVersion"`
+	Project     string `json:"project"`
+	Environment string `json:"environment"`
+	Profile     string `json:"profile"`
+	Harness     string `json:"harness"`
+	Runtime     string `json:"runtime"` // the older name of Harness
+	Target      string `json:"target"`
+	// SecretKeys may hold lines of a hand-edited value. Show Env.Vars instead.
+	SecretKeys   []string `json:"secretKeys"`
+	RequiredKeys []string `json:"requiredKeys"`
+	Skills       []Skill  `json:"skills"`
+	Auth         []Auth   `json:"auth"`
+	CreatedAt    string   `json:"createdAt"`
+
+	// PlainKeys names the variables that are no secret. envofs adds this field.
+	PlainKeys []string `json:"plainKeys,omitempty"`
+	// Lineage identifies the versions that this one was made from, newest
+	// first. envofs adds this field.
+	Lineage []string `json:"lineage,omitempty"`
+}
+
+// A Skill is a directory of files in the pack, or only the name of one.
+type Skill struct {
+	Name string    `json:"name"`
+	Kind SkillKind `json:"kind"`
+}
+
+// SkillKind says whether a pack carries a skill's files.
+type SkillKind string
+
+// The kinds of skill.
+const (
+	Bundled    SkillKind = "bundled"
+	Referenced SkillKind = "ref"
+)
+
+// ReadManifest reads the manifest of a pack directory, which needs no key.
+func ReadManifest(dir string) (Manifest, error) {
+	file, size, err := openRegular(filepath.Join(dir, ManifestFile))
+	if err != nil {
+		return Manifest{}, err
+	}
+	defer file.Close()
+	return readManifest(file, size)
+}
+
+func readManifest(r io.Reader, size int64) (Manifest, error) {
+	if size > maxManifestSize {
+		return Manifest{}, errManifestTooLarge
+	}
+	text := make([]byte, size)
+	if _, err := io.ReadFull(r, text); err != nil {
+		return Manifest{}, fmt.Errorf("%s: %w", ManifestFile, err)
+	}
+	defer clear(text)
+	var m Manifest
+	err := json.Unmarshal(bytes.TrimPrefix(text, []byte("\uFEFF")), &m)
+	// Another version explains a field of another type, so it is checked first.
+	if m.Version != formatVersion && (err == nil || m.Version != 0) {
+		return Manifest{}, hint.With(
+			fmt.Errorf("%s has format version %d, and this envofs reads version %d", ManifestFile, m.Version, formatVersion),
+			"a newer envofs may read it")
+	}
+	if err = cmp.Or(err, m.check()); err != nil {
+		return Manifest{}, fmt.Errorf("%s: %w", ManifestFile, err)
+	}
+	m.Harness = cmp.Or(m.Harness, m.Runtime)
+	return m, nil
+}
+
+func (m Manifest) check() error {
+	if m.PackVersion < 1 {
+		return fmt.Errorf("packVersion is %d, and must be 1 or more", m.PackVersion)
+	}
+	if !ValidName(m.Project) {
+		return notAName("project", m.Project)
+	}
+	if !ValidName(m.Environment) || !ValidName(m.EnvFileName()) {
+		return notAName("environment", m.Environment)
+	}
+	for _, name := range m.SkillNames(Bundled) {
+		if !ValidName(name) {
+			return notAName("skill", name)
+		}
+	}
+	return nil
+}
+
+func notAName(what, name string) error {
+	return fmt.Errorf("the %s name %.80q is not a single path element", what, name)
+}
+
+// Ref returns the manifest's project and environment.
+func (m Manifest) Ref() Ref { return Ref{m.Project, m.Environment} }
+
+// String names the version, as in "acme/dev v3".
+func (m Manifest) String() string { return fmt.Sprintf("%v v%d", m.Ref(), m.PackVersion) }
+
+// EnvFileName is the name of the env file in .env.d.
+func (m Manifest) EnvFileName() string { return m.Environment + ".local" }
+
+// SkillNames returns the names of the skills of one kind, each once.
+func (m Manifest) SkillNames(kind SkillKind) []string {
+	names, seen := []string{}, map[string]bool{}
+	for _, skill := range m.Skills {
+		if skill.Kind == kind && !seen[skill.Name] {
+			names, seen[skill.Name] = append(names, skill.Name), true
+		}
+	}
+	return names
+}
+
+// Created returns CreatedAt, or the zero time if that is not a time.
+func (m Manifest) Created() time.Time {
+	created, _ := time.Parse(time.RFC3339, m.CreatedAt)
+	return created
+}
+
+// OlderThan reports whether m is behind other by both version and time. Either
+// alone can mislead: a fresh clone starts again at v1, and clocks differ.
+func (m Manifest) OlderThan(other Manifest) bool {
+	return m.PackVersion < other.PackVersion && !m.Created().After(other.Created())
+}
+
+// DescendsFrom reports whether m is ancestor, or was made from it.
+func (m Manifest) DescendsFrom(ancestor Manifest) bool {
+	return m.id() == ancestor.id() || slices.Contains(m.Lineage, ancestor.id())
+}
+
+// Next returns the manifest of the version after m, for the caller to edit.
+func (m Manifest) Next() Manifest {
+	m.Lineage = append([]string{m.id()}, m.Lineage[:min(len(m.Lineage), maxLineage-1)]...)
+	m.PackVersion++
+	return m
+}
+
+func (m Manifest) id() string { return fmt.Sprintf("v%d@%s", m.PackVersion, m.CreatedAt) }
+
+// context is what the box of one layer is bound to.
+func (m Manifest) context(layer string) string {
+	return fmt.Sprintf("envo:%s:%v/v%d", layer, m.Ref(), m.PackVersion)
+}
