@@ -1,0 +1,192 @@
+package registry
+
+import (
+	"bufio"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/pack"
+)
+
+// ErrNotModified is how Pull says that the caller has the latest bundle.
+var ErrNotModified = errors.New("the registry has nothing new")
+
+// A Tag identifies a bundle's bytes: by the server's ETag, or by a digest where
+// it offers none. The zero Tag matches no bundle.
+type Tag struct {
+	etag   string
+	digest [sha256.Size]byte
+}
+
+func newTag(etag string, bundle []byte) Tag {
+	if etag != "" {
+		return Tag{etag: etag}
+	}
+	return Tag{digest: sha256.Sum256(bundle)}
+}
+
+// A Blob is a bundle that nobody has authenticated yet. Call Commit once it has
+// proved good, and Discard in any case.
+type Blob struct {
+	// Buffer is the caller's to change and to close.
+	Buffer *crypto.Buffer
+	Tag    Tag
+	// Stale is set if the cache stood in for an unreachable registry.
+	Stale *Stale
+
+	draft *draft
+}
+
+// Stale says why a bundle may be out of date.
+type Stale struct {
+	Confirmed time.Time // when the registry last gave it as the latest
+	Cause     error
+}
+
+// Downloaded reports whether the bundle came from the network and not the cache.
+func (b *Blob) Downloaded() bool { return b.draft != nil }
+
+// Commit makes the bundle, as it arrived, the cached one. A cache that cannot
+// be written is done without.
+func (b *Blob) Commit() { b.draft.commit() }
+
+// Discard leaves the cache as it was, unless Commit came first.
+func (b *Blob) Discard() { b.draft.discard() }
+
+// Open returns the bundle for a new mount. That is the cached one if the
+// registry confirms it or is unreachable, and otherwise a download.
+func (c *Client) Open(ctx context.Context, ref pack.Ref) (*Blob, error) {
+	cached, err := c.slot(ref).open()
+	if err != nil {
+		return c.Pull(ctx, ref, Tag{})
+	}
+	defer cached.close()
+	blob, err := c.pull(ctx, ref, Tag{etag: cached.etag}, c.hasty)
+	if !errors.Is(err, ErrNotModified) && !errors.Is(err, ErrUnreachable) {
+		return blob, err
+	}
+	blob, damage := cached.read()
+	if damage != nil {
+		return c.Pull(ctx, ref, Tag{})
+	}
+	if errors.Is(err, ErrUnreachable) {
+		blob.Stale = &Stale{Confirmed: cached.confirmed, Cause: err}
+	}
+	return blob, nil
+}
+
+// Cached returns the last bundle that was committed, or nil. It calls no one,
+// and is for telling whether a download is a rollback.
+func (c *Client) Cached(ref pack.Ref) *Blob {
+	cached, err := c.slot(ref).open()
+	if err != nil {
+		return nil
+	}
+	defer cached.close()
+	blob, _ := cached.read()
+	return blob
+}
+
+// Pull downloads the latest bundle, or returns ErrNotModified if that is the
+// one that the caller has. It never answers from the cache.
+func (c *Client) Pull(ctx context.Context, ref pack.Ref, have Tag) (*Blob, error) {
+	return c.pull(ctx, ref, have, c.patient)
+}
+
+func (c *Client) pull(ctx context.Context, ref pack.Ref, have Tag, limit patience) (*Blob, error) {
+	blob, err := retry(ctx, limit, func() (*Blob, error) { return c.get(ctx, ref, have, limit.silence) })
+	switch {
+	case errors.Is(err, ErrNotModified):
+		c.slot(ref).confirm(have.etag)
+	case errors.Is(err, ErrRefused), errors.Is(err, ErrNotFound):
+		c.slot(ref).drop()
+	}
+	return blob, err
+}
+
+func (c *Client) get(ctx context.Context, ref pack.Ref, have Tag, silence time.Duration) (*Blob, error) {
+	dog := watch(ctx, silence)
+	defer dog.stop()
+	request := c.request(http.MethodGet, "v1/packs/"+ref.String()+"/latest")
+	if have.etag != "" {
+		request.Header.Set("If-None-Match", have.etag)
+	}
+	response, err := c.send(dog, request, "give "+ref.String())
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+
+	etag, size := response.Header.Get("ETag"), response.ContentLength
+	switch {
+	case have.etag != "" && (response.StatusCode == http.StatusNotModified || etag == have.etag):
+		return nil, ErrNotModified
+	case response.StatusCode != http.StatusOK:
+		return nil, c.unreachable(errNotRegistry)
+	case size > c.maxSize:
+		return nil, c.tooLarge(ref)
+	}
+	body := bufio.NewReader(&meter{Reader: response.Body, dog: dog, progress: c.Progress, total: size})
+	// A captive portal or a wrong URL must not be reported as a wrong key.
+	if start, err := body.Peek(64); isMarkup(start) || len(start) == 0 && errors.Is(err, io.EOF) {
+		return nil, c.unreachable(errNotRegistry)
+	} else if err != nil && !errors.Is(err, io.EOF) {
+		return nil, c.cutShort(dog, err)
+	}
+
+	// The caller decodes the buffer in place, so the cache gets its copy now.
+	blob := &Blob{draft: c.slot(ref).draft(etag)}
+	blob.Buffer, err = c.receive(dog, ref, io.TeeReader(body, blob.draft), size)
+	if err != nil {
+		blob.Discard()
+		return nil, err
+	}
+	if blob.Tag = newTag(etag, blob.Buffer.Bytes()); blob.Tag == have {
+		blob.Commit() // the same bytes, confirmed as of now
+		blob.Buffer.Close()
+		return nil, ErrNotModified
+	}
+	return blob, nil
+}
+
+// receive reads a body whose size is -1 if unknown.
+func (c *Client) receive(dog *watchdog, ref pack.Ref, body io.Reader, size int64) (*crypto.Buffer, error) {
+	if size < 0 {
+		size = c.maxSize + 1 // pages cost nothing until they are written
+	}
+	buffer, err := crypto.NewBuffer(int(size))
+	if err != nil {
+		return nil, err
+	}
+	space, filled := buffer.Bytes(), 0
+	for filled < len(space) && err == nil {
+		var n int
+		n, err = body.Read(space[filled:])
+		filled += n
+	}
+	switch {
+	case int64(filled) > c.maxSize:
+		err = c.tooLarge(ref)
+	case err != nil && !errors.Is(err, io.EOF):
+		err = c.cutShort(dog, err)
+	default:
+		buffer.Truncate(filled)
+		return buffer, nil
+	}
+	buffer.Close()
+	return nil, err
+}
+
+func (c *Client) cutShort(dog *watchdog, cause error) error {
+	return c.unreachable(fmt.Errorf("the bundle was cut short: %w", dog.blame(cause)))
+}
+
+func (c *Client) tooLarge(ref pack.Ref) error {
+	return &failure{kind: ErrTooLarge, text: fmt.Sprintf("the bundle of %s is over the limit of %d MiB", ref, c.maxSize>>20)}
+}
