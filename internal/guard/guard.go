@@ -1,0 +1,98 @@
+// Package guard decides who may open a secret file, and keeps the list of who
+// tried. It stops accidents such as cat and grep -R. A hostile process of the
+// same user can rename itself, and is not stopped.
+package guard
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/envofs/envofs/fs"
+	"github.com/envofs/envofs/internal/proc"
+)
+
+// A Mode says which of the user's processes may open the files that hold values.
+type Mode string
+
+// The modes.
+const (
+	Guarded Mode = "guarded" // all but a known agent and its descendants
+	Closed  Mode = "closed"  // none
+	Open    Mode = "open"    // all
+)
+
+// Set makes a Mode a command-line flag.
+func (m *Mode) Set(text string) error {
+	if *m = Mode(text); *m != Guarded && *m != Closed && *m != Open {
+		return fmt.Errorf("it must be %s, %s or %s", Guarded, Closed, Open)
+	}
+	return nil
+}
+
+func (m *Mode) String() string { return string(*m) }
+
+// Type names the flag's argument.
+func (*Mode) Type() string { return "MODE" }
+
+// A Class is a kind of secret file.
+type Class int
+
+// The classes.
+const (
+	Values     Class = iota // subject to the mode
+	Handover                // the same, but what envofs reads to run a command
+	Script                  // the same, but any shell may source it
+	Credential              // an agent's own login, which it has to read
+)
+
+// The last is what a shell is called while it runs .envo/enter.
+var shells = []string{"sh", "ash", "bash", "dash", "zsh", "ksh", "mksh", "busybox", "enter"}
+
+// A Guard judges the opens of one mount.
+type Guard struct {
+	Mode Mode
+	// Exempt are agents that do not count as such, because they asked for the mount.
+	Exempt []proc.ID
+
+	audit audit
+}
+
+// Admit reports whether caller may open a file, and records the attempt.
+func (g *Guard) Admit(caller fs.Caller, file string, class Class) bool {
+	event := Event{Time: time.Now(), UID: caller.UID, File: file}
+	ancestry := proc.Ancestry(caller.Thread)
+	if len(ancestry) > 0 {
+		event.PID, event.Program = ancestry[0].PID, ancestry[0].Name
+	}
+	event.Refusal = g.refusal(caller, ancestry, class)
+	g.audit.add(event)
+	return event.Refusal == ""
+}
+
+// refusal returns why the open is refused, or "".
+func (g *Guard) refusal(caller fs.Caller, ancestry []proc.Process, class Class) string {
+	const isClosed = "the secret files are closed"
+	switch {
+	case g.Mode == Open, class == Credential:
+		return ""
+	case caller.Thread == 0:
+		// It has no name here, so it may be envofs or a shell.
+		if g.Mode == Closed && class == Values {
+			return isClosed
+		}
+		return ""
+	case len(ancestry) == 0:
+		return "the process cannot be seen in /proc"
+	case ancestry[0].Name == proc.Name, class == Script && slices.Contains(shells, ancestry[0].Name):
+		return ""
+	case g.Mode == Closed:
+		return isClosed
+	}
+	for _, agent := range proc.Agents(ancestry) {
+		if !slices.Contains(g.Exempt, agent.ID) {
+			return fmt.Sprintf("it runs as part of the agent %s (pid %d)", agent.Name, agent.PID)
+		}
+	}
+	return ""
+}

@@ -1,0 +1,68 @@
+// Package proc identifies processes and their ancestors.
+//
+// On Linux it reads only /proc/PID/status and stat. The other files there can
+// block on a process that is waiting for our own mount.
+package proc
+
+import (
+	"os"
+	"slices"
+
+	"github.com/envofs/envofs/harness"
+)
+
+// Name is the process name that every envofs process gives itself, whatever
+// its binary is called.
+const Name = "envofs"
+
+// An ID names one process, where a pid may come to name another.
+type ID struct {
+	PID   int    `json:"pid"`
+	Start uint64 `json:"start"`
+}
+
+// A Process is a process as it was when it was looked at.
+type Process struct {
+	ID
+	Name   string
+	parent int
+	exited bool // but not yet reaped
+}
+
+// Self returns the ID of this process.
+func Self() ID {
+	p, _ := read(os.Getpid())
+	return ID{os.Getpid(), p.Start}
+}
+
+// Alive reports whether the process is still running.
+func (id ID) Alive() bool {
+	p, err := read(id.PID)
+	return err == nil && p.ID == id && !p.exited
+}
+
+// Ancestry returns the process that a thread belongs to, then its parent, and
+// so on as far as they can be seen.
+func Ancestry(thread int) []Process {
+	var chain []Process
+	const maxDepth = 1024 // pids that are reused during the walk could form a cycle
+	for pid := processOf(thread); pid > 0 && len(chain) < maxDepth; {
+		p, err := read(pid)
+		if err != nil {
+			break
+		}
+		chain, pid = append(chain, p), p.parent
+	}
+	return chain
+}
+
+// Agents returns those of the processes that are a known agent harness.
+func Agents(processes []Process) []Process {
+	return slices.DeleteFunc(slices.Clone(processes), func(p Process) bool {
+		_, known := harness.ByProcess(p.Name)
+		return !known
+	})
+}
+
+// StartedByAgent reports whether a known agent is among this process's ancestors.
+func StartedByAgent() bool { return len(Agents(Ancestry(os.Getppid()))) > 0 }

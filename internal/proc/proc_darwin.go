@@ -1,0 +1,22 @@
+package proc
+
+import "golang.org/x/sys/unix"
+
+// TakeName does nothing here: only a mount's guard looks for the name.
+func TakeName() {}
+
+func processOf(pid int) int { return pid }
+
+func read(pid int) (Process, error) {
+	info, err := unix.SysctlKinfoProc("kern.proc.pid", pid)
+	if err != nil {
+		return Process{}, err
+	}
+	const zombie = 5
+	return Process{
+		ID:     ID{pid, uint64(info.Proc.P_starttime.Nano())},
+		Name:   unix.ByteSliceToString(info.Proc.P_comm[:]),
+		parent: int(info.Eproc.Ppid),
+		exited: info.Proc.P_stat == zombie,
+	}, nil
+}
