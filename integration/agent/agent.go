@@ -30,7 +30,7 @@ import (
 )
 
 // APIKey is the key that an agent sends unless [Turn.NoAPIKey] is set.
-const APIKey = "made-up-model-key" //nolint:gosec // It opens nothing.
+const APIKey = "made-up-model-key"
 
 // turnLimit is far above the few seconds that a turn takes on an idle machine.
 const turnLimit = 3 * time.Minute
@@ -93,7 +93,7 @@ func (c *CLI) Try(t testing.TB, turn Turn) (Result, error) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer func() { _ = console.Close() }()
+	defer console.Close()
 
 	ctx, cancel := context.WithTimeout(t.Context(), turnLimit)
 	defer cancel()
@@ -101,12 +101,17 @@ func (c *CLI) Try(t testing.TB, turn Turn) (Result, error) {
 	cmd := exec.CommandContext(ctx, "env", slices.Concat(turn.Wrapper, turn.Command, c.args, turn.Args)...)
 	cmd.Dir = turn.Dir
 	cmd.Env = c.prepare(t, turn)
-	cmd.Stdout, cmd.Stderr = console, console
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 
-	turn.Model.begin(c, turn.Script)
-	runErr := cmd.Run()
+	played := turn.Model.begin(c, turn.Script)
+	var runErr error
+	if c.terminal {
+		runErr = runOnTerminal(cmd, console, played)
+	} else {
+		cmd.Stdout, cmd.Stderr = console, console
+		runErr = cmd.Run()
+	}
 	result := turn.Model.end()
 
 	printed, err := os.ReadFile(console.Name())
@@ -141,11 +146,11 @@ func Bin() string { return filepath.Join(testenv.Root(), ".tools/agents/node_mod
 // prepare writes the agent's settings into its home and returns its whole environment.
 func (c *CLI) prepare(t testing.TB, turn Turn) []string {
 	t.Helper()
-	withURL := strings.NewReplacer("$URL", turn.Model.URL).Replace
+	expand := strings.NewReplacer("$URL", turn.Model.URL, "$DIR", turn.Dir).Replace
 	for name, content := range c.files {
 		path := filepath.Join(turn.Home, name)
 		makeDir(t, filepath.Dir(path))
-		if err := os.WriteFile(path, []byte(withURL(content)), 0o600); err != nil {
+		if err := os.WriteFile(path, []byte(expand(content)), 0o600); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -159,10 +164,11 @@ func (c *CLI) prepare(t testing.TB, turn Turn) []string {
 		"PATH=" + Bin() + ":" + os.Getenv("PATH"),
 		"SHELL=" + testenv.Program(t, "bash"),
 		"LANG=C.UTF-8",
+		"TERM=xterm",
 		"npm_config_offline=true",
 	}
 	for _, variable := range c.env {
-		env = append(env, withURL(variable))
+		env = append(env, expand(variable))
 	}
 	if !turn.NoAPIKey {
 		env = append(env, c.keyVariable+"="+APIKey)

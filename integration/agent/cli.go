@@ -10,10 +10,11 @@ type CLI struct {
 	Harness string // its name for envofs's --harness
 	Program string // its name on PATH
 
-	args        []string          // run one turn and exit
+	args        []string          // start one turn
+	terminal    bool              // it needs one, and stays until it is told to quit
 	keyVariable string            // takes an API key
-	env         []string          // $URL stands for the model
-	files       map[string]string // settings below HOME; $URL stands for the model
+	env         []string          // $URL stands for the model and $DIR for the workdir
+	files       map[string]string // settings below HOME, with the same placeholders
 
 	shell tool
 	read  tool // none: the agent reads files with cat
@@ -53,7 +54,28 @@ var Codex = &CLI{
 	args:        []string{"exec", "--skip-git-repo-check", "hi"},
 	keyVariable: "CODEX_API_KEY",
 	env:         []string{"CODEX_REFRESH_TOKEN_URL_OVERRIDE=$URL/oauth/token"},
-	files: map[string]string{".codex/config.toml": `
+	files:       map[string]string{".codex/config.toml": codexConfig},
+	shell:       tool{"exec_command", "cmd"},
+	skillPath: func(prompt, name string) string {
+		// The path starts with a short name for its root, which another line explains.
+		root, rest, _ := strings.Cut(submatch(prompt, `- `+regexp.QuoteMeta(name)+`: .*\(file: (.*)\)`), "/")
+		return submatch(prompt, "- `"+regexp.QuoteMeta(root)+"` = `(.*)`") + "/" + rest
+	},
+}
+
+// InteractiveCodex is Codex on a terminal, where it runs its tools in a shared
+// daemon unless it is told not to. It always has an API key.
+var InteractiveCodex = func() *CLI {
+	c := *Codex
+	c.args, c.terminal = []string{"hi"}, true
+	c.files = map[string]string{
+		".codex/config.toml": codexConfig,
+		".codex/auth.json":   `{"OPENAI_API_KEY":"` + APIKey + `"}`,
+	}
+	return &c
+}()
+
+const codexConfig = `
 model = "mock"
 model_provider = "mock"
 sandbox_mode = "workspace-write"
@@ -62,20 +84,14 @@ check_for_update_on_startup = false
 analytics.enabled = false
 features.plugins = false
 features.apps = false
+projects."$DIR".trust_level = "trusted"
 
 [model_providers.mock]
 name = "mock"
 base_url = "$URL/v1"
 wire_api = "responses"
 requires_openai_auth = true
-`},
-	shell: tool{"exec_command", "cmd"},
-	skillPath: func(prompt, name string) string {
-		// The path starts with a short name for its root, which another line explains.
-		root, rest, _ := strings.Cut(submatch(prompt, `- `+regexp.QuoteMeta(name)+`: .*\(file: (.*)\)`), "/")
-		return submatch(prompt, "- `"+regexp.QuoteMeta(root)+"` = `(.*)`") + "/" + rest
-	},
-}
+`
 
 // OpenCode talks to its OpenAI provider. With a login in place of a key it
 // calls chatgpt.com, which reaches the model through [Model.ProxyEnv].

@@ -28,13 +28,14 @@ type Model struct {
 	cli      *CLI
 	script   []Step
 	outputs  []string
+	played   func()
 	first    int // the index in requests at which the turn began
 }
 
 // NewModel starts a model that stops with the test.
 func NewModel(t testing.TB) *Model {
 	t.Helper()
-	m := &Model{mux: http.NewServeMux(), rejected: map[string]bool{}}
+	m := &Model{mux: http.NewServeMux(), rejected: map[string]bool{}, played: func() {}}
 	m.mux.HandleFunc("/", m.serveAPI)
 	m.proxy = newProxy(t, http.HandlerFunc(m.record))
 	server := httptest.NewServer(http.HandlerFunc(m.record))
@@ -65,10 +66,14 @@ func (m *Model) Requests() []Request {
 // providers' own hosts to the model. Every agent gets them.
 func (m *Model) ProxyEnv() []string { return m.proxy.env() }
 
-func (m *Model) begin(cli *CLI, script []Step) {
+// begin starts a turn. The channel closes once the agent has answered the whole script.
+func (m *Model) begin(cli *CLI, script []Step) <-chan struct{} {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.cli, m.script, m.outputs, m.first = cli, slices.Clone(script), nil, len(m.requests)
+	played := make(chan struct{})
+	m.played = sync.OnceFunc(func() { close(played) })
+	return played
 }
 
 func (m *Model) end() Result {
@@ -135,6 +140,7 @@ func (m *Model) next(conversation object) (id string, next *call) {
 	m.mu.Lock()
 	m.outputs = outputs
 	if len(outputs) >= len(m.script) {
+		m.played()
 		m.mu.Unlock()
 		return id, nil
 	}
