@@ -1,0 +1,34 @@
+package keys
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/zalando/go-keyring"
+
+	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/internal/hint"
+)
+
+const (
+	keychainOrigin  = "the keychain"
+	keychainService = "envofs"
+)
+
+// A keychainItem names a key in the OS keychain. Each has an account of its
+// own, so that storing one key can never replace another.
+type keychainItem struct {
+	Account string `json:"account"`
+}
+
+func (item keychainItem) fetch() (*crypto.Key, error) {
+	text, err := keyring.Get(keychainService, item.Account)
+	if errors.Is(err, keyring.ErrNotFound) {
+		return nil, hint.With(fmt.Errorf("the keychain has no item for service %q and account %q", keychainService, item.Account),
+			"restore the item, or delete %s and bring the key back with `envofs keygen --keychain --import --key-file FILE`", recordPath())
+	} else if err != nil {
+		return nil, hint.With(fmt.Errorf("cannot read the key from the keychain: %w", err),
+			"unlock the keychain in a desktop session, or give the key in ENVO_KEY or --key-file")
+	}
+	return parse([]byte(text), keychainOrigin)
+}

@@ -1,0 +1,154 @@
+// Package keys finds the key that opens a user's packs, and stores a new one.
+package keys
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+
+	"golang.org/x/term"
+
+	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/prompt"
+	"github.com/envofs/envofs/internal/xdg"
+)
+
+// maxKeyText leaves room for white space around the digits.
+const maxKeyText = 4096
+
+// ErrNone means that no key is set up, as opposed to one that cannot be used.
+var ErrNone = errors.New("there is no key")
+
+// Load returns the first key of: keyFile ("-" is stdin), ENVO_KEY, the systemd
+// credential envofs.key, a keychain or passphrase key, and envo's master.key.
+// A key that cannot be used is an error, never a reason to try the next.
+func Load(keyFile string) (*crypto.Key, error) {
+	found, err := find(keyFile)
+	if err != nil {
+		return nil, err
+	}
+	return found.open()
+}
+
+// Locate says where Load would take the key from, and whether what is there is
+// well formed. It asks for nothing and unlocks nothing.
+func Locate(keyFile string) (origin string, err error) {
+	found, err := find(keyFile)
+	if err != nil || found.locked {
+		return found.origin, err
+	}
+	key, err := found.open()
+	if err == nil {
+		key.Close()
+	}
+	return found.origin, err
+}
+
+// A place is where a key was found.
+type place struct {
+	origin string
+	locked bool // opening it may involve the user
+	open   func() (*crypto.Key, error)
+}
+
+// MasterPath is where envo keeps its key.
+func MasterPath() string { return filepath.Join(xdg.Envo(), "master.key") }
+
+func find(keyFile string) (place, error) {
+	if keyFile == "-" {
+		return onStdin(), nil
+	} else if keyFile != "" {
+		return inFile(keyFile), nil
+	}
+	if text := os.Getenv("ENVO_KEY"); text != "" {
+		return inText("ENVO_KEY", strings.NewReader(text)), nil
+	}
+	if dir := os.Getenv("CREDENTIALS_DIRECTORY"); dir != "" && exists(filepath.Join(dir, "envofs.key")) {
+		return inFile(filepath.Join(dir, "envofs.key")), nil
+	}
+	if exists(recordPath()) {
+		return inRecord()
+	}
+	if exists(MasterPath()) {
+		return inFile(MasterPath()), nil
+	}
+	return place{}, hint.With(ErrNone,
+		"set ENVO_KEY or --key-file to the key that made the pack, or make a first key with `envofs keygen`")
+}
+
+// exists also holds for a file that cannot be reached or a link that dangles,
+// so that the user hears why, and no other key is taken in its place.
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR)
+}
+
+func inText(origin string, r io.Reader) place {
+	return place{origin: origin, open: func() (*crypto.Key, error) { return read(r, origin) }}
+}
+
+func onStdin() place {
+	const origin = "standard input"
+	if !term.IsTerminal(int(os.Stdin.Fd())) {
+		return inText(origin, os.Stdin)
+	}
+	return place{origin, true, func() (*crypto.Key, error) {
+		text, err := prompt.Secret("Key")
+		if err != nil {
+			return nil, fmt.Errorf("cannot read the key: %w", err)
+		}
+		defer text.Close()
+		return parse(text.Bytes(), origin)
+	}}
+}
+
+func inFile(path string) place {
+	if _, err := os.Lstat(path); err != nil && looksLikeKey(path) {
+		return place{origin: "--key-file", open: func() (*crypto.Key, error) {
+			return nil, hint.With(errors.New("--key-file takes a path, and was given what looks like a key"),
+				"put the key in ENVO_KEY or pipe it to --key-file -, and take this command out of your shell's history")
+		}}
+	}
+	return place{origin: path, open: func() (*crypto.Key, error) {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, hint.With(fmt.Errorf("cannot read the key: %w", err), "name a key file that you can read with --key-file")
+		}
+		defer file.Close()
+		return read(file, path)
+	}}
+}
+
+// looksLikeKey also holds for a key that lost or gained something in pasting.
+func looksLikeKey(text string) bool { return regexp.MustCompile(`[[:xdigit:]]{32}`).MatchString(text) }
+
+func read(r io.Reader, origin string) (*crypto.Key, error) {
+	text, err := crypto.ReadSecret(r, maxKeyText)
+	if errors.Is(err, crypto.ErrTooLong) {
+		return nil, malformed(origin)
+	} else if err != nil {
+		return nil, fmt.Errorf("cannot read the key: %w", err)
+	}
+	defer text.Close()
+	return parse(text.Bytes(), origin)
+}
+
+func parse(text []byte, origin string) (*crypto.Key, error) {
+	key, err := crypto.ParseKey(text, origin)
+	if err != nil {
+		return nil, malformed(origin)
+	}
+	return key, nil
+}
+
+func malformed(origin string) error {
+	return hint.With(fmt.Errorf("the key from %s is malformed: %w", origin, crypto.ErrMalformedKey),
+		"copy it again, without quotes; `envofs keygen --export` pipes it from a machine that has it")
+}
