@@ -1,0 +1,105 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/registry/server"
+	"github.com/envofs/envofs/internal/registry/server/bucket"
+)
+
+// stopTimeout is how long requests under way get to finish.
+const stopTimeout = 25 * time.Second
+
+func serve(flags *pflag.FlagSet) action {
+	address := flags.String("listen", "127.0.0.1:8470", "the `ADDRESS` to listen on")
+	certFile := flags.String("tls-cert", "", "serve HTTPS with the certificate chain in this PEM `FILE`")
+	keyFile := flags.String("tls-key", "", "the PEM `FILE` with that certificate's private key")
+	allowHTTP := flags.Bool("allow-http", false, "serve plain HTTP beyond loopback, as behind a proxy that does TLS")
+	maxSize := byteSize(256 << 20)
+	flags.Var(&maxSize, "max-size", "the largest bundle to take")
+	rate := flags.Float64("rate", 100, "allow each token `N` requests a second, and bursts of twice that")
+
+	return func(ctx context.Context, location string, _ []string) error {
+		if !(*rate >= 0.001 && *rate <= 1e9) { // also false for NaN
+			return usageError{errors.New("--rate must be between 0.001 and 1000000000")}
+		}
+		config, err := loadTLS(*certFile, *keyFile)
+		if err != nil {
+			return err
+		}
+		listener, err := listen(*address, config != nil || *allowHTTP)
+		if err != nil {
+			return err
+		}
+		defer listener.Close()
+		store, err := bucket.Init(ctx, location)
+		if err != nil {
+			return err
+		}
+		defer store.Close()
+
+		log := slog.New(slog.NewJSONHandler(os.Stderr, nil))
+		srv := server.New(store, server.Limits{MaxSize: int64(maxSize), Rate: *rate}, log)
+		srv.TLSConfig = config
+		return serveUntilDone(ctx, srv, listener, log.With("store", location))
+	}
+}
+
+// loadTLS returns nil for plain HTTP.
+func loadTLS(certFile, keyFile string) (*tls.Config, error) {
+	if (certFile == "") != (keyFile == "") {
+		return nil, usageError{errors.New("--tls-cert and --tls-key go together")}
+	} else if certFile == "" {
+		return nil, nil
+	}
+	certificate, err := tls.LoadX509KeyPair(certFile, keyFile)
+	if err != nil {
+		return nil, fmt.Errorf("cannot load the TLS certificate: %w", err)
+	}
+	return &tls.Config{Certificates: []tls.Certificate{certificate}}, nil
+}
+
+func listen(address string, beyondLoopback bool) (net.Listener, error) {
+	resolved, err := net.ResolveTCPAddr("tcp", address)
+	if err != nil {
+		return nil, usageError{fmt.Errorf("--listen is not HOST:PORT: %w", err)}
+	}
+	if !beyondLoopback && !resolved.IP.IsLoopback() {
+		return nil, hint.With(usageError{fmt.Errorf("plain HTTP on %s would show tokens to the network", address)},
+			"give --tls-cert and --tls-key, or --allow-http if a proxy in front does TLS")
+	}
+	return net.Listen("tcp", resolved.String())
+}
+
+func serveUntilDone(ctx context.Context, srv *http.Server, listener net.Listener, log *slog.Logger) error {
+	scheme, serve := "http", srv.Serve
+	if srv.TLSConfig != nil {
+		scheme, serve = "https", func(l net.Listener) error { return srv.ServeTLS(l, "", "") }
+	}
+	log.Info("listening", "url", scheme+"://"+listener.Addr().String())
+	failed := make(chan error, 1)
+	go func() { failed <- serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	log.Info("stopping")
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopTimeout)
+	defer cancel()
+	if srv.Shutdown(ctx) != nil {
+		return fmt.Errorf("stopped with requests that were still unanswered after %s", stopTimeout)
+	}
+	return nil
+}

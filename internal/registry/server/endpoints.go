@@ -1,0 +1,136 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/envofs/envofs/internal/registry"
+	"github.com/envofs/envofs/internal/registry/server/packs"
+	"github.com/envofs/envofs/pack"
+)
+
+// maxRefPart is the longest name that a directory can hold.
+const maxRefPart = 255
+
+func whoami(_ context.Context, c *call) error {
+	c.reply(http.StatusOK, registry.Identity{
+		Kind:      "token",
+		Name:      c.token.Name,
+		Scope:     string(c.token.Scope),
+		Only:      c.token.Only,
+		ExpiresAt: c.token.ExpiresAt.Format(time.RFC3339),
+	})
+	return nil
+}
+
+// authorize returns the request's ref if the token may use it.
+func (c *call) authorize(may func(pack.Ref) error) (pack.Ref, error) {
+	ref, err := pack.ParseRef(c.r.PathValue("project") + "/" + c.r.PathValue("environment"))
+	if err != nil || max(len(ref.Project), len(ref.Environment)) > maxRefPart {
+		return ref, refusal{http.StatusBadRequest,
+			fmt.Errorf(`a project or environment is up to %d letters, digits, ".", "_" and "-"`, maxRefPart)}
+	}
+	c.ref = ref.String()
+	if err := may(ref); err != nil {
+		return ref, refusal{http.StatusForbidden, err}
+	}
+	return ref, nil
+}
+
+// etag uses the blob's random name, so that a store that starts again from
+// version 1 cannot confirm what a client cached from the old one.
+func etag(v packs.Version) string { return fmt.Sprintf(`"%d-%s"`, v.Number, v.Blob) }
+
+func (a *api) pull(ctx context.Context, c *call) error {
+	ref, err := c.authorize(c.token.MayPull)
+	if err != nil {
+		return err
+	}
+	latest, err := a.packs.Latest(ctx, ref)
+	if errors.Is(err, packs.ErrNone) {
+		return refusal{http.StatusNotFound, err}
+	} else if err != nil {
+		return err
+	}
+	c.version = latest.Number
+	header := c.w.Header()
+	// The header may be a list, and a proxy may have marked the tag as weak.
+	if have := c.r.Header.Get("If-None-Match"); have == "*" || strings.Contains(have, etag(latest)) {
+		header.Set("ETag", etag(latest))
+		c.writeHeader(http.StatusNotModified)
+		return nil
+	}
+	bundle, err := a.packs.Open(ctx, ref, latest)
+	if err != nil {
+		return err
+	}
+	defer bundle.Close()
+	header.Set("ETag", etag(latest))
+	header.Set("Content-Type", "application/octet-stream")
+	header.Set("Content-Length", strconv.FormatInt(latest.Size, 10))
+	header.Set("X-Content-Type-Options", "nosniff")
+	c.writeHeader(http.StatusOK)
+	for c.r.Method != http.MethodHead && c.bytes < latest.Size {
+		c.allow(stepTimeout, stepTimeout)
+		n, err := io.CopyN(c.w, bundle, min(stepSize, latest.Size-c.bytes))
+		c.bytes += n
+		if err != nil {
+			return err // the client sees a body shorter than its Content-Length
+		}
+	}
+	return nil
+}
+
+func (a *api) push(ctx context.Context, c *call) error {
+	ref, err := c.authorize(c.token.MayPush)
+	if err != nil {
+		return err
+	}
+	if c.r.ContentLength > a.MaxSize {
+		return a.tooLarge()
+	}
+	c.allow(stepTimeout, maxRequest)
+	v, err := a.packs.Push(ctx, ref, &upload{api: a, call: c}, c.token.ID)
+	if err != nil {
+		return err
+	}
+	c.version = v.Number
+	c.w.Header().Set("ETag", etag(v))
+	c.reply(http.StatusOK, map[string]any{"ref": ref.String(), "version": v.Number})
+	return nil
+}
+
+func (a *api) tooLarge() error {
+	return refusal{http.StatusRequestEntityTooLarge, fmt.Errorf("this registry takes bundles of up to %d bytes", a.MaxSize)}
+}
+
+// An upload is a push's body. It fails unless the bundle arrives whole, within
+// the size limit, and at a step a minute or faster.
+type upload struct {
+	api  *api
+	call *call
+}
+
+func (u *upload) Read(p []byte) (int, error) {
+	c := u.call
+	n, err := c.r.Body.Read(p)
+	step := c.bytes / stepSize
+	c.bytes += int64(n)
+	switch {
+	case c.bytes > u.api.MaxSize:
+		return 0, u.api.tooLarge()
+	case errors.Is(err, io.EOF) && c.bytes == 0:
+		return 0, refusal{http.StatusBadRequest, errors.New("the bundle is empty")}
+	case err != nil && !errors.Is(err, io.EOF):
+		return 0, refusal{http.StatusBadRequest, fmt.Errorf("the bundle did not arrive whole: %w", err)}
+	case err == nil && c.bytes/stepSize > step:
+		c.allow(stepTimeout, maxRequest)
+	}
+	return n, err
+}

@@ -1,0 +1,138 @@
+package tokens
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"io/fs"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/registry/server/bucket"
+)
+
+const (
+	secretPrefix = "envo_"
+	secretBytes  = 32
+	idLength     = 12 // hex digits of the hash
+	keyPrefix    = "tokens/"
+	// trustFor is how long a record is believed without reading it again, and
+	// so how long a revocation takes to reach every replica.
+	trustFor = 2 * time.Second
+)
+
+// The reasons for which Check refuses a secret.
+var (
+	ErrUnknown = errors.New("the token is unknown or was revoked")
+	ErrExpired = errors.New("the token has expired")
+)
+
+// A Store is one process's view of the tokens.
+type Store struct {
+	bucket *bucket.Bucket
+	recent sync.Map // of hash to reading; unknown secrets add nothing
+}
+
+type reading struct {
+	token Token
+	at    time.Time
+}
+
+// New returns the tokens in a bucket.
+func New(b *bucket.Bucket) *Store { return &Store{bucket: b} }
+
+func hashOf(secret string) string {
+	sum := sha256.Sum256([]byte(secret))
+	return hex.EncodeToString(sum[:])
+}
+
+// Create fills in t's id and time, stores it, and returns its secret, which
+// cannot be had again.
+func (s *Store) Create(ctx context.Context, t *Token) (secret string, err error) {
+	if err := t.Validate(); err != nil {
+		return "", err
+	}
+	var random [secretBytes]byte
+	rand.Read(random[:])
+	secret = secretPrefix + hex.EncodeToString(random[:])
+	hash := hashOf(secret)
+	t.ID, t.CreatedAt = hash[:idLength], time.Now().UTC()
+	if err := s.bucket.CreateJSON(ctx, keyPrefix+hash, t); err != nil {
+		return "", err
+	}
+	return secret, nil
+}
+
+// Check returns the token of a secret. An expired one comes with ErrExpired.
+func (s *Store) Check(ctx context.Context, secret string) (Token, error) {
+	if len(secret) != len(secretPrefix)+2*secretBytes || !strings.HasPrefix(secret, secretPrefix) {
+		return Token{}, ErrUnknown
+	}
+	t, err := s.lookUp(ctx, hashOf(secret))
+	if err == nil && t.Expired() {
+		err = ErrExpired
+	}
+	return t, err
+}
+
+func (s *Store) lookUp(ctx context.Context, hash string) (Token, error) {
+	if last, ok := s.recent.Load(hash); ok && time.Since(last.(reading).at) < trustFor {
+		return last.(reading).token, nil
+	}
+	fresh := reading{at: time.Now()}
+	err := s.bucket.ReadJSON(ctx, keyPrefix+hash, &fresh.token)
+	if errors.Is(err, fs.ErrNotExist) {
+		s.recent.Delete(hash)
+		// A refusal makes clients drop their caches, so a lost store must not
+		// pass for one.
+		if err = s.bucket.Check(ctx); err == nil {
+			err = ErrUnknown
+		}
+	}
+	if err != nil {
+		return Token{}, err
+	}
+	s.recent.Store(hash, fresh)
+	return fresh.token, nil
+}
+
+// List returns the tokens that are not revoked, oldest first.
+func (s *Store) List(ctx context.Context) ([]Token, error) {
+	hashes, err := s.bucket.List(ctx, keyPrefix)
+	if err != nil {
+		return nil, err
+	}
+	list := []Token{}
+	for _, hash := range hashes {
+		var t Token
+		if err := s.bucket.ReadJSON(ctx, keyPrefix+hash, &t); err == nil {
+			list = append(list, t)
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+	slices.SortFunc(list, func(a, b Token) int { return a.CreatedAt.Compare(b.CreatedAt) })
+	return list, nil
+}
+
+// Revoke deletes the token with an id, and returns what it was.
+func (s *Store) Revoke(ctx context.Context, id string) (t Token, err error) {
+	hashes, err := s.bucket.List(ctx, keyPrefix)
+	if err != nil {
+		return Token{}, err
+	}
+	i := slices.IndexFunc(hashes, func(hash string) bool { return len(id) == idLength && strings.HasPrefix(hash, id) })
+	if i < 0 {
+		// The argument is left out, since it may be the secret by mistake.
+		return Token{}, hint.With(errors.New("no token has that id"), "`envofs-registry token list` shows the ids")
+	}
+	if err := s.bucket.ReadJSON(ctx, keyPrefix+hashes[i], &t); err != nil {
+		return Token{}, err
+	}
+	return t, s.bucket.Delete(ctx, keyPrefix+hashes[i])
+}
