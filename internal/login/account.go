@@ -1,0 +1,52 @@
+package login
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/envofs/envofs/internal/oauth"
+	"github.com/envofs/envofs/internal/xdg"
+)
+
+// account returns a short hash for each login in file whose user can be told,
+// separated by spaces.
+func (c capture) account(file oauth.File) string {
+	var accounts []string
+	for _, e := range file.Entries {
+		if c.wanted.Provider == "claude-code" && !e.Incidental {
+			e.Account = claudeCodeAccount(filepath.Dir(c.path))
+		}
+		if e.Account != "" && !e.Incidental {
+			accounts = append(accounts, fmt.Sprintf("%.8x", sha256.Sum256([]byte(e.Name+"\n"+e.Account))))
+		}
+	}
+	return strings.Join(accounts, " ")
+}
+
+// sameAccounts reports whether every account of before is still there.
+func sameAccounts(before, now string) bool {
+	return !slices.ContainsFunc(strings.Fields(before), func(account string) bool {
+		return !slices.Contains(strings.Fields(now), account)
+	})
+}
+
+// claudeCodeAccount reads Claude Code's settings, because its tokens are opaque.
+// They lie beside ~/.claude, or inside a directory that CLAUDE_CONFIG_DIR named.
+func claudeCodeAccount(configDir string) string {
+	if configDir == xdg.Expand("~/.claude") {
+		configDir = filepath.Dir(configDir)
+	}
+	var settings struct {
+		OAuthAccount struct{ AccountUUID, OrganizationUUID string }
+	}
+	text, err := os.ReadFile(filepath.Join(configDir, ".claude.json"))
+	if err != nil || json.Unmarshal(text, &settings) != nil {
+		return ""
+	}
+	return settings.OAuthAccount.AccountUUID + settings.OAuthAccount.OrganizationUUID
+}
