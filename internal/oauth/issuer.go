@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/http"
 	"net/netip"
@@ -35,18 +36,19 @@ var ErrRejected = errors.New("the refresh token was already used, has expired or
 
 // An Issuer is a token endpoint, and the way in which a harness speaks to it.
 type Issuer struct {
-	endpoint, client, scope string
-	encode                  encoding
+	endpoint, client string
+	encode           encoding
+	extra            map[string]string // fields beyond the standard three
 }
 
 // The clients are the public ones that the harnesses ship.
 
-func anthropic(scope string) *Issuer {
-	return &Issuer{"https://platform.claude.com/v1/oauth/token", "9d1c250a-e61b-44d9-88ed-5944d1962f5e", scope, jsonBody}
+func anthropic(extra map[string]string) *Issuer {
+	return &Issuer{"https://platform.claude.com/v1/oauth/token", "9d1c250a-e61b-44d9-88ed-5944d1962f5e", jsonBody, extra}
 }
 
-func openAI(encode encoding) *Issuer {
-	return &Issuer{"https://auth.openai.com/oauth/token", "app_EMoamEEZ73f0CkXaXp7hrann", "", encode}
+func openAI(encode encoding, extra map[string]string) *Issuer {
+	return &Issuer{"https://auth.openai.com/oauth/token", "app_EMoamEEZ73f0CkXaXp7hrann", encode, extra}
 }
 
 type encoding func(fields map[string]string) (contentType string, body []byte)
@@ -104,9 +106,8 @@ func (i *Issuer) request(ctx context.Context, refresh crypto.Sealed) (*http.Requ
 	token := refresh.Open()
 	defer token.Close()
 	fields := map[string]string{"grant_type": "refresh_token", "refresh_token": string(token.Bytes()), "client_id": i.client}
-	if i.scope != "" {
-		fields["scope"] = i.scope
-	}
+	maps.Copy(fields, i.extra)
+	maps.DeleteFunc(fields, func(_, value string) bool { return value == "" })
 	contentType, body := i.encode(fields)
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, i.endpoint, bytes.NewReader(body))
 	if err != nil {

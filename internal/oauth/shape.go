@@ -57,7 +57,7 @@ func readClaudeCode(f *File, root value) {
 	login := root.get("claudeAiOauth")
 	var scopes []string
 	login.get("scopes").eachString(func(scope value) { scopes = append(scopes, string(scope.text())) })
-	f.add(Entry{Issuer: anthropic(strings.Join(scopes, " "))}, login, names)
+	f.add(Entry{Issuer: anthropic(map[string]string{"scope": strings.Join(scopes, " ")})}, login, names)
 
 	// Given one of these refresh tokens, Claude Code would use it and write the whole file to disk.
 	for _, server := range root.get("mcpOAuth").members {
@@ -69,7 +69,7 @@ func readCodex(f *File, root value) {
 	f.HasKey = len(root.get("OPENAI_API_KEY").text()) > 0
 	tokens := root.get("tokens")
 	f.add(Entry{
-		Issuer:  openAI(jsonBody),
+		Issuer:  openAI(jsonBody, map[string]string{"refresh_reason": "proactive_expiry"}),
 		Account: string(tokens.get("account_id").text()),
 		places:  places{issued: root.get("last_refresh").place},
 	}, tokens, fields{access: "access_token", refresh: "refresh_token", id: "id_token"})
@@ -87,9 +87,9 @@ func readByProvider(f *File, root value) {
 		names := fields{access: "access", refresh: "refresh", expires: "expires"}
 		switch {
 		case e.Name == "anthropic":
-			e.Issuer = anthropic("")
+			e.Issuer = anthropic(nil)
 		case e.Name == "openai" || e.Name == "openai-codex":
-			e.Issuer = openAI(formBody)
+			e.Issuer = openAI(formBody, nil)
 		case strings.HasPrefix(e.Name, "github-copilot"):
 			// Its refresh field holds a lasting GitHub token, and OpenCode's expiry is 0.
 			e.Reusable = true

@@ -7,7 +7,8 @@ func (l Login) File(provider string) string {
 	switch provider {
 	case "claude-code":
 		return fmt.Sprintf(`{"claudeAiOauth":{"accessToken":%q,"refreshToken":%q,"expiresAt":%d,`+
-			`"scopes":["user:inference","user:profile"],"subscriptionType":"max"}}`, l.Access, l.Refresh, l.Expires.UnixMilli())
+			`"scopes":["user:profile","user:inference","user:sessions:claude_code","user:mcp_servers","user:file_upload","user:plugins"],`+
+			`"subscriptionType":"max"}}`, l.Access, l.Refresh, l.Expires.UnixMilli())
 	case "codex":
 		return fmt.Sprintf(`{
   "auth_mode": "chatgpt",

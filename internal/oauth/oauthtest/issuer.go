@@ -158,6 +158,6 @@ func (i *Issuer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	delete(i.unspent, old.Refresh)
 	login := i.issue(old.Account, i.lifetime)
 	i.grants = append(i.grants, login)
-	fmt.Fprintf(w, `{"token_type":"Bearer","access_token":%q,"refresh_token":%q,"id_token":%q,"expires_in":%.0f}`,
-		login.Access, login.Refresh, login.ID, i.lifetime.Seconds())
+	fmt.Fprintf(w, `{"token_type":"Bearer","access_token":%q,"refresh_token":%q,"id_token":%q,"expires_in":%.0f,"scope":%q}`,
+		login.Access, login.Refresh, login.ID, i.lifetime.Seconds(), request.Fields["scope"])
 }
