@@ -7,6 +7,8 @@ import (
 	"crypto/rand"
 	"encoding/hex"
 	"errors"
+	"fmt"
+	"io"
 )
 
 const keySize = 32
@@ -31,7 +33,7 @@ func NewKey() *Key {
 
 // ParseKey reads 64 hex digits, ignoring white space around them.
 func ParseKey(text []byte, origin string) (*Key, error) {
-	text = bytes.TrimSpace(text)
+	text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\uFEFF")))
 	if len(text) != hex.EncodedLen(keySize) {
 		return nil, ErrMalformedKey
 	}
@@ -56,8 +58,11 @@ func (k *Key) Close() { k.raw.Close() }
 // String returns the key's origin, never the key.
 func (k Key) String() string { return "the key from " + k.Origin }
 
-// GoString is String, for the %#v verb.
-func (k Key) GoString() string { return k.String() }
+// Format prints String for every verb.
+func (k Key) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, k.String()) }
+
+// MarshalText fails, and with it every encoder.
+func (k Key) MarshalText() ([]byte, error) { return k.raw.MarshalText() }
 
 func (k *Key) aead() cipher.AEAD {
 	block, err := aes.NewCipher(k.raw.Bytes())

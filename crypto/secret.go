@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"sync/atomic"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -14,7 +15,9 @@ import (
 // core dumps. It cannot be printed or marshalled, and is closed like a file.
 // The zero value is empty and ready for writing.
 type Secret struct {
-	data []byte // its capacity is the whole mapping
+	// Not a slice: fmt prints an unexported field without asking its Format.
+	start          *byte
+	size, capacity int
 }
 
 var lockRefused atomic.Bool
@@ -36,11 +39,11 @@ var ErrTooLong = errors.New("input is too long")
 // ReadSecret reads r to its end, which must come within limit bytes.
 func ReadSecret(r io.Reader, limit int) (*Secret, error) {
 	s := new(Secret)
-	for len(s.data) <= limit {
-		filled := len(s.data)
-		n, err := r.Read(s.Extend(max(cap(s.data)-filled, 1024)))
+	for s.size <= limit {
+		filled := s.size
+		n, err := r.Read(s.Extend(2048)) // small, since what a short read leaves is wiped
 		s.Truncate(filled + n)
-		if err == io.EOF && len(s.data) <= limit {
+		if err == io.EOF && s.size <= limit {
 			return s, nil
 		} else if err != nil && err != io.EOF {
 			s.Close()
@@ -52,28 +55,28 @@ func ReadSecret(r io.Reader, limit int) (*Secret, error) {
 }
 
 // Bytes returns the plaintext. It is valid until the next write or Close.
-func (s *Secret) Bytes() []byte { return s.data }
+func (s *Secret) Bytes() []byte { return unsafe.Slice(s.start, s.capacity)[:s.size] }
 
 // Extend adds n zero bytes and returns them for the caller to fill.
 func (s *Secret) Extend(n int) []byte {
-	filled := len(s.data)
-	if filled+n > cap(s.data) {
+	filled := s.size
+	if filled+n > s.capacity {
 		larger := mapMemory(roundUp(max(filled+n, 2*filled), os.Getpagesize()))
 		if unix.Mlock(larger) != nil {
 			lockRefused.Store(true)
 		}
-		copy(larger, s.data)
+		copy(larger, s.Bytes())
 		s.Close()
-		s.data = larger
+		s.start, s.capacity = &larger[0], len(larger)
 	}
-	s.data = s.data[:filled+n]
-	return s.data[filled:]
+	s.size = filled + n
+	return s.Bytes()[filled:]
 }
 
 // Truncate wipes and drops all but the first n bytes.
 func (s *Secret) Truncate(n int) {
-	clear(s.data[n:])
-	s.data = s.data[:n]
+	clear(s.Bytes()[n:])
+	s.size = n
 }
 
 // Write appends p. It never fails, nor do WriteString and WriteByte.
@@ -90,11 +93,11 @@ func (s *Secret) WriteByte(c byte) error {
 
 // Close wipes and releases the plaintext, and leaves s empty.
 func (s *Secret) Close() {
-	if whole := s.data[:cap(s.data)]; len(whole) > 0 {
+	if whole := s.Bytes()[:s.capacity]; len(whole) > 0 {
 		clear(whole)
 		unmapMemory(whole)
 	}
-	s.data = nil
+	*s = Secret{}
 }
 
 // Format prints a placeholder for every verb.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -28,6 +29,11 @@ type Draft struct {
 // Build seals the draft. The result has passed the same checks as a pack that
 // is read, so whatever Build accepts can be mounted.
 func (d Draft) Build(key *crypto.Key) (*Pack, error) {
+	for _, f := range d.SkillFiles {
+		if err := checkPath(strings.TrimSuffix(f.Path, "/")); err != nil {
+			return nil, err
+		}
+	}
 	m := d.manifest()
 	manifest, err := json.MarshalIndent(m, "", "  ")
 	if err != nil {

@@ -160,6 +160,11 @@ func sealEntries(buffer *crypto.Buffer, entries []bundleEntry) ([]File, error) {
 // Bundle returns the pack as one encrypted blob, for a registry's ref or, if
 // ref is zero, for a file.
 func (p *Pack) Bundle(key *crypto.Key, ref Ref) ([]byte, error) {
+	for _, name := range p.Manifest.SkillNames(Bundled) {
+		if !HasFile(p.Skill(name)) {
+			return nil, fmt.Errorf("the skill %q has only empty directories, which a bundle cannot carry", name)
+		}
+	}
 	// skeleton is the payload without the files' data, which goes into gaps.
 	type gap struct {
 		at      int

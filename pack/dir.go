@@ -43,10 +43,18 @@ type treeReader struct {
 	boundary string // if set, no symlink may lead out of it
 	skip     string // if set, a name to leave out
 
-	found   []foundFile
-	size    int64
-	visited int      // files and directories: links can multiply either
-	parents []string // the directories being walked
+	found       []foundFile
+	size        int64
+	directories int // links can multiply these as well as files
+	listed      map[string][]dirEntry
+	parents     []string // the directories being walked
+}
+
+// A dirEntry describes what a name leads to.
+type dirEntry struct {
+	name, diskPath string
+	mode           fs.FileMode
+	size           int64
 }
 
 type foundFile struct {
@@ -56,6 +64,7 @@ type foundFile struct {
 }
 
 func (t *treeReader) read(root, prefix string) ([]File, error) {
+	t.listed = map[string][]dirEntry{}
 	if err := t.walk(root, prefix); err != nil {
 		return nil, err
 	}
@@ -89,52 +98,76 @@ func (t *treeReader) walk(dir, prefix string) error {
 	t.parents = append(t.parents, dir)
 	defer func() { t.parents = t.parents[:len(t.parents)-1] }()
 
-	entries, err := os.ReadDir(dir)
+	entries, err := t.list(dir, prefix)
 	if err != nil {
 		return err
 	}
-	entries = slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return e.Name() == t.skip })
 	if len(entries) == 0 && prefix != "" {
 		t.found = append(t.found, foundFile{File: File{Path: prefix}})
 	}
-	if t.visited += len(entries); t.visited > maxFiles {
-		return errTooManyFiles
-	}
 	for _, entry := range entries {
-		if err := t.add(dir+"/"+entry.Name(), prefix+entry.Name(), entry.Type()); err != nil {
+		if err := t.add(entry, prefix+entry.name); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (t *treeReader) add(diskPath, path string, kind fs.FileMode) (err error) {
+// list reads a directory once, however many links lead to it: a few dozen
+// links can spell a million paths.
+func (t *treeReader) list(dir, prefix string) ([]dirEntry, error) {
+	if entries, ok := t.listed[dir]; ok {
+		return entries, nil
+	}
+	children, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	} else if len(children) > maxFiles {
+		return nil, errTooManyFiles
+	}
+	entries := make([]dirEntry, 0, len(children))
+	for _, child := range children {
+		entry := dirEntry{name: child.Name(), diskPath: dir + "/" + child.Name(), mode: child.Type()}
+		if entry.name == t.skip {
+			continue
+		}
+		if entry.mode == fs.ModeSymlink {
+			if entry.diskPath, err = t.follow(entry.diskPath, prefix+entry.name); err != nil {
+				return nil, err
+			}
+		}
+		if !entry.mode.IsDir() {
+			info, err := os.Stat(entry.diskPath)
+			if err != nil {
+				return nil, err
+			}
+			entry.mode, entry.size = info.Mode(), info.Size()
+		}
+		entries = append(entries, entry)
+	}
+	t.listed[dir] = entries
+	return entries, nil
+}
+
+func (t *treeReader) add(entry dirEntry, path string) error {
 	if err := checkPath(path); err != nil {
 		return err
 	}
-	if kind.IsDir() {
-		return t.walk(diskPath, path+"/")
-	}
-	if kind == fs.ModeSymlink {
-		if diskPath, err = t.follow(diskPath, path); err != nil {
-			return err
-		}
-	}
-	info, err := os.Stat(diskPath)
 	switch {
-	case err != nil:
-		return err
-	case info.IsDir():
-		return t.walk(diskPath, path+"/")
-	case !info.Mode().IsRegular():
+	case len(t.found) == maxFiles || t.directories == maxFiles:
+		return errTooManyFiles
+	case entry.mode.IsDir():
+		t.directories++
+		return t.walk(entry.diskPath, path+"/")
+	case !entry.mode.IsRegular():
 		return notRegular(path)
-	case info.Size() > MaxSize-t.size:
+	case entry.size > MaxSize-t.size:
 		return ErrTooLarge
-	case path == ManifestFile && info.Size() > maxManifestSize:
+	case path == ManifestFile && entry.size > maxManifestSize:
 		return errManifestTooLarge
 	}
-	t.found = append(t.found, foundFile{File{Path: path, Executable: info.Mode()&0o111 != 0}, diskPath, t.size, info.Size()})
-	t.size += info.Size()
+	t.found = append(t.found, foundFile{File{Path: path, Executable: entry.mode&0o111 != 0}, entry.diskPath, t.size, entry.size})
+	t.size += entry.size
 	return nil
 }
 

@@ -104,7 +104,15 @@ func newEnv(text *crypto.Secret, credentials []Credential, plain []string) Env {
 // line already starts with its key.
 func (e *Env) addProviderKey(text *crypto.Secret, credential Credential) (added bool) {
 	prefix := []byte("\n" + credential.EnvKey + "=")
+	isKey := func(v Var) bool { return v.Name == credential.EnvKey }
 	if bytes.HasPrefix(text.Bytes(), prefix[1:]) || bytes.Contains(text.Bytes(), prefix) {
+		if !slices.ContainsFunc(e.Vars, isKey) { // the line is bad, or inside another value
+			value := credential.Data.Open()
+			defer value.Close()
+			v := newVar(envfile.Unquoted(credential.EnvKey, value.Bytes(), nil))
+			v.FromAuth = true
+			e.Vars = append(e.Vars, v)
+		}
 		return false
 	}
 	isSpace := func(r rune) bool { return r == '\uFEFF' || unicode.IsSpace(r) && r != '\u0085' } // as in JavaScript
@@ -117,7 +125,7 @@ func (e *Env) addProviderKey(text *crypto.Secret, credential Credential) (added 
 	line := text.Bytes()[kept+1:]
 	v := newVar(envfile.Unquoted(credential.EnvKey, line[len(prefix)-1:len(line)-1], line))
 	v.FromAuth = true
-	e.Vars = append(slices.DeleteFunc(e.Vars, func(old Var) bool { return old.Name == v.Name }), v)
+	e.Vars = append(slices.DeleteFunc(e.Vars, isKey), v)
 	return true
 }
 

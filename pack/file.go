@@ -43,6 +43,11 @@ type File struct {
 // IsDir reports whether f stands for an empty directory.
 func (f File) IsDir() bool { return strings.HasSuffix(f.Path, "/") }
 
+// HasFile reports whether files holds more than empty directories.
+func HasFile(files []File) bool {
+	return slices.ContainsFunc(files, func(f File) bool { return !f.IsDir() })
+}
+
 func (f File) mode() fs.FileMode {
 	if f.Executable {
 		return 0o755
@@ -66,7 +71,7 @@ func checkPath(path string) error {
 		if len(name) > maxNameLength {
 			return fmt.Errorf("the name %.60q… is longer than the limit of %d bytes", name, maxNameLength)
 		} else if !ValidName(name) {
-			return fmt.Errorf(`the path %q is unsafe: it starts with "/" or has a NUL, "..", "." or an empty part`, path)
+			return fmt.Errorf(`the path %.200q is unsafe: it starts with "/" or has a NUL, "..", "." or an empty part`, path)
 		}
 	}
 	return nil

@@ -4,6 +4,7 @@ package inplace
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/segmentio/encoding/json"
 )
@@ -24,9 +25,10 @@ type Object []field
 
 type field struct{ key, value []byte }
 
-// Get returns the value of a field, or nil if there is none.
+// Get returns the value of a field, or nil if there is none. Of a repeated
+// field it returns the last, as JavaScript does.
 func (o Object) Get(key string) []byte {
-	for _, f := range o {
+	for _, f := range slices.Backward(o) {
 		if string(f.key) == key {
 			return f.value
 		}

@@ -3,6 +3,7 @@
 package quote
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 	"unicode"
@@ -27,7 +28,7 @@ func Terminal(s string) string {
 
 // Markdown returns s as a code span that nothing in s can close.
 func Markdown(s string) string {
-	s = Terminal(s)
+	s = cmp.Or(Terminal(s), " ") // two bare backticks would open a span
 	fence := "`"
 	for strings.Contains(s, fence) {
 		fence += fence

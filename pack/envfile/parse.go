@@ -49,7 +49,7 @@ func Parse(text []byte) *File {
 		name, value, after, ok := assignment(text, free)
 		switch {
 		case isComment(first):
-		case !ok || inStrayValue && (len(value) == 0 || string(value) == "="):
+		case !ok || inStrayValue && len(value) <= 1 && bytes.HasSuffix(bytes.TrimRight(first, blanks), []byte("=")):
 			// The last line of an unquoted PEM block looks like "name=" or
 			// "name==". Taking it for one would publish part of a secret.
 			file.BadLines = append(file.BadLines, line)
@@ -89,7 +89,7 @@ func assignment(text, dst []byte) (name, value, rest []byte, ok bool) {
 		return nil, nil, nil, false
 	}
 	start := bytes.TrimLeft(right, blanks)
-	if len(start) > 0 && (start[0] == '"' || start[0] == '\'') {
+	if startsQuoted(start) {
 		value, rest, ok = quoted(text[len(line)-len(start):], dst)
 		return name, value, rest, ok
 	}
@@ -107,13 +107,8 @@ func assignment(text, dst []byte) (name, value, rest []byte, ok bool) {
 // quoted reads the value whose opening quote starts text, over as many lines
 // as it takes.
 func quoted(text, dst []byte) (value, rest []byte, ok bool) {
-	quote, end := text[0], 1
-	for ; end < len(text) && text[end] != quote; end++ {
-		if quote == '"' && text[end] == '\\' {
-			end++
-		}
-	}
-	if end >= len(text) {
+	quote, end := text[0], closingQuote(text)
+	if end < 0 {
 		return nil, nil, false
 	}
 	trailer, rest := cutLine(text[end+1:])
@@ -132,6 +127,18 @@ func quoted(text, dst []byte) (value, rest []byte, ok bool) {
 		dst = inplace.AppendUnescaped(dst[:0], dst)
 	}
 	return dst, rest, true
+}
+
+// closingQuote returns where the quote that starts text is closed, or -1.
+func closingQuote(text []byte) int {
+	for i := 1; i < len(text); i++ {
+		if text[i] == text[0] {
+			return i
+		} else if text[0] == '"' && text[i] == '\\' {
+			i++
+		}
+	}
+	return -1
 }
 
 // cutLine splits text after its first LF, CRLF or CR.
@@ -153,3 +160,5 @@ func isComment(line []byte) bool {
 }
 
 func startsBlank(text []byte) bool { return len(text) > 0 && strings.IndexByte(blanks, text[0]) >= 0 }
+
+func startsQuoted(text []byte) bool { return len(text) > 0 && (text[0] == '"' || text[0] == '\'') }

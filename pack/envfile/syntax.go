@@ -66,7 +66,7 @@ func Unquoted(name string, value, line []byte) Entry {
 
 // written returns what follows "NAME=" in the text of e.
 func (e Entry) written() (value []byte, ok bool) {
-	return bytes.CutPrefix(bytes.TrimSuffix(e.text, []byte("\n")), []byte(e.Name+"="))
+	return bytes.CutPrefix(bytes.TrimLeft(bytes.TrimSuffix(e.text, []byte("\n")), blanks), []byte(e.Name+"="))
 }
 
 // DockerMisreads reports whether `docker --env-file`, which knows no quotes,
@@ -84,16 +84,24 @@ func (e Entry) ShellMisreads() bool {
 	if !ok || !ShellName(e.Name) || bytes.ContainsRune(written, '\r') {
 		return true
 	}
-	if len(written) == 0 || written[0] != '"' && written[0] != '\'' {
-		return !bytes.HasPrefix(written, e.Value) || !only(e.Value, "_./:@-=+,%#")
+	if after, bare := bytes.CutPrefix(written, e.Value); bare && isComment(after) && only(e.Value, "_./:@-=+,%#") {
+		return false
 	}
-	for i := 1; written[0] == '"' && i < len(written) && written[i] != '"'; i++ {
+	// The quotes of a value that envo wrote unquoted are part of it.
+	if !startsQuoted(written) || bytes.Equal(written, e.Value) {
+		return true
+	}
+	end := closingQuote(written)
+	if after := written[end+1:]; len(after) > 0 && !startsBlank(after) {
+		return true // to a shell, "#" starts a comment only after a blank
+	}
+	for i := 1; written[0] == '"' && i < end; i++ {
 		switch written[i] {
 		case '$', '`':
 			return true
 		case '\\':
 			// These two are the only escapes that JSON and the shell share.
-			if i++; i == len(written) || written[i] != '"' && written[i] != '\\' {
+			if i++; written[i] != '"' && written[i] != '\\' {
 				return true
 			}
 		}
