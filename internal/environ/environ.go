@@ -8,10 +8,15 @@ package environ
 import (
 	"bytes"
 	"errors"
+	"slices"
 
 	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/internal/mask"
 	"github.com/envofs/envofs/pack"
 )
+
+// MaxSize is more than the encoding of any pack that is within the limits.
+const MaxSize = 32 << 20
 
 // A Kind says what an Item is.
 type Kind byte
@@ -32,6 +37,40 @@ type Item struct {
 	Value []byte
 }
 
+// AppendTo writes the record of item.
+func (item Item) AppendTo(text *crypto.Secret) {
+	start := len(text.Bytes())
+	text.WriteString(string(item.Kind) + item.Name + "=")
+	text.Write(item.Value)
+	// A name or token with a NUL must not pass for a second record.
+	if end := bytes.IndexByte(text.Bytes()[start:], 0); end >= 0 {
+		text.Truncate(start + end)
+	}
+	text.WriteByte(0)
+}
+
+// Names returns the names of the items of those kinds.
+func Names(items []Item, kinds ...Kind) []string {
+	names := []string{}
+	for _, item := range items {
+		if slices.Contains(kinds, item.Kind) {
+			names = append(names, item.Name)
+		}
+	}
+	return names
+}
+
+// Secrets returns the values that must not be shown.
+func Secrets(items []Item) []mask.Secret {
+	var secrets []mask.Secret
+	for _, item := range items {
+		if item.Kind == Secret || item.Kind == Token {
+			secrets = append(secrets, mask.Secret{Name: item.Name, Value: item.Value})
+		}
+	}
+	return secrets
+}
+
 // A SealedToken is a secret string inside a provider's credential.
 type SealedToken struct {
 	Provider string
@@ -42,17 +81,12 @@ type SealedToken struct {
 func Encode(p *pack.Pack, tokens []SealedToken) crypto.Sealed {
 	var sealed crypto.Sealed
 	crypto.Discreetly(func() {
-		var text crypto.Secret
+		var text, value crypto.Secret
 		defer text.Close()
-		record := func(kind Kind, name string, value crypto.Sealed) {
-			start := len(text.Bytes())
-			text.WriteString(string(kind) + name + "=")
-			value.AppendTo(&text)
-			// A name or token with a NUL must not pass for a second record.
-			if end := bytes.IndexByte(text.Bytes()[start:], 0); end >= 0 {
-				text.Truncate(start + end)
-			}
-			text.WriteByte(0)
+		defer value.Close()
+		record := func(kind Kind, name string, sealed crypto.Sealed) {
+			value.Truncate(0)
+			Item{kind, name, sealed.AppendTo(&value)}.AppendTo(&text)
 		}
 		for _, v := range p.Env.Vars {
 			switch {

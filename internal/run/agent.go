@@ -1,0 +1,73 @@
+package run
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/envofs/envofs/harness"
+)
+
+// Agent reports which known agent args would start. It returns args with the
+// options added that keep that agent from saving its environment to disk.
+func Agent(args []string) (h harness.Harness, safeArgs []string, known bool) {
+	at := afterWrappers(args)
+	at, fromPackage := afterPackageRunner(args, at)
+	if at >= len(args) {
+		return h, args, false
+	}
+	for _, h := range harness.All {
+		word := args[at]
+		if fromPackage {
+			word = withoutVersion(word)
+		} else {
+			word = filepath.Base(word)
+		}
+		if slices.Contains(h.Commands, word) || fromPackage && h.Package != "" && word == h.Package {
+			return h, slices.Concat(args[:at+1], h.NoSnapshotArgs, args[at+1:]), true
+		}
+	}
+	return h, args, false
+}
+
+// afterWrappers skips commands such as `timeout 600` that run the rest.
+func afterWrappers(args []string) (at int) {
+	wrappers := []string{"env", "nice", "nohup", "time", "timeout", "setsid", "stdbuf", "caffeinate"}
+	for at < len(args) && slices.Contains(wrappers, filepath.Base(args[at])) {
+		for at++; at < len(args); at++ {
+			if arg := args[at]; slices.Contains([]string{"-u", "-C", "-s"}, arg) {
+				at++
+			} else if strings.IndexAny(arg, "-0123456789") != 0 && !strings.Contains(arg, "=") {
+				break
+			}
+		}
+	}
+	return at
+}
+
+// afterPackageRunner skips npx or one of its like, with its options.
+func afterPackageRunner(args []string, at int) (next int, found bool) {
+	for _, runner := range [][]string{
+		{"npx"}, {"bunx"}, {"pnpx"}, {"bun", "x"}, {"npm", "exec"}, {"npm", "x"}, {"pnpm", "dlx"}, {"pnpm", "exec"}, {"yarn", "dlx"},
+	} {
+		next = at + len(runner)
+		if next > len(args) || filepath.Base(args[at]) != runner[0] || !slices.Equal(args[at+1:next], runner[1:]) {
+			continue
+		}
+		for ; next < len(args) && strings.HasPrefix(args[next], "-"); next++ {
+			if slices.Contains([]string{"-p", "--package", "--registry", "--cache", "--prefix", "-w", "--workspace"}, args[next]) {
+				next++
+			}
+		}
+		return next, true
+	}
+	return at, false
+}
+
+// withoutVersion turns "@scope/name@1.2" into "@scope/name".
+func withoutVersion(spec string) string {
+	if at := strings.LastIndexByte(spec, '@'); at > 0 {
+		return spec[:at]
+	}
+	return spec
+}

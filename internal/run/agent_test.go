@@ -1,0 +1,37 @@
+package run
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/envofs/envofs/harness"
+)
+
+func TestAgentIsRecognisedAndToldNotToSnapshot(t *testing.T) {
+	codex, _ := harness.Named("codex")
+	for line, want := range map[string]string{ // ^ is where arguments are added
+		"claude -p codex":                         "claude-code",
+		"/usr/local/bin/codex ^ exec hi":          "codex",
+		"npx -y @openai/codex@0.177.4 ^ exec":     "codex",
+		"npx -p @openai/codex codex ^":            "codex",
+		"npx --package=@openai/codex -- codex ^":  "codex",
+		"pnpm dlx @openai/codex ^ resume":         "codex",
+		"env -u A B=1 timeout -k 5 10m codex ^ a": "codex",
+		"bunx opencode-ai@latest":                 "opencode",
+		"npx @anthropic-ai/claude-code":           "claude-code",
+		"echo codex":                              "",
+		"timeout 5 echo codex":                    "",
+		"npx @other/codex":                        "",
+		"npx eslint codex":                        "",
+		"pnpm add @openai/codex":                  "",
+		"npx -p":                                  "",
+		"env":                                     "",
+		"codex.sh":                                "",
+	} {
+		h, args, known := Agent(strings.Fields(strings.Replace(line, "^", "", 1)))
+		wantArgs := strings.Replace(line, "^", strings.Join(codex.NoSnapshotArgs, " "), 1)
+		if h.Name != want || known != (want != "") || strings.Join(args, " ") != wantArgs {
+			t.Errorf("%s: got %q, %q", line, h.Name, args)
+		}
+	}
+}

@@ -1,0 +1,123 @@
+package run
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/envofs/envofs/internal/environ"
+	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/pack"
+)
+
+// withheld are the variables that would open other packs too.
+var withheld = []string{"ENVO_KEY", "ENVO_TOKEN"}
+
+// Withheld returns the values in env that no command receives, for masking.
+func Withheld(env []string) (items []environ.Item) {
+	for _, name := range withheld {
+		if value, set := lookUpEnv(env, name); set {
+			items = append(items, environ.Item{Kind: environ.Token, Name: name, Value: []byte(strings.TrimSpace(value))})
+		}
+	}
+	return items
+}
+
+// A Selection says what a command gets of a pack's variables.
+type Selection struct {
+	// Only names the variables to give. If it is nil, all are given.
+	Only []string
+	// Assignments are NAME=VALUE, where VALUE may hold {{secret:NAME}}.
+	Assignments []string
+	// Force goes without the variables that the pack cannot give.
+	Force bool
+}
+
+// Environment returns inherited with the selected items put over it.
+func (s Selection) Environment(inherited []string, items []environ.Item) ([]string, error) {
+	variables := map[string]environ.Item{}
+	for _, item := range items {
+		if item.Kind != environ.Token {
+			variables[item.Name] = item
+		}
+	}
+	for _, name := range s.Only {
+		if _, ok := variables[name]; !ok {
+			return nil, noSuchVariable("--only", name, items)
+		}
+	}
+
+	values, order := map[string]string{}, []string{}
+	set := func(name, value string) {
+		if _, known := values[name]; !known {
+			order = append(order, name)
+		}
+		values[name] = value
+	}
+	for _, variable := range inherited {
+		name, value, _ := strings.Cut(variable, "=")
+		// An agent that `run` started has every secret, and --only must narrow that too.
+		if item := variables[name]; item.Kind != environ.Secret || value != string(item.Value) {
+			set(name, value)
+		}
+	}
+	var lacking []environ.Item
+	for _, item := range items {
+		switch {
+		case item.Kind == environ.Token, s.Only != nil && !slices.Contains(s.Only, item.Name):
+		case item.Kind == environ.Secret, item.Kind == environ.Plain:
+			set(item.Name, string(item.Value))
+		default:
+			lacking = append(lacking, item)
+		}
+	}
+	for _, assignment := range s.Assignments {
+		name, value, err := resolve(assignment, variables, items)
+		if err != nil {
+			return nil, err
+		} else if !pack.Deliverable(name, []byte(value)) {
+			return nil, fmt.Errorf("--env %s comes to more than the 128 KiB that a process can receive", name)
+		}
+		set(name, value)
+		lacking = slices.DeleteFunc(lacking, func(item environ.Item) bool { return item.Name == name })
+	}
+	if len(lacking) > 0 && !s.Force {
+		return nil, cannotGive(lacking)
+	}
+
+	env := make([]string, 0, len(order))
+	for _, name := range order {
+		if !slices.Contains(withheld, name) {
+			env = append(env, name+"="+values[name])
+		}
+	}
+	return env, nil
+}
+
+func cannotGive(lacking []environ.Item) error {
+	const otherwise = "; --force runs the command without"
+	if names := environ.Names(lacking, environ.Missing); len(names) > 0 {
+		return hint.With(fmt.Errorf("the pack lacks the required %s", strings.Join(names, ", ")),
+			"the pack's author adds what is missing with `envofs pack`"+otherwise)
+	}
+	return hint.With(fmt.Errorf("no process can receive %s: a value has a NUL byte or is over 128 KiB",
+		strings.Join(environ.Names(lacking, environ.Undeliverable), ", ")),
+		"pack such a value in base64, or in parts"+otherwise)
+}
+
+func noSuchVariable(flag, name string, items []environ.Item) error {
+	shown := fmt.Sprintf("%q", name)
+	if _, secret := secretIn(name, items); secret || looksLikeCredential(name) {
+		shown = "what looks like a value"
+	}
+	err := fmt.Errorf("%s names %s, which is not a variable of the pack", flag, shown)
+	names := environ.Names(items, environ.Secret, environ.Plain)
+	if len(names) == 0 {
+		return hint.With(err, "the pack has no variables; `envofs pack` adds them")
+	}
+	const most = 20
+	if len(names) > most {
+		names = append(names[:most], fmt.Sprintf("and %d more", len(names)-most))
+	}
+	return hint.With(err, "the pack has %s", strings.Join(names, ", "))
+}

@@ -1,0 +1,100 @@
+package run
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/envofs/envofs/internal/environ"
+	"github.com/envofs/envofs/internal/hint"
+)
+
+func item(kind environ.Kind, name, value string) environ.Item {
+	return environ.Item{Kind: kind, Name: name, Value: []byte(value)}
+}
+
+var items = []environ.Item{
+	item(environ.Secret, "PASS", "thursday-CANARY-71"),
+	item(environ.Secret, "NESTED", "{{secret:PASS}}"),
+	item(environ.Plain, "REGION", "eu-central-1"),
+	item(environ.Token, "codex", "login-CANARY"),
+}
+
+func TestEnvironment(t *testing.T) {
+	const pass, nested, region = "PASS=thursday-CANARY-71", "NESTED={{secret:PASS}}", "REGION=eu-central-1"
+	for name, c := range map[string]struct {
+		selection Selection
+		inherited []string
+		want      []string
+	}{
+		"the pack wins":               {Selection{}, []string{"PASS=old", "A=1", "PASS=older"}, []string{pass, "A=1", nested, region}},
+		"key and token are withheld":  {Selection{Only: []string{"PASS"}}, []string{"ENVO_KEY=k", "ENVO_TOKEN=t"}, []string{pass}},
+		"inherited references stay":   {Selection{Only: []string{}}, []string{"PROMPT={{secret:PASS}}"}, []string{"PROMPT={{secret:PASS}}"}},
+		"only drops inherited copies": {Selection{Only: []string{"REGION"}}, []string{pass, "NESTED=mine"}, []string{"NESTED=mine", region}},
+		"references resolve once": {
+			Selection{Only: []string{}, Assignments: []string{"URL=db://u:{{secret:PASS}}@{{secret:REGION}}/x", "B={{secret:NESTED}}"}},
+			nil, []string{"URL=db://u:thursday-CANARY-71@eu-central-1/x", "B={{secret:PASS}}"},
+		},
+		"an assignment wins": {Selection{Assignments: []string{"REGION="}}, nil, []string{pass, nested, "REGION="}},
+	} {
+		if got, err := c.selection.Environment(c.inherited, items); err != nil || !slices.Equal(got, c.want) {
+			t.Errorf("%s: got %q, %v", name, got, err)
+		}
+	}
+}
+
+func TestOrdinaryAssignmentsPass(t *testing.T) {
+	for _, assignment := range []string{
+		`JSON={"a":{"b":1}}`, "ZONE=eu-central-1", "MAX_TOKENS=100000000", "TOKEN_FILE=secrets/token.txt", "SSH_PRIVATE_KEY=/keys/id_ed25519",
+		"URL=http://localhost:8080/a@b", "SHA=0123456789abcdef0123456789abcdef01234567", "JOB=task-runner-for-nightly", "npm_config_cache=x",
+	} {
+		if got, err := (Selection{Assignments: []string{assignment}}).Environment(nil, items); err != nil || !slices.Contains(got, assignment) {
+			t.Errorf("%s: got %q, %v", assignment, got, err)
+		}
+	}
+}
+
+func TestBadAssignmentsSayWhatToTypeAndNoValue(t *testing.T) {
+	for assignment, want := range map[string]string{
+		"A={{secret:NOPE}}":                 "the pack has PASS, NESTED, REGION",
+		"A={{secret:codex}}":                "not a variable of the pack",
+		"A={{secret:thursday-CANARY-71}}":   "looks like a value",
+		"A={{secret:sk-CANARY0123456789}}":  "looks like a value",
+		"A={{CANARY}}":                      "'A={{secret:NAME}}'",
+		"A={{ secret:PASS }}":               "not a reference",
+		"A={{secret:PASS}":                  "not a reference",
+		"A={secret:PASS}":                   "not a reference",
+		"A={{secret:}}":                     "not a reference",
+		"A=Bearer thursday-CANARY-71":       "'A={{secret:PASS}}'",
+		"A=ghp_CANARY0123456789":            "looks like a credential",
+		"A=postgres://u:CANARY@db/x":        "looks like a credential",
+		"DB_PASSWORD=correct horse CANARY":  "looks like a credential",
+		"CANARY":                            "NAME=VALUE",
+		"thursday-CANARY-71=":               "NAME=VALUE",
+		"ENVO_KEY={{secret:PASS}}":          "never reaches",
+		"A=" + strings.Repeat("x", 128<<10): "128 KiB",
+	} {
+		_, err := Selection{Assignments: []string{assignment}}.Environment(nil, items)
+		if err == nil {
+			t.Errorf("%.40s was accepted", assignment)
+		} else if message := err.Error() + "\n" + hint.Of(err); !strings.Contains(message, want) || strings.Contains(message, "CANARY") {
+			t.Errorf("%.40s: %s", assignment, message)
+		}
+	}
+}
+
+func TestVariableThatThePackCannotGiveStopsTheCommand(t *testing.T) {
+	for _, kind := range []environ.Kind{environ.Missing, environ.Undeliverable} {
+		items := append(slices.Clone(items), item(kind, "DSN", ""))
+		for _, refused := range []Selection{{}, {Only: []string{"DSN"}}, {Force: true, Assignments: []string{"A={{secret:DSN}}"}}} {
+			if _, err := refused.Environment(nil, items); err == nil || !strings.Contains(err.Error(), "DSN") {
+				t.Errorf("%c %+v: %v", kind, refused, err)
+			}
+		}
+		for _, allowed := range []Selection{{Force: true}, {Only: []string{"PASS"}}} {
+			if env, err := allowed.Environment(nil, items); err != nil || slices.Contains(env, "DSN=") {
+				t.Errorf("%c %+v: %q, %v", kind, allowed, env, err)
+			}
+		}
+	}
+}

@@ -1,0 +1,142 @@
+package run
+
+import (
+	"errors"
+	"os"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/envofs/envofs/internal/environ"
+	"github.com/envofs/envofs/internal/mask"
+)
+
+// Masking says which of a command's outputs to mask, and what to look for.
+type Masking struct {
+	Stdout, Stderr bool
+	Items          []environ.Item
+}
+
+// DefaultMasking masks output that a model or a CI log will receive. What a
+// job writes to a file is its product, and has to be exact; an agent, though,
+// often collects a command's output in a file.
+func DefaultMasking(byAgent bool) Masking {
+	masked := func(f *os.File) bool {
+		if byAgent || os.Getenv("CI") == "" {
+			return byAgent
+		}
+		info, err := f.Stat()
+		return err != nil || !info.Mode().IsRegular()
+	}
+	return Masking{Stdout: masked(os.Stdout), Stderr: masked(os.Stderr)}
+}
+
+// Needed reports whether m could change anything.
+func (m Masking) Needed() bool {
+	return (m.Stdout || m.Stderr) && slices.ContainsFunc(environ.Secrets(m.Items), func(s mask.Secret) bool {
+		return len(s.Value) >= mask.MinLength
+	})
+}
+
+// output is the way from a child's stdout and stderr to ours.
+type output struct {
+	descriptors [3]uintptr // the child's
+	relays      []*relay
+	items       []environ.Item
+	matcher     *mask.Matcher
+}
+
+func openOutput(m Masking) (*output, error) {
+	o := &output{descriptors: [3]uintptr{0, 1, 2}, items: m.Items}
+	if !m.Needed() {
+		return o, nil
+	}
+	for fd, dst := range []*os.File{1: os.Stdout, 2: os.Stderr} {
+		switch {
+		case ![]bool{1: m.Stdout, 2: m.Stderr}[fd]:
+		case dst == os.Stderr && m.Stdout && sameFile(os.Stdout, os.Stderr):
+			o.descriptors[2] = o.descriptors[1] // two channels would lose the order
+		default:
+			r, err := openRelay(dst)
+			if err != nil {
+				return nil, err
+			}
+			o.relays, o.descriptors[fd] = append(o.relays, r), r.inlet.Fd()
+		}
+	}
+	return o, nil
+}
+
+func sameFile(a, b *os.File) bool {
+	infoA, errA := a.Stat()
+	infoB, errB := b.Stat()
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}
+
+// start is called once the child runs, which is also time to build the matcher.
+func (o *output) start() {
+	if len(o.relays) > 0 {
+		o.matcher = mask.New(environ.Secrets(o.items))
+	}
+	for _, r := range o.relays {
+		r.start(o.matcher)
+	}
+}
+
+// resize gives each of the child's terminals the size of ours, and reports
+// whether that changed any.
+func (o *output) resize() (changed bool) {
+	for _, r := range o.relays {
+		changed = r.resize() || changed
+	}
+	return changed
+}
+
+// catchUp gives a stopped child's last output a moment to pass, so that it
+// comes before the shell's prompt.
+func (o *output) catchUp() {
+	if len(o.relays) > 0 {
+		time.Sleep(20 * time.Millisecond)
+	}
+}
+
+// finish passes on what the child wrote before it ended. Since a reader can
+// delay that for ever, a signal to end cuts it short.
+func (o *output) finish(signals <-chan os.Signal) (masked []string, err error) {
+	for _, r := range o.relays {
+		r.finish()
+	}
+	for _, r := range o.relays {
+		if !await(r.done, signals) {
+			return nil, errors.New("interrupted while passing on the command's last output")
+		}
+		if r.inUse {
+			r.err = handOver(r, o.items)
+		}
+		masked, err = append(masked, r.writer.Masked()...), errors.Join(err, r.err)
+	}
+	if o.matcher != nil {
+		o.matcher.Close()
+	}
+	slices.Sort(masked)
+	return slices.Compact(masked), err
+}
+
+// await waits for done, and for only a moment more once told to end: that
+// signal may be the very one that ended the child.
+func await(done <-chan struct{}, signals <-chan os.Signal) bool {
+	var timeout <-chan time.Time
+	for {
+		select {
+		case <-done:
+			return true
+		case <-timeout:
+			return false
+		case s := <-signals:
+			if timeout == nil && (s == unix.SIGINT || s == unix.SIGTERM || s == unix.SIGHUP || s == unix.SIGQUIT) {
+				timeout = time.After(2 * time.Second)
+			}
+		}
+	}
+}

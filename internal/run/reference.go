@@ -1,0 +1,104 @@
+package run
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/envofs/envofs/internal/environ"
+	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/mask"
+	"github.com/envofs/envofs/pack/envfile"
+)
+
+const referenceStart, referenceEnd = "{{secret:", "}}"
+
+// HasReference reports whether any of args looks as if its author expected a
+// reference to be resolved. None is: arguments are public.
+func HasReference(args []string) bool {
+	return slices.ContainsFunc(args, func(arg string) bool { return strings.Contains(arg, referenceStart) })
+}
+
+// resolve returns the variable that an argument of --env describes. No error
+// repeats its value, which may be a secret that was pasted by mistake.
+func resolve(assignment string, variables map[string]environ.Item, items []environ.Item) (name, value string, err error) {
+	name, template, ok := strings.Cut(assignment, "=")
+	if _, secret := secretIn(name, items); secret || !ok || !envfile.ValidName(name) || looksLikeCredential(name) {
+		return "", "", hint.With(errors.New("--env takes NAME=VALUE"), "for example: --env 'TOKEN={{secret:NAME}}'")
+	} else if slices.Contains(withheld, name) {
+		return "", "", fmt.Errorf("--env cannot set %s, which never reaches a command", name)
+	}
+
+	var resolved, literal strings.Builder
+	for rest, more := template, true; more; {
+		var text, referenced string
+		text, rest, more = strings.Cut(rest, referenceStart)
+		if more {
+			referenced, rest, ok = strings.Cut(rest, referenceEnd)
+			ok = ok && envfile.ValidName(referenced)
+		}
+		if !ok || strings.Contains(text, "{{") || strings.Contains(text, referenceStart[1:]) {
+			return "", "", hint.With(fmt.Errorf("--env %s has braces that are not a reference", name),
+				"write --env '%s={{secret:NAME}}', with the name of a secret and no spaces", name)
+		}
+		resolved.WriteString(text)
+		literal.WriteString(text)
+		if !more {
+			break
+		}
+		switch item, known := variables[referenced]; {
+		case !known:
+			return "", "", noSuchVariable("--env "+name, referenced, items)
+		case item.Kind == environ.Missing, item.Kind == environ.Undeliverable:
+			return "", "", hint.With(cannotGive([]environ.Item{item}), "--env %s refers to it; `envofs pack` gives it a value", name)
+		default:
+			resolved.Write(item.Value)
+			literal.WriteByte(' ')
+		}
+	}
+
+	if secret, found := secretIn(template, items); found {
+		return "", "", hint.With(fmt.Errorf("--env %s holds the value of %s, and ps and shell history show a command line", name, secret),
+			"write --env '%s={{secret:%s}}' in single quotes; if an agent saw the value, rotate it", name, secret)
+	}
+	if text := literal.String(); looksLikeCredential(text) || text == template && namedAsCredential(name, text) {
+		return "", "", hint.With(fmt.Errorf("--env %s looks like a credential, and ps and shell history show a command line", name),
+			"add it to the pack with `envofs pack` and write --env '%s={{secret:NAME}}'; if it is no secret, put %[1]s=VALUE before `envofs run`", name)
+	}
+	return name, resolved.String(), nil
+}
+
+// secretIn returns the name of a secret whose value is in text.
+func secretIn(text string, items []environ.Item) (name string, found bool) {
+	// No form of a value is shorter than the value less its line ends.
+	secrets := slices.DeleteFunc(environ.Secrets(items), func(s mask.Secret) bool { return len(s.Value) > len(text)+2 })
+	m := mask.New(secrets)
+	defer m.Close()
+	_ = m.NewFinder().Find(strings.NewReader(text), func(f mask.Finding) { name, found = f.Name, true })
+	return name, found
+}
+
+var credentialShape = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(strings.Join([]string{
+		`\b(sk-|[sr]k_(live|test)_|whsec_|gh[opsur]_|github_pat_|glpat-|xox[abeprs]-|xai-|gsk_|AIza|ya29\.)[\w-]{12}`,
+		`\b(hf|npm)_[A-Za-z0-9]{30}`,
+		`\b(AKIA|ASIA)[A-Z0-9]{16}\b`,
+		`\beyJ[\w-]{8,}\.[\w-]{8,}\.`, // a JWT
+		`-----BEGIN [A-Z ]*PRIVATE KEY`,
+		`://[^/:@\s]*:[^/@\s]+@`, // a password in a URL
+		`\b(Bearer|Basic) [\w+/=.-]{16}`,
+	}, "|"))
+})
+
+func looksLikeCredential(text string) bool { return credentialShape().MatchString(text) }
+
+// namedAsCredential catches what has no shape, such as a password made of words.
+func namedAsCredential(name, value string) bool {
+	name = strings.ToUpper(name)
+	named := slices.ContainsFunc([]string{"SECRET", "TOKEN", "PASSWORD", "PASSWD", "PASSPHRASE", "API_KEY", "APIKEY", "ACCESS_KEY", "SECRET_KEY", "PRIVATE_KEY"},
+		func(ending string) bool { return strings.HasSuffix(name, ending) })
+	return named && len(value) >= mask.MinLength && !strings.HasPrefix(value, "/") && !strings.HasPrefix(value, "./")
+}
