@@ -60,7 +60,7 @@ func resolve(assignment string, variables map[string]environ.Item, items []envir
 		}
 	}
 
-	if secret, found := secretIn(template, items); found {
+	if secret, found := secretIn(literal.String(), items); found {
 		return "", "", hint.With(fmt.Errorf("--env %s holds the value of %s, and ps and shell history show a command line", name, secret),
 			"write --env '%s={{secret:%s}}' in single quotes; if an agent saw the value, rotate it", name, secret)
 	}
@@ -73,7 +73,7 @@ func resolve(assignment string, variables map[string]environ.Item, items []envir
 
 // secretIn returns the name of a secret whose value is in text.
 func secretIn(text string, items []environ.Item) (name string, found bool) {
-	// No form of a value is shorter than the value less its line ends.
+	// Most values are too long to be there, even without a closing CRLF.
 	secrets := slices.DeleteFunc(environ.Secrets(items), func(s mask.Secret) bool { return len(s.Value) > len(text)+2 })
 	m := mask.New(secrets)
 	defer m.Close()
