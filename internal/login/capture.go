@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/envofs/envofs/crypto"
@@ -167,11 +166,15 @@ func (c capture) writeBack(path string, old, granted oauth.Tokens) error {
 	if err != nil {
 		return err
 	}
-	i := slices.IndexFunc(file.Entries, func(e oauth.Entry) bool { return e.Refresh.Sum() == old.Refresh.Sum() })
-	if i < 0 {
+	held := false
+	for i, e := range file.Entries {
+		if e.Refresh.Sum() == old.Refresh.Sum() {
+			file.Entries[i].Tokens, held = granted, true
+		}
+	}
+	if !held {
 		return nil
 	}
-	file.Entries[i].Tokens = granted
 	text := file.Text().Open()
 	defer text.Close()
 	return replaceFile(path, text.Bytes())

@@ -2,7 +2,6 @@ package login
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -155,9 +154,7 @@ func (f *servedFile) login() Login {
 		if r.problem != nil && l.Problem == nil {
 			l.Problem = inEntry(r.name, r.problem)
 		}
-		if !slices.ContainsFunc([]error{oauth.ErrRejected, errSpentElsewhere, errShared}, func(bar error) bool { return errors.Is(r.problem, bar) }) {
-			l.Renewable = true
-		}
+		l.Renewable = l.Renewable || !r.isBarred()
 	}
 	return l
 }

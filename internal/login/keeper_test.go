@@ -315,6 +315,17 @@ func TestWhatEnvofsCannotRenewIsServedWhole(t *testing.T) {
 	m.wantRequests(0)
 }
 
+func TestClaudeCodesOtherLoginsAreBlankedAndDoNotCountForExpiry(t *testing.T) {
+	m := newMachine(t)
+	login := m.issuer.LogIn("ann", time.Hour)
+	const other = `{"accessToken":"a","refreshToken":"refresh-other","expiresAt":5}`
+	mount := m.mount(m.pack("claude-code", `{"mcpOAuth":{"wiki":`+other+`},"yetAnother":`+other+","+login.File("claude-code")[1:]))
+	mount.wantServed(login)
+	if got := mount.login().Expires; !got.Equal(login.Expires) {
+		t.Errorf("Expires = %v, want %v", got, login.Expires)
+	}
+}
+
 func TestLoginLivesAsLongAsAnythingInItsFile(t *testing.T) {
 	m := newMachine(t)
 	gone, fresh := m.issuer.LogIn("ann", expired).Blanked(), m.issuer.LogIn("ann", time.Hour).Blanked()

@@ -24,9 +24,11 @@ import (
 
 const recordFormat = "envofs-login-v1"
 
-// errSpentElsewhere means that a record says a refresh token is spent, and does
-// not give up its successor.
-var errSpentElsewhere = errors.New("its refresh token was spent for another environment or under another key")
+// A record can show that a refresh token is spent, and not give up its successor.
+var (
+	errSpentElsewhere = errors.New("its refresh token was spent for another environment or provider, or under another key")
+	errUnknownFormat  = errors.New("is damaged, or was written by a newer envofs")
+)
 
 // A record is the file that holds the latest tokens of one login.
 //
@@ -76,7 +78,7 @@ func (r record) latest(known oauth.Tokens) (oauth.Tokens, error) {
 	}
 	line, box, _ := bytes.Cut(text, []byte("\n"))
 	if !bytes.HasPrefix(line, []byte(recordFormat+" ")) {
-		return known, hint.With(fmt.Errorf("%s is damaged, or was written by a newer envofs", r.path),
+		return known, hint.With(fmt.Errorf("%s %w", r.path, errUnknownFormat),
 			"upgrade envofs, or log in again and make a new pack")
 	}
 	unspent := string(line) == header(known)

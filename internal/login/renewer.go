@@ -72,6 +72,12 @@ func (r *renewer) arm() {
 
 func (r *renewer) isServed() bool { return slices.Contains(r.keeper.renewersOf(r.auth.Provider), r) }
 
+// isBarred reports a problem that waiting will not solve.
+func (r *renewer) isBarred() bool {
+	return slices.ContainsFunc([]error{oauth.ErrRejected, errSpentElsewhere, errUnknownFormat, errShared},
+		func(bar error) bool { return errors.Is(r.problem, bar) })
+}
+
 // check starts an attempt if it is time for one, and otherwise sets the timer.
 // It goes by the wall clock, because timers stand still while a machine sleeps.
 func (r *renewer) check() {

@@ -63,6 +63,11 @@ func readClaudeCode(f *File, root value) {
 	for _, server := range root.get("mcpOAuth").members {
 		f.add(Entry{Name: "MCP server " + string(server.key), Incidental: true}, server, names)
 	}
+	for _, other := range root.members {
+		if other.place != login.place {
+			f.add(Entry{Name: string(other.key), Incidental: true}, other, names)
+		}
+	}
 }
 
 func readCodex(f *File, root value) {
