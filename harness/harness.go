@@ -2,7 +2,10 @@
 // Adding one is adding a row.
 package harness
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // A Harness is an agent program, and where it looks for what a pack brings.
 // Paths are relative to the workdir, unless they start with "~/".
@@ -103,6 +106,9 @@ func Names() []string {
 	}
 	return names
 }
+
+// SkillsInHome reports whether h reads its skills from outside the workdir.
+func (h Harness) SkillsInHome() bool { return strings.HasPrefix(h.SkillsDir, "~/") }
 
 // Unrecognisable reports whether h is an agent on this machine whose processes
 // cannot be told from the user's.

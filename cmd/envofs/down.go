@@ -1,0 +1,37 @@
+package main
+
+import (
+	"errors"
+
+	"github.com/spf13/pflag"
+
+	"github.com/envofs/envofs/internal/launch"
+	"github.com/envofs/envofs/internal/mount"
+)
+
+func init() {
+	register(&command{
+		name: "down", alias: "unmount", args: "[DIR]", maxArgs: 1,
+		summary: "undo mount or up",
+		help: `Unmounts the view, removes the links that are still ours, and ends the server, so
+that no container can read the view either. It works while the view is in use, and
+after a crash or a reboot. "envofs unmount" is the same.
+
+` + dirHelp,
+		example: "envofs down",
+		setup:   func(*pflag.FlagSet) func([]string) error { return down },
+	})
+}
+
+const dirHelp = "DIR defaults to the mount at or above the current directory."
+
+func down(args []string) error {
+	dir, err := launch.Down(optional(args))
+	if errors.Is(err, mount.ErrNone) {
+		say("%v", err) // which is what was asked for
+		return nil
+	} else if err == nil {
+		printLine("%s is down", dir)
+	}
+	return err
+}

@@ -1,0 +1,101 @@
+package main
+
+import (
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/envofs/envofs/harness"
+	"github.com/envofs/envofs/internal/launch"
+	"github.com/envofs/envofs/internal/server"
+	"github.com/envofs/envofs/internal/source"
+)
+
+func init() {
+	register(&command{
+		name: "mount", args: "SOURCE MOUNTPOINT [flags]", minArgs: 2, maxArgs: 2,
+		summary: "show the whole view in an empty directory",
+		help: `Shows a pack's secrets, skills and context in an empty directory, and returns once
+they can be read. A server stays in the background until "envofs down".
+
+` + sourceHelp,
+		example: "mkdir view\nenvofs mount acme/dev view\ncat view/.envo/ENVIRONMENT.md",
+		setup: func(flags *pflag.FlagSet) func([]string) error {
+			var f serveFlags
+			f.declare(flags)
+			return func(args []string) error { return f.serve(launch.Mount, args[0], args[1]) }
+		},
+	})
+}
+
+// serveFlags are shared by mount and up.
+type serveFlags struct {
+	sourceFlags
+	request   server.Request
+	allowUIDs []uint
+}
+
+const minWatch = 100 * time.Millisecond
+
+func (f *serveFlags) declare(flags *pflag.FlagSet) {
+	r := &f.request
+	flags.StringSliceVar(&r.Harnesses, "harness", nil, "serve the paths of these `AGENTS`, separated by commas (default: the pack's)")
+	flags.Var(&r.Secrets, "secrets", "who may open the secret files: guarded (all but agents), closed or open")
+	flags.DurationVar(&r.Watch, "watch", 0, "refresh by itself, every `INTERVAL`")
+	flags.Lookup("watch").NoOptDefVal = "30s"
+	flags.UintSliceVar(&f.allowUIDs, "allow-uid", nil, "let the user `UID` in too, as for a container (repeatable)")
+	flags.Lookup("allow-uid").DefValue = ""
+	flags.BoolVar(&r.Foreground, "foreground", false, "stay until unmounted or interrupted")
+	f.sourceFlags.declare(flags)
+	flags.BoolVar(&r.JSON, "json", false, "print the result as JSON")
+}
+
+func (f *serveFlags) serve(start func(server.Request, launch.KeyFunc) (server.Ready, error), arg, dir string) (err error) {
+	r := f.request
+	if r.Watch != 0 && r.Watch < minWatch {
+		return usagef("--watch must be %v or more", minWatch)
+	}
+	for i, name := range r.Harnesses {
+		h, _ := harness.Named(strings.TrimSpace(name))
+		r.Harnesses[i] = h.Name
+	}
+	for _, uid := range slices.Compact(slices.Sorted(slices.Values(f.allowUIDs))) {
+		if uid >= math.MaxUint32 {
+			return usagef("%d is not a uid", uid)
+		}
+		r.AllowUIDs = append(r.AllowUIDs, uint32(uid))
+	}
+	if r.Source, err = source.Resolve(arg, f.Options); err != nil {
+		return err
+	}
+	r.Dir = dir
+	ready, err := start(r, f.loadKey)
+	if err != nil {
+		return err
+	}
+	return printReady(ready, r.JSON)
+}
+
+func printReady(ready server.Ready, asJSON bool) (err error) {
+	switch {
+	case asJSON:
+		err = printJSON(ready)
+	case ready.Workdir != "":
+		printLine("%s is up in %s, from %s", ready.Version(), ready.Workdir, ready.Source)
+	default:
+		printLine("%s is mounted at %s, from %s", ready.Version(), ready.Mountpoint, ready.Source)
+	}
+	for _, warning := range ready.Warnings {
+		say("%s", warning)
+	}
+	if !asJSON {
+		printFindings(ready.Doctor)
+	}
+	if err == nil && !ready.Doctor.OK {
+		return exitMissing
+	}
+	return err
+}

@@ -1,0 +1,42 @@
+package main
+
+import (
+	"github.com/spf13/pflag"
+
+	"github.com/envofs/envofs/internal/mount"
+)
+
+func init() {
+	register(&command{
+		name: "refresh", args: "[DIR] [flags]", maxArgs: 1,
+		summary: "move a live mount to the source's newest version",
+		help: `Returns once the newest version shows. If it cannot be read, the mounted one stays.
+Writing to .envo/control/refresh, or sending the server SIGHUP, does the same.
+
+` + dirHelp,
+		example: "envofs pack acme/dev --set STRIPE_SECRET_KEY\nenvofs refresh",
+		setup: func(flags *pflag.FlagSet) func([]string) error {
+			asJSON := jsonFlag(flags)
+			return func(args []string) error { return refresh(optional(args), *asJSON) }
+		},
+	})
+}
+
+func refresh(dir string, asJSON bool) error {
+	m, err := mount.Find(dir)
+	if err != nil {
+		return err
+	}
+	status, err := m.Refresh()
+	switch {
+	case err != nil:
+		return err
+	case asJSON:
+		return printJSON(status)
+	case status.LastRefresh.Changed:
+		printLine("now at %s, from %s", status.Version(), status.Source)
+	default:
+		printLine("%s is the newest in %s", status.Version(), status.Source)
+	}
+	return nil
+}

@@ -1,0 +1,97 @@
+// Package doctor says what an environment lacks and how to get it. One Report
+// serves the command, .envo/doctor and .envo/doctor.json.
+package doctor
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/quote"
+)
+
+// A Level is how a check came out.
+type Level string
+
+// The levels. Only Fail makes a report not OK.
+const (
+	OK   Level = "ok"
+	Warn Level = "warn"
+	Fail Level = "fail"
+)
+
+// A Check is one finding.
+type Check struct {
+	ID      string `json:"id"`
+	Level   Level  `json:"level"`
+	Message string `json:"message"`
+	Hint    string `json:"hint,omitempty"`
+}
+
+// A Report holds names, never values.
+type Report struct {
+	OK      bool    `json:"ok"`
+	Subject string  `json:"subject"`
+	Checks  []Check `json:"checks"`
+}
+
+// add records a finding, and returns it for the caller to give a fix.
+func (r *Report) add(level Level, id, format string, args ...any) *Check {
+	r.OK = r.OK && level != Fail
+	r.Checks = append(r.Checks, Check{ID: id, Level: level, Message: fmt.Sprintf(format, args...)})
+	return &r.Checks[len(r.Checks)-1]
+}
+
+// AddError records err and its hint as a finding.
+func (r *Report) AddError(level Level, id string, err error) {
+	r.add(level, id, "%v", err).Hint = hint.Of(err)
+}
+
+func (c *Check) fix(format string, args ...any) { c.Hint = fmt.Sprintf(format, args...) }
+
+// Format returns the check for a terminal. label stands for its level.
+func (c Check) Format(label string) string {
+	text := label + "  " + quote.Terminal(c.Message) + "\n"
+	if c.Hint != "" {
+		text += "      fix: " + quote.Terminal(c.Hint) + "\n"
+	}
+	return text
+}
+
+// Label is the level as a report shows it, at a fixed width.
+func (l Level) Label() string { return map[Level]string{OK: "ok  ", Warn: "warn", Fail: "FAIL"}[l] }
+
+// Format returns the report for a terminal. label may add colour to Level.Label.
+func (r Report) Format(label func(Level) string) string {
+	var text strings.Builder
+	verdict := "ready"
+	if !r.OK {
+		verdict = "not ready"
+	}
+	fmt.Fprintf(&text, "%s: %s\n", quote.Terminal(r.Subject), verdict)
+	for _, check := range r.Checks {
+		text.WriteString(check.Format(label(check.Level)))
+	}
+	return text.String()
+}
+
+// some lists the first few of many items.
+func some[T any](items []T) string {
+	const shown = 12
+	var texts []string
+	for _, item := range items[:min(len(items), shown)] {
+		texts = append(texts, fmt.Sprintf("%.120s", fmt.Sprint(item)))
+	}
+	if len(items) > shown {
+		texts = append(texts, fmt.Sprintf("and %d more", len(items)-shown))
+	}
+	return strings.Join(texts, ", ")
+}
+
+// Count returns "1 skill" or "2 skills".
+func Count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}

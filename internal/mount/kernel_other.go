@@ -1,0 +1,9 @@
+//go:build !linux
+
+package mount
+
+// Unmount needs Linux.
+func (Mount) Unmount() error { return errNotLinux }
+
+// AwaitUnmount needs Linux.
+func (Mount) AwaitUnmount() error { return errNotLinux }

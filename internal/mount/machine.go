@@ -1,0 +1,78 @@
+package mount
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/envofs/envofs/internal/hint"
+)
+
+const (
+	device   = "/dev/fuse"
+	fuseConf = "/etc/fuse.conf"
+)
+
+var errNotLinux = hint.With(errors.New("mounting needs Linux"), "`envofs run SOURCE -- COMMAND` works without a mount")
+
+// CheckDevice says why this user cannot use FUSE, or returns nil.
+func CheckDevice() error {
+	if runtime.GOOS != "linux" {
+		return errNotLinux
+	}
+	file, err := os.OpenFile(device, os.O_RDWR, 0)
+	switch {
+	case err == nil:
+		return file.Close()
+	case errors.Is(err, fs.ErrPermission):
+		return hint.With(errors.New(device+" is closed to this user"),
+			"`sudo chmod 666 %s` gives it its usual mode; a container needs `--device %[1]s`", device)
+	}
+	return hint.With(fmt.Errorf("FUSE is unavailable: %w", err),
+		"run `sudo modprobe fuse`; a container needs `--device %s --cap-add SYS_ADMIN`; `envofs run SOURCE -- COMMAND` needs no FUSE", device)
+}
+
+// Fusermount finds the helper through which an ordinary user mounts, where
+// go-fuse looks for it.
+func Fusermount() (string, error) {
+	for _, name := range []string{"fusermount3", "/bin/fusermount3", "fusermount", "/bin/fusermount"} {
+		if path, err := exec.LookPath(name); err == nil {
+			return path, nil
+		}
+	}
+	return "", hint.With(errors.New("fusermount3 is not installed"), "install the fuse3 package, as in `sudo apt-get install fuse3`")
+}
+
+// Check says why this user cannot mount, as far as that can be told without
+// trying. shared is for a mount that lets other users in.
+func Check(shared bool) error {
+	if err := CheckDevice(); err != nil || os.Geteuid() == 0 {
+		return err
+	}
+	if _, err := Fusermount(); err != nil || !shared {
+		return err
+	}
+	conf, err := os.ReadFile(fuseConf)
+	if !errors.Is(err, fs.ErrPermission) && !slices.ContainsFunc(strings.Split(string(conf), "\n"), func(line string) bool {
+		return strings.HasPrefix(strings.TrimSpace(line), "user_allow_other")
+	}) {
+		return hint.With(errors.New("--allow-uid needs user_allow_other in "+fuseConf),
+			"add it with `echo user_allow_other | sudo tee -a %s`", fuseConf)
+	}
+	return nil
+}
+
+// Refused explains a mount that failed although Check passed.
+func Refused(point string, err error) error {
+	err = fmt.Errorf("cannot mount at %s: %s", point, strings.TrimSpace(err.Error()))
+	if os.Geteuid() == 0 {
+		return hint.With(err, "root in a container needs `--cap-add SYS_ADMIN`, and an AppArmor profile that allows mounts")
+	}
+	return hint.With(err, "you must be able to write to that directory, and fusermount3 must be setuid root; "+
+		"AppArmor may limit it to paths below your home, /mnt, /media, /tmp and /run/user (see /etc/apparmor.d/fusermount3)")
+}

@@ -1,0 +1,172 @@
+// Package mount finds envofs mounts in the kernel's table, talks to them
+// through their control files, and unmounts them.
+package mount
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/moby/sys/mountinfo"
+
+	"github.com/envofs/envofs/fs"
+	"github.com/envofs/envofs/internal/hint"
+)
+
+// Where `up` mounts, relative to the workdir. It takes the second when the
+// first already has files.
+const (
+	EnvoDir = ".envo"
+	LiveDir = ".envo/live"
+)
+
+// A Mount is an envofs entry of the mount table.
+type Mount struct {
+	Point string
+	// id and device tell this mount from a later one at the same Point.
+	id, device int
+	owner      int
+}
+
+// A Table is the envofs mounts that this process can see, oldest first.
+type Table []Mount
+
+// ReadTable reads the kernel's mount table, which touches no mount.
+func ReadTable() (Table, error) {
+	entries, err := mountinfo.GetMounts(mountinfo.FSTypeFilter(fs.Type))
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the mount table: %w", err)
+	}
+	var table Table
+	for _, entry := range entries {
+		if entry.Root != "/" && entry.Root != "/"+EnvoDir {
+			continue // a bind of some part that has no control files
+		}
+		m := Mount{Point: entry.Mountpoint, id: entry.ID, device: entry.Minor, owner: -1}
+		for option := range strings.SplitSeq(entry.VFSOptions, ",") {
+			if uid, ok := strings.CutPrefix(option, "user_id="); ok {
+				m.owner, _ = strconv.Atoi(uid)
+			}
+		}
+		table = append(table, m)
+	}
+	return table, nil
+}
+
+// At returns the mount that shows at the first of points that has one.
+func (t Table) At(points ...string) (Mount, bool) {
+	for _, point := range points {
+		for _, m := range slices.Backward(t) {
+			if m.Point == point {
+				return m, true
+			}
+		}
+	}
+	return Mount{}, false
+}
+
+// In returns the mount that `up` would have made in a workdir.
+func (t Table) In(workdir string) (Mount, bool) {
+	return t.At(filepath.Join(workdir, EnvoDir), filepath.Join(workdir, LiveDir))
+}
+
+// Current returns m as the table has it now: a directory above may have been renamed.
+func (t Table) Current(m Mount) (Mount, bool) {
+	if i := slices.IndexFunc(t, func(now Mount) bool { return now.id == m.id && now.device == m.device }); i >= 0 {
+		return t[i], true
+	}
+	return m, false
+}
+
+// Own returns this user's mounts, without their bind mounts.
+func (t Table) Own() Table {
+	var own Table
+	for _, m := range t {
+		if m.owner == os.Geteuid() && !slices.ContainsFunc(own, func(other Mount) bool { return other.device == m.device }) {
+			own = append(own, m)
+		}
+	}
+	return own
+}
+
+// Workdir returns the directory that m is attached to, if `up` made it.
+func (m Mount) Workdir() string {
+	for _, suffix := range []string{"/" + EnvoDir, "/" + LiveDir} {
+		if dir, ok := strings.CutSuffix(m.Point, suffix); ok {
+			return filepath.Join("/", dir)
+		}
+	}
+	return m.Point
+}
+
+// Dead reports whether m's server is gone. A stat would not tell: the kernel
+// answers that from its cache.
+func (m Mount) Dead() bool {
+	err := syscall.Statfs(m.Point, new(syscall.Statfs_t))
+	return errors.Is(err, syscall.ENOTCONN) || errors.Is(err, syscall.ECONNABORTED)
+}
+
+// ErrNone is returned by Find.
+var ErrNone = errors.New("no environment is mounted")
+
+// Find returns the mount that a command's DIR names: a mountpoint, a path
+// inside one, or a workdir. An empty dir means the nearest mount at or above
+// the current directory.
+func Find(dir string) (Mount, error) {
+	start, err := Resolve(dir)
+	if err != nil {
+		return Mount{}, err
+	}
+	table, err := ReadTable()
+	if err != nil {
+		return Mount{}, err
+	}
+	for at := start; ; at = filepath.Dir(at) {
+		m, ok := table.At(at)
+		if !ok && (dir == "" || at == start) {
+			m, ok = table.In(strings.TrimSuffix(at, "/"+EnvoDir))
+		}
+		if ok && (dir != "" || !m.planted(at)) {
+			return m, nil
+		} else if at == "/" {
+			break
+		}
+	}
+	where := "at"
+	if dir == "" {
+		where = "at or above"
+	}
+	return Mount{}, hint.With(fmt.Errorf("%w %s %s", ErrNone, where, start), "`envofs up SOURCE` attaches one, and `envofs status` lists those that are mounted")
+}
+
+// planted reports whether another user could have put m where we would find it
+// unasked, as in /tmp. Its variables would then steer our commands.
+func (m Mount) planted(dir string) bool {
+	if m.owner == os.Geteuid() || m.owner == 0 {
+		return false
+	}
+	info, err := os.Stat(dir)
+	return err != nil || info.Mode()&0o002 != 0
+}
+
+// Resolve returns the absolute path without symlinks that the mount table
+// would show for dir, even if a dead mount is there.
+func Resolve(dir string) (string, error) {
+	path, err := filepath.Abs(dir)
+	if err != nil {
+		return "", fmt.Errorf("cannot tell the current directory: %w", err)
+	}
+	resolved, err := filepath.EvalSymlinks(path)
+	if errors.Is(err, syscall.ENOTCONN) || errors.Is(err, syscall.ECONNABORTED) {
+		parent, err := Resolve(filepath.Dir(path))
+		return filepath.Join(parent, filepath.Base(path)), err
+	} else if errors.Is(err, os.ErrNotExist) {
+		return "", fmt.Errorf("%s: %w", path, os.ErrNotExist)
+	}
+	return resolved, err
+}

@@ -1,0 +1,90 @@
+package view
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/envofs/envofs/internal/guard"
+	"github.com/envofs/envofs/internal/quote"
+	"github.com/envofs/envofs/pack"
+)
+
+// ENVIRONMENT.md is part of every prompt, so its lists are cut short.
+const (
+	maxListed     = 150
+	maxNameLength = 120
+)
+
+const rule = "Write `$NAME`, never a value. Never print a value, ask for one, or store one in a file."
+
+// context returns ENVIRONMENT.md, which is written for the agent.
+func (v View) context() string {
+	var md strings.Builder
+	say := func(format string, args ...any) { fmt.Fprintf(&md, format+"\n\n", args...) }
+	file := func(name string) string { return "`" + v.EnvoDir + "/" + name + "`" }
+	m, env := v.Pack.Manifest, v.Pack.Env
+
+	say("# Environment %s, version %d", quote.Markdown(m.Ref().String()), m.PackVersion)
+	say("envofs mounts this environment read-only in %s.", file(""))
+
+	say("## Secrets")
+	if len(env.Vars) == 0 {
+		say("There are none.")
+	} else {
+		say("These are environment variables: %s.", list(env.Names(func(pack.Var) bool { return true }), file("schema.json")))
+	}
+	if missing := env.Missing(m.RequiredKeys); len(missing) > 0 {
+		say("Required, but missing: %s.", list(missing, file("doctor")))
+	}
+	fmt.Fprintf(&md, "- %s\n", rule)
+	if len(env.Vars) > 0 {
+		md.WriteString("- Run a command that needs one as `envofs run -c 'some-command \"$NAME\"'`, with the single quotes. ")
+		fmt.Fprintf(&md, "If `envofs` is not on PATH, it is %s. ", quote.Markdown(quote.Shell(v.Program)))
+		fmt.Fprintf(&md, "Where there is no envofs at all, as in a container, use `%s/enter sh -c '…'`.\n", v.EnvoDir)
+		fmt.Fprintf(&md, "- Do not read `%s/` or %s: what you read is sent to the model and saved in the transcript.", EnvFileDir, file("secrets/"))
+		if v.Secrets != guard.Open {
+			md.WriteString(` "Permission denied" there is deliberate. Do not work around it.`)
+		}
+		md.WriteString("\n- `<envofs:NAME>` in output is a masked value. `{{secret:NAME}}` in a message is never replaced: use `$NAME`.\n")
+	}
+	say("- If a variable or a login is missing, tell the user its name and the fix that %s gives.", file("doctor"))
+
+	bundled, referenced := m.SkillNames(pack.Bundled), m.SkillNames(pack.Referenced)
+	if len(bundled)+len(referenced) > 0 {
+		say("## Skills")
+	}
+	if len(bundled) > 0 {
+		say("In %s: %s.", file(SkillsDir+"/"), list(bundled, "that directory"))
+	}
+	if len(referenced) > 0 {
+		say("Named, but not included: %s.", list(referenced, file("doctor")))
+	}
+
+	say("## When something is wrong")
+	fmt.Fprintf(&md, "Read %s. To move to the newest version, run `echo 1 > %s/control/refresh`.\n", file("doctor"), v.EnvoDir)
+	return md.String()
+}
+
+func list(names []string, where string) string {
+	var shown []string
+	for _, name := range names[:min(len(names), maxListed)] {
+		shown = append(shown, quote.Markdown(fmt.Sprintf("%.*s", maxNameLength, name)))
+	}
+	if rest := len(names) - len(shown); rest > 0 {
+		shown = append(shown, fmt.Sprintf("and %d more in %s", rest, where))
+	}
+	return strings.Join(shown, ", ")
+}
+
+func (v View) frontMatterRule() string {
+	return "---\ndescription: The secrets and skills of this environment\nalwaysApply: true\n---\n\n" + v.context()
+}
+
+// noticeSkill stands in for a context file. Only its description is in every
+// prompt, so that carries the rule.
+func (v View) noticeSkill() string {
+	return fmt.Sprintf("---\nname: envofs-environment\ndescription: %q\n---\n\n%s",
+		"This workdir has secrets and skills that envofs provides, described in "+v.EnvoDir+"/"+ContextFile+
+			". Read this before any task that needs a key, token, password or other environment variable. "+rule,
+		v.context())
+}

@@ -1,0 +1,62 @@
+package view
+
+import (
+	"syscall"
+
+	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/fs"
+	"github.com/envofs/envofs/internal/environ"
+	"github.com/envofs/envofs/internal/guard"
+	"github.com/envofs/envofs/internal/mount"
+	"github.com/envofs/envofs/pack"
+	"github.com/envofs/envofs/pack/envfile"
+)
+
+const keysDir = "secrets/keys"
+
+func (v View) addSecrets(envo *fs.Dir) {
+	envo.Subdir("secrets").Unlisted = true
+	// These stay when they are empty, since a container may have bound them.
+	envo.Subdir(keysDir)
+	envo.Subdir(LoginsDir)
+	add := func(path string, content crypto.Sealed, class guard.Class) {
+		envo.Add(path, v.secret(v.EnvoDir+"/"+path, content, class))
+	}
+	add(EnvFile, v.Pack.Env.File, guard.Values)
+	add("secrets/env.sh", exportScript(v.Pack.Env.Vars), guard.Script)
+	add(mount.EnvironFile, environ.Encode(v.Pack, v.Tokens), guard.Handover)
+	for _, variable := range v.Pack.Env.Vars {
+		add(keysDir+"/"+variable.Name, variable.Value, guard.Values)
+	}
+	for _, login := range v.Logins {
+		add(LoginsDir+"/"+login.Provider, login.Content, guard.Credential)
+	}
+}
+
+func (v View) secret(path string, content crypto.Sealed, class guard.Class) *fs.Secret {
+	admit := v.Admit // capturing v would keep the whole pack in memory
+	secret := &fs.Secret{Content: content, Perm: 0o400, Admit: func(caller fs.Caller) syscall.Errno {
+		return admit(caller, path, class)
+	}}
+	if class == guard.Credential {
+		secret.Perm = 0o600
+	}
+	return secret
+}
+
+// exportScript returns env.sh, which has the variables that a shell can hold.
+func exportScript(vars []pack.Var) (sealed crypto.Sealed) {
+	crypto.Discreetly(func() {
+		var script, value crypto.Secret
+		defer script.Close()
+		defer value.Close()
+		for _, v := range vars {
+			if envfile.ShellName(v.Name) && !v.Undeliverable {
+				envfile.WriteExport(&script, v.Name, v.Value.AppendTo(&value))
+				value.Truncate(0)
+			}
+		}
+		sealed = crypto.Seal(script.Bytes())
+	})
+	return sealed
+}
