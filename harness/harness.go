@@ -29,6 +29,8 @@ type Harness struct {
 	// Processes are the names that its processes show in /proc. Without any,
 	// the guard cannot tell the harness from the user.
 	Processes []string
+	// Marker is a variable that it sets for the commands that it runs.
+	Marker string
 	// NoSnapshotArgs stop the harness from saving its environment to disk.
 	NoSnapshotArgs []string
 	// Transcripts are where it keeps conversations.
@@ -40,23 +42,23 @@ var All = []Harness{
 	{
 		Name: "claude-code", SkillsDir: ".claude/skills", ContextFile: "CLAUDE.md", RulesFile: ".claude/rules/envo.md",
 		Commands: []string{"claude"}, Package: "@anthropic-ai/claude-code", Processes: []string{"claude", "claude.exe"},
-		Transcripts: []string{"~/.claude"},
+		Marker: "CLAUDECODE", Transcripts: []string{"~/.claude"},
 	},
 	{
 		Name: "codex", SkillsDir: ".agents/skills", ContextFile: "AGENTS.md",
 		Commands: []string{"codex"}, Package: "@openai/codex", Processes: []string{"codex"},
 		NoSnapshotArgs: []string{"-c", "features.shell_snapshot=false"},
-		Transcripts:    []string{"~/.codex"},
+		Marker:         "CODEX_THREAD_ID", Transcripts: []string{"~/.codex"},
 	},
 	{
 		Name: "opencode", SkillsDir: ".opencode/skills", ContextFile: "AGENTS.md", IgnoreFile: ".opencode/.gitignore",
 		Commands: []string{"opencode"}, Package: "opencode-ai", Processes: []string{"opencode", "opencode.exe"},
-		Transcripts: []string{"~/.local/share/opencode"},
+		Marker: "OPENCODE_PID", Transcripts: []string{"~/.local/share/opencode"},
 	},
 	{
 		Name: "pi", SkillsDir: ".pi/skills", ContextFile: "AGENTS.md",
 		Commands: []string{"pi"}, Package: "@mariozechner/pi-coding-agent", Processes: []string{"pi"},
-		Transcripts: []string{"~/.pi/agent"},
+		Marker: "PI_CODING_AGENT", Transcripts: []string{"~/.pi/agent"},
 	},
 	{
 		Name: "cursor", SkillsDir: ".cursor/skills", ContextFile: ".cursor/rules/envo.md", FrontMatterRule: ".cursor/rules/envo.mdc",
@@ -66,15 +68,15 @@ var All = []Harness{
 		Name: "hermes", SkillsDir: "~/.hermes/skills", ContextFile: "AGENTS.md",
 		Commands: []string{"hermes"},
 	},
-	{
+	{ // its processes are all called "node"
 		Name: "gemini-cli", SkillsDir: ".gemini/skills", ContextFile: "GEMINI.md",
 		Commands: []string{"gemini"}, Package: "@google/gemini-cli",
-		Transcripts: []string{"~/.gemini"},
+		Marker: "GEMINI_CLI", Transcripts: []string{"~/.gemini"},
 	},
-	{
+	{ // its process is called "MainThread", like that of any program on a recent Node.js
 		Name: "copilot", SkillsDir: ".github/skills", ContextFile: "AGENTS.md",
 		Commands: []string{"copilot"}, Package: "@github/copilot",
-		Transcripts: []string{"~/.copilot"},
+		Marker: "COPILOT_CLI", Transcripts: []string{"~/.copilot"},
 	},
 	{Name: "devin"},
 	{Name: "shell"},

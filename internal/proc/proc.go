@@ -64,5 +64,8 @@ func Agents(processes []Process) []Process {
 	})
 }
 
-// StartedByAgent reports whether a known agent is among this process's ancestors.
-func StartedByAgent() bool { return len(Agents(Ancestry(os.Getppid()))) > 0 }
+// StartedByAgent reports whether this process runs a known agent's command.
+func StartedByAgent() bool {
+	marked := func(h harness.Harness) bool { return os.Getenv(h.Marker) != "" }
+	return slices.ContainsFunc(harness.All, marked) || len(Agents(Ancestry(os.Getppid()))) > 0
+}

@@ -134,6 +134,8 @@ func (j *journal) examine(r *record, p *Place, target string, dirs *resolver) {
 	if inWorkdir { // relative, so that it holds wherever the workdir is bound
 		p.text, _ = filepath.Rel(parent.path, target)
 	}
+	provider, _ := harness.ProviderNamed(p.Provider)
+	p.text = provider.LinkPrefix + p.text
 	if parent.inMount && p.real == target {
 		p.State = Linked
 		return
@@ -153,7 +155,7 @@ func (j *journal) examine(r *record, p *Place, target string, dirs *resolver) {
 	case owner != nil:
 		p.State = Abandoned
 	case p.Role == LoginRole:
-		p.State = loginState(p.Provider, p.real, text)
+		p.State = loginState(p.Provider, p.real, strings.TrimPrefix(text, provider.LinkPrefix))
 	default:
 		p.State = Taken
 	}
