@@ -5,6 +5,7 @@ import (
 	"crypto/aes"
 	"crypto/cipher"
 	"crypto/rand"
+	"crypto/subtle"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -50,6 +51,11 @@ func (k *Key) Hex() *Secret {
 	text := NewSecret(hex.EncodedLen(keySize))
 	hex.Encode(text.Bytes(), k.raw.Bytes())
 	return text
+}
+
+// Equal reports whether two keys open the same boxes.
+func (k *Key) Equal(other *Key) bool {
+	return subtle.ConstantTimeCompare(k.raw.Bytes(), other.raw.Bytes()) == 1
 }
 
 // Close wipes the key.

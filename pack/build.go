@@ -19,7 +19,7 @@ import (
 // A Draft is the content of a pack that is yet to be sealed.
 type Draft struct {
 	// Build fills in the fields that follow from the rest of the draft:
-	// Version, Runtime, SecretKeys, PlainKeys, Auth and CreatedAt.
+	// Version, Writer, Runtime, SecretKeys, PlainKeys, Auth and CreatedAt.
 	Manifest    Manifest
 	Vars        []Var // only Name, Value and Plain count
 	Credentials []Credential
@@ -63,7 +63,7 @@ func (d Draft) Build(key *crypto.Key) (*Pack, error) {
 
 func (d Draft) manifest() Manifest {
 	m := d.Manifest
-	m.Version, m.Runtime = formatVersion, m.Harness
+	m.Version, m.Writer, m.Runtime = formatVersion, writerName, m.Harness
 	m.Profile, m.Target = cmp.Or(m.Profile, m.Environment), cmp.Or(m.Target, "local")
 	m.CreatedAt = time.Now().UTC().Format("2006-01-02T15:04:05.000Z")
 	env := Env{Vars: d.Vars}

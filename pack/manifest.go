@@ -8,13 +8,16 @@ import (
 	"io"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/pack/envfile"
 )
 
 const (
 	formatVersion = 1
+	writerName    = "envofs"
 	maxLineage    = 500
 )
 
@@ -36,6 +39,8 @@ type Manifest struct {
 	Auth         []Auth   `json:"auth"`
 	CreatedAt    string   `json:"createdAt"`
 
+	// Writer is "envofs" if Build made the pack. envofs adds this field.
+	Writer string `json:"writer,omitempty"`
 	// PlainKeys names the variables that are no secret. envofs adds this field.
 	PlainKeys []string `json:"plainKeys,omitempty"`
 	// Lineage identifies the versions that this one was made from, newest
@@ -132,6 +137,35 @@ func (m Manifest) SkillNames(kind SkillKind) []string {
 		}
 	}
 	return names
+}
+
+// SecretNames returns SecretKeys, or nil if that is not safe to show. For a
+// hand-edited value of several lines envo lists pieces of the value there, which
+// may well be valid names, so its lists must look entirely conventional.
+func (m Manifest) SecretNames() []string {
+	for _, name := range m.SecretKeys {
+		if !envfile.ValidName(name) || m.Writer != writerName && !conventional(name) {
+			return nil
+		}
+	}
+	return append([]string{}, m.SecretKeys...)
+}
+
+// conventional reports whether name is short words in capitals, as in
+// S3_SECRET_KEY, and so unlike hex, base32 or base64.
+func conventional(name string) bool {
+	for word := range strings.SplitSeq(name, "_") {
+		digits := strings.Map(func(r rune) rune {
+			if 'A' <= r && r <= 'Z' {
+				return -1
+			}
+			return r
+		}, word)
+		if len(word) > 14 || len(digits) > 3 || len(word) > 7 && digits != "" || strings.Trim(digits, "0123456789") != "" {
+			return false
+		}
+	}
+	return envfile.ShellName(name)
 }
 
 // Created returns CreatedAt, or the zero time if that is not a time.

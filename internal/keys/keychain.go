@@ -1,6 +1,7 @@
 package keys
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 
@@ -20,6 +21,26 @@ const (
 type keychainItem struct {
 	Account string `json:"account"`
 }
+
+// deposit puts key in the keychain, and makes sure that it comes back out.
+func deposit(key *crypto.Key) (*keychainItem, error) {
+	item, text := &keychainItem{"key-" + rand.Text()[:10]}, key.Hex()
+	defer text.Close()
+	if err := keyring.Set(keychainService, item.Account, string(text.Bytes())); err != nil {
+		return nil, hint.With(fmt.Errorf("cannot store the key in the keychain: %w", err),
+			"on Linux this needs an unlocked Secret Service such as gnome-keyring; `envofs keygen --passphrase` needs none")
+	}
+	stored, err := item.fetch()
+	if err != nil {
+		item.withdraw()
+		return nil, err
+	}
+	stored.Close()
+	return item, nil
+}
+
+// withdraw removes an item that no record will name. One that stays does no harm.
+func (item keychainItem) withdraw() { _ = keyring.Delete(keychainService, item.Account) }
 
 func (item keychainItem) fetch() (*crypto.Key, error) {
 	text, err := keyring.Get(keychainService, item.Account)

@@ -37,6 +37,18 @@ func Load(keyFile string) (*crypto.Key, error) {
 	return found.open()
 }
 
+// LoadQuietly is Load for a caller that can do without a key. It fails
+// where Load might involve the user.
+func LoadQuietly() (*crypto.Key, error) {
+	found, err := find("")
+	if err != nil {
+		return nil, err
+	} else if found.locked {
+		return nil, fmt.Errorf("the key from %s was left locked", found.origin)
+	}
+	return found.open()
+}
+
 // Locate says where Load would take the key from, and whether what is there is
 // well formed. It asks for nothing and unlocks nothing.
 func Locate(keyFile string) (origin string, err error) {

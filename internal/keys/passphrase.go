@@ -2,6 +2,7 @@ package keys
 
 import (
 	"bytes"
+	"crypto/rand"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
@@ -25,6 +26,38 @@ type wrappedKey struct {
 	Lanes     uint8           `json:"lanes"`
 	Salt      []byte          `json:"salt"`
 	Box       json.RawMessage `json:"box"`
+}
+
+// newPassphrase asks twice, since a typing mistake would lose the key.
+func newPassphrase() (*crypto.Secret, error) {
+	first, err := prompt.Secret("New passphrase")
+	if err != nil {
+		return nil, err
+	}
+	if len(first.Bytes()) == 0 {
+		return nil, errors.New("it is empty")
+	}
+	second, err := prompt.Secret("The same again")
+	if err == nil {
+		defer second.Close()
+		if bytes.Equal(first.Bytes(), second.Bytes()) {
+			return first, nil
+		}
+		err = errors.New("the two differ")
+	}
+	first.Close()
+	return nil, err
+}
+
+// wrap uses the costs that RFC 9106 recommends where memory is limited.
+func wrap(key *crypto.Key, passphrase *crypto.Secret) *wrappedKey {
+	w := &wrappedKey{KDF: "argon2id", Passes: 3, MemoryKiB: 64 << 10, Lanes: 4, Salt: make([]byte, saltSize)}
+	rand.Read(w.Salt)
+	wrapper, text := w.derive(passphrase), key.Hex()
+	defer wrapper.Close()
+	defer text.Close()
+	w.Box = crypto.SealBox(wrapper, recordFormat, text.Bytes()).Compact()
+	return w
 }
 
 func passphraseOrigin() string { return recordPath() + " (passphrase)" }

@@ -1,0 +1,115 @@
+package author
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/envofs/envofs/harness"
+	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/login"
+	"github.com/envofs/envofs/internal/quote"
+	"github.com/envofs/envofs/internal/xdg"
+	"github.com/envofs/envofs/pack"
+	"github.com/envofs/envofs/pack/envfile"
+)
+
+// wantedCredentials returns what --auth declares, with nothing captured yet.
+func (c Changes) wantedCredentials() ([]pack.Credential, error) {
+	var wanted []pack.Credential
+	anyFile := false
+	for _, spec := range c.Auth {
+		credential, err := declare(spec)
+		if err != nil {
+			return nil, err
+		}
+		if credential.Kind == pack.FileKind {
+			credential.Capture.Renewable, anyFile = c.Renewable, true
+		}
+		wanted = append(wanted, credential)
+	}
+	if c.Renewable && !anyFile {
+		return nil, errors.New("--renewable needs an --auth that names a provider with a login file")
+	}
+	return wanted, nil
+}
+
+// declare reads PROVIDER[=PATH].
+func declare(spec string) (c pack.Credential, err error) {
+	name, path, hasPath := strings.Cut(spec, "=")
+	provider, known := harness.ProviderNamed(name)
+	switch {
+	case provider.EnvKey != "" && hasPath:
+		return c, fmt.Errorf("--auth %s takes no path or value: its key comes from %s", name, provider.EnvKey)
+	case provider.EnvKey != "":
+		c.Auth = pack.Auth{Provider: name, Kind: pack.EnvKind, EnvKey: provider.EnvKey}
+		return c, nil
+	case !envfile.ValidName(name) || hasPath && path == "" || !known && !hasPath:
+		var names []string
+		for _, p := range harness.Providers {
+			names = append(names, p.Name)
+		}
+		return c, fmt.Errorf("--auth takes one of %s, or NAME=PATH for another program's credential file", strings.Join(names, ", "))
+	case hasPath:
+		if path, err = portable(path); err != nil {
+			return c, err
+		}
+	}
+	c.Auth = pack.Auth{Provider: name, Kind: pack.FileKind, TargetPath: cmp.Or(provider.Path, path)}
+	if path != c.TargetPath {
+		c.Capture.SourcePath = path
+	}
+	return c, nil
+}
+
+// portable spells a path below HOME with "~/", which holds on another machine.
+func portable(path string) (string, error) {
+	path, err := filepath.Abs(xdg.Expand(path))
+	if below, ok := strings.CutPrefix(path, xdg.Expand("~/")+"/"); ok {
+		path = "~/" + below
+	}
+	return path, err
+}
+
+// capture returns the credentials of the next version.
+func (j Job) capture(ctx context.Context, d pack.Draft) ([]pack.Credential, error) {
+	credentials := d.Credentials
+	index := func(list []pack.Credential, provider string) int {
+		return slices.IndexFunc(list, func(c pack.Credential) bool { return c.Provider == provider })
+	}
+	for _, provider := range j.Changes.DropAuth {
+		i := index(credentials, provider)
+		if i < 0 {
+			return nil, errAbsent("--drop-auth", "provider", provider)
+		}
+		credentials = slices.Delete(credentials, i, i+1)
+	}
+	named, err := j.Changes.wantedCredentials()
+	if err != nil {
+		return nil, err
+	}
+	for _, c := range named {
+		if i := index(credentials, c.Provider); i >= 0 {
+			credentials[i] = c
+		} else {
+			credentials = append(credentials, c)
+		}
+	}
+	for i, c := range credentials {
+		carried := index(named, c.Provider) < 0
+		if carried && j.Changes.KeepAuth {
+			continue
+		}
+		if credentials[i], err = login.Capture(ctx, j.Key, j.Ref, c, d.Vars); err != nil && carried {
+			others := fmt.Sprintf("`--keep-auth` carries the credentials over as they are, and `--drop-auth %s` takes this one out", quote.Shell(c.Provider))
+			return nil, hint.With(err, "%s", strings.TrimPrefix(hint.Of(err)+"; "+others, "; "))
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	return credentials, nil
+}

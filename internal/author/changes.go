@@ -1,0 +1,219 @@
+package author
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/envofs/envofs/harness"
+	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/quote"
+	"github.com/envofs/envofs/pack"
+	"github.com/envofs/envofs/pack/envfile"
+)
+
+// Changes are the differences between a version and the next, named as the
+// flags of `envofs pack` are.
+type Changes struct {
+	// Vars are the values that --from-env and --set gave. The last one wins.
+	Vars []pack.Var
+
+	Set, Unset           []string
+	Plain, DropPlain     []string
+	Require, DropRequire []string
+
+	Skill, SkillRef, DropSkill []string
+
+	Auth, DropAuth      []string
+	Renewable, KeepAuth bool
+
+	Harness string
+}
+
+func (c Changes) empty() bool { return reflect.ValueOf(c).IsZero() }
+
+// Check finds the mistakes that need no pack to be seen. It repeats nothing
+// that is not a name, since a value may have been typed in its place.
+func (c Changes) Check() error {
+	_, err := c.wantedCredentials()
+	if err := cmp.Or(err, c.checkHarness(),
+		checkNames("--set", c.Set), checkNames("--unset", c.Unset),
+		checkNames("--plain", c.Plain), checkNames("--drop-plain", c.DropPlain),
+		checkNames("--require", c.Require), checkNames("--drop-require", c.DropRequire),
+	); err != nil {
+		return err
+	}
+	if slices.Contains(c.SkillRef, "") || slices.Contains(c.Skill, "") {
+		return errors.New("--skill and --skill-ref cannot be empty")
+	}
+	skills, providers := slices.Concat(c.SkillRef, c.DropSkill), slices.Clone(c.DropAuth)
+	for _, dir := range c.Skill {
+		skills = append(skills, skillName(dir))
+	}
+	for _, spec := range c.Auth {
+		provider, _, _ := strings.Cut(spec, "=")
+		providers = append(providers, provider)
+	}
+	return cmp.Or(
+		checkOnce("--set and --unset", slices.Concat(c.Set, c.Unset)),
+		checkOnce("--plain and --drop-plain", slices.Concat(c.Plain, c.DropPlain)),
+		checkOnce("--require and --drop-require", slices.Concat(c.Require, c.DropRequire)),
+		checkOnce("--skill, --skill-ref and --drop-skill", skills),
+		checkOnce("--auth and --drop-auth", providers),
+	)
+}
+
+func checkNames(flag string, names []string) error {
+	for _, name := range names {
+		if strings.Contains(name, "=") {
+			return hint.With(errors.New(flag+" takes a name and never a value, which other processes and your shell's history could see"),
+				"give `--set NAME` the value through a pipe, the environment or its prompt")
+		} else if !envfile.ValidName(name) {
+			return errors.New(flag + ` takes one variable's name, made of letters, digits, "_", "." and "-"`)
+		}
+	}
+	return nil
+}
+
+// checkOnce sorts names.
+func checkOnce(flags string, names []string) error {
+	slices.Sort(names)
+	for i := 1; i < len(names); i++ {
+		if names[i] == names[i-1] {
+			return fmt.Errorf("%q is named more than once among %s", names[i], flags)
+		}
+	}
+	return nil
+}
+
+func (c Changes) checkHarness() error {
+	if _, known := harness.Named(c.Harness); !known && c.Harness != "" {
+		return fmt.Errorf("%q is not a known harness: use one of %s", c.Harness, strings.Join(harness.Names(), ", "))
+	}
+	return nil
+}
+
+// apply makes every change but those to credentials.
+func (c Changes) apply(d *pack.Draft) error {
+	if h, known := harness.Named(c.Harness); known {
+		d.Manifest.Harness = h.Name
+	}
+	if err := c.applyVars(d); err != nil {
+		return err
+	}
+	if err := c.applyRequired(&d.Manifest); err != nil {
+		return err
+	}
+	return c.applySkills(d)
+}
+
+// errAbsent is for a name that may be a typing mistake, which would leave in
+// the pack what the user means to take out.
+func errAbsent(flag, what, name string) error {
+	return hint.With(fmt.Errorf("%s: the pack has no %s named %q", flag, what, name), "`envofs inspect` lists what it has")
+}
+
+func (c Changes) applyVars(d *pack.Draft) error {
+	position := map[string]int{}
+	for i, v := range d.Vars {
+		position[v.Name] = i
+	}
+	for _, v := range c.Vars {
+		if i, ok := position[v.Name]; ok {
+			d.Vars[i].Value = v.Value
+		} else {
+			position[v.Name], d.Vars = len(d.Vars), append(d.Vars, v)
+		}
+	}
+	edit := func(flag string, names []string, change func(*pack.Var)) error {
+		for _, name := range names {
+			i, ok := position[name]
+			if !ok {
+				return errNoSecret(flag, name, d.Credentials)
+			}
+			change(&d.Vars[i])
+		}
+		return nil
+	}
+	err := cmp.Or(
+		edit("--plain", c.Plain, func(v *pack.Var) { v.Plain = true }),
+		edit("--drop-plain", c.DropPlain, func(v *pack.Var) { v.Plain = false }),
+		edit("--unset", c.Unset, func(v *pack.Var) { v.Name = "" }),
+	)
+	d.Vars = slices.DeleteFunc(d.Vars, func(v pack.Var) bool { return v.Name == "" })
+	return err
+}
+
+func errNoSecret(flag, name string, credentials []pack.Credential) error {
+	for _, c := range credentials {
+		if c.EnvKey == name {
+			return hint.With(fmt.Errorf("%s: %s is the key of the provider %q", flag, name, c.Provider),
+				"`--drop-auth %s` takes it out", quote.Shell(c.Provider))
+		}
+	}
+	return errAbsent(flag, "secret", name)
+}
+
+func (c Changes) applyRequired(m *pack.Manifest) error {
+	for _, name := range c.DropRequire {
+		if !slices.Contains(m.RequiredKeys, name) {
+			return errAbsent("--drop-require", "required key", name)
+		}
+		m.RequiredKeys = slices.DeleteFunc(m.RequiredKeys, func(other string) bool { return other == name })
+	}
+	for _, name := range c.Require {
+		if !slices.Contains(m.RequiredKeys, name) {
+			m.RequiredKeys = append(m.RequiredKeys, name)
+		}
+	}
+	return nil
+}
+
+// skillName is the last element of dir, also when that is "." or a symlink.
+func skillName(dir string) string {
+	if absolute, err := filepath.Abs(dir); err == nil {
+		dir = absolute
+	}
+	return filepath.Base(dir)
+}
+
+func (c Changes) applySkills(d *pack.Draft) error {
+	for _, name := range c.DropSkill {
+		if !dropSkill(d, name) {
+			return errAbsent("--drop-skill", "skill", name)
+		}
+	}
+	for _, dir := range c.Skill {
+		name := skillName(dir)
+		files, err := pack.ReadSkill(dir, name)
+		if err == nil && !pack.HasFile(files) {
+			err = errors.New("it has no files")
+		}
+		if err != nil {
+			return hint.With(fmt.Errorf("cannot read the skill in %s: %w", dir, err),
+				"--skill takes a directory of files, such as the one that holds a SKILL.md")
+		}
+		dropSkill(d, name)
+		d.Manifest.Skills = append(d.Manifest.Skills, pack.Skill{Name: name, Kind: pack.Bundled})
+		d.SkillFiles = append(d.SkillFiles, files...)
+	}
+	for _, name := range c.SkillRef {
+		dropSkill(d, name)
+		d.Manifest.Skills = append(d.Manifest.Skills, pack.Skill{Name: name, Kind: pack.Referenced})
+	}
+	return nil
+}
+
+func dropSkill(d *pack.Draft, name string) (found bool) {
+	prefix := pack.SkillsDir + "/" + name + "/"
+	if slices.Contains(d.Manifest.Skills, pack.Skill{Name: name, Kind: pack.Bundled}) {
+		d.SkillFiles = slices.DeleteFunc(d.SkillFiles, func(f pack.File) bool { return strings.HasPrefix(f.Path, prefix) })
+	}
+	count := len(d.Manifest.Skills)
+	d.Manifest.Skills = slices.DeleteFunc(d.Manifest.Skills, func(s pack.Skill) bool { return s.Name == name })
+	return len(d.Manifest.Skills) < count
+}

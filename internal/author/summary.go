@@ -1,0 +1,90 @@
+package author
+
+import (
+	"strings"
+
+	"github.com/envofs/envofs/pack"
+)
+
+// A Summary is what a pack holds, by name only.
+type Summary struct {
+	Project     string `json:"project"`
+	Environment string `json:"environment"`
+	PackVersion int    `json:"packVersion"`
+	CreatedAt   string `json:"createdAt"`
+	Harness     string `json:"harness"`
+	// Decrypted is false if all of this is only the manifest's word.
+	Decrypted bool `json:"decrypted"`
+	// Secrets is nil if the manifest's list is not safe to show.
+	Secrets     []string   `json:"secrets"`
+	SecretCount int        `json:"secretCount"`
+	Plain       []string   `json:"plain"`
+	Required    []string   `json:"required"`
+	Missing     []string   `json:"missing"`
+	Skills      []Skill    `json:"skills"`
+	Auth        []Provider `json:"auth"`
+}
+
+// A Skill has its size only if it is bundled and the pack was opened.
+type Skill struct {
+	pack.Skill
+	Files int `json:"files,omitempty"`
+	Bytes int `json:"bytes,omitempty"`
+}
+
+// A Provider is a credential without its value.
+type Provider struct {
+	pack.Auth
+	Renewable bool `json:"renewable,omitempty"`
+}
+
+// Describe summarises an opened pack.
+func Describe(p *pack.Pack) Summary {
+	s := DescribeManifest(p.Manifest)
+	s.Decrypted = true
+	s.Secrets = p.Env.Names(func(v pack.Var) bool { return !v.FromAuth })
+	s.SecretCount = len(s.Secrets)
+	s.Plain = p.Env.Names(func(v pack.Var) bool { return v.Plain })
+	s.Missing = p.Env.Missing(s.Required)
+	for i := range s.Skills {
+		skill := &s.Skills[i]
+		if skill.Kind != pack.Bundled {
+			continue
+		}
+		for _, file := range p.Skill(skill.Name) {
+			if !file.IsDir() {
+				skill.Files, skill.Bytes = skill.Files+1, skill.Bytes+file.Content.Len()
+			}
+		}
+	}
+	s.Auth = s.Auth[:0]
+	for _, c := range p.Credentials {
+		s.Auth = append(s.Auth, Provider{c.Auth, c.Capture.Renewable})
+	}
+	return s
+}
+
+// DescribeManifest summarises a pack that has not been opened.
+func DescribeManifest(m pack.Manifest) Summary {
+	s := Summary{
+		Project: m.Project, Environment: m.Environment, PackVersion: m.PackVersion, CreatedAt: m.CreatedAt, Harness: m.Harness,
+		SecretCount: len(m.SecretKeys), Plain: append([]string{}, m.PlainKeys...), Required: append([]string{}, m.RequiredKeys...),
+		Skills: []Skill{}, Auth: []Provider{},
+	}
+	s.Secrets = m.SecretNames()
+	var listed pack.Env
+	for _, name := range m.SecretKeys {
+		listed.Vars = append(listed.Vars, pack.Var{Name: strings.TrimSpace(strings.TrimPrefix(name, "export "))})
+	}
+	for _, auth := range m.Auth {
+		s.Auth = append(s.Auth, Provider{Auth: auth})
+		listed.Vars = append(listed.Vars, pack.Var{Name: auth.EnvKey})
+	}
+	s.Missing = listed.Missing(s.Required)
+	for _, kind := range []pack.SkillKind{pack.Bundled, pack.Referenced} {
+		for _, name := range m.SkillNames(kind) {
+			s.Skills = append(s.Skills, Skill{Skill: pack.Skill{Name: name, Kind: kind}})
+		}
+	}
+	return s
+}
