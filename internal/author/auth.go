@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/envofs/envofs/harness"
-	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/login"
 	"github.com/envofs/envofs/internal/quote"
 	"github.com/envofs/envofs/internal/xdg"
@@ -105,8 +104,7 @@ func (j Job) capture(ctx context.Context, d pack.Draft) ([]pack.Credential, erro
 			continue
 		}
 		if credentials[i], err = login.Capture(ctx, j.Key, j.Ref, c, d.Vars); err != nil && carried {
-			others := fmt.Sprintf("`--keep-auth` carries the credentials over as they are, and `--drop-auth %s` takes this one out", quote.Shell(c.Provider))
-			return nil, hint.With(err, "%s", strings.TrimPrefix(hint.Of(err)+"; "+others, "; "))
+			return nil, orElse(err, "`--keep-auth` carries the credentials over as they are, and `--drop-auth %s` takes this one out", quote.Shell(c.Provider))
 		} else if err != nil {
 			return nil, err
 		}

@@ -1,15 +1,20 @@
 package author
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/registry"
+	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/pack"
 )
 
-// defaultHarness is envo's default too.
-const defaultHarness = "codex"
+// DefaultHarness is envo's default too.
+const DefaultHarness = "codex"
 
 // The places that a Base can come from.
 const (
@@ -82,7 +87,7 @@ func publishedIsNewer(stored, published pack.Manifest) (bool, error) {
 // draft returns the next version, as yet unchanged. Its number is above every
 // one in use, so that no reader takes it for a rollback.
 func (j Job) draft(base *Base, highestStored int) pack.Draft {
-	d := pack.Draft{Manifest: pack.Manifest{Harness: defaultHarness}}
+	d := pack.Draft{Manifest: pack.Manifest{Harness: DefaultHarness}}
 	if base != nil {
 		p := base.pack
 		d = pack.Draft{Manifest: p.Manifest.Next(), Vars: secrets(p.Env.Vars), Credentials: slices.Clone(p.Credentials)}
@@ -98,4 +103,24 @@ func (j Job) draft(base *Base, highestStored int) pack.Draft {
 		m.PackVersion = max(m.PackVersion, j.Published.Manifest.PackVersion+1)
 	}
 	return d
+}
+
+// Published returns the version at a loader's registry, or nil if it has none.
+// A cached copy will not do: the next version would fork from what others see.
+func Published(ctx context.Context, loader source.Loader) (*pack.Pack, error) {
+	_, err := loader.Load(ctx)
+	if err == nil && loader.Stale != nil {
+		err = fmt.Errorf("cannot open %v: %w", loader.Spec, loader.Stale.Cause)
+	}
+	if errors.Is(err, registry.ErrNotFound) {
+		return nil, nil
+	} else if err != nil {
+		return nil, orElse(err, "`--base store` packs without the registry, whose version may be newer")
+	}
+	return loader.Pack, nil
+}
+
+// orElse adds another way out to err's hint.
+func orElse(err error, format string, args ...any) error {
+	return hint.With(err, "%s", strings.TrimPrefix(hint.Of(err)+"; "+fmt.Sprintf(format, args...), "; "))
 }

@@ -20,8 +20,10 @@ import (
 	"github.com/envofs/envofs/internal/xdg"
 )
 
-// maxKeyText leaves room for white space around the digits.
-const maxKeyText = 4096
+const (
+	keyVariable = "ENVO_KEY"
+	maxKeyText  = 4096 // leaves room for white space around the digits
+)
 
 // ErrNone means that no key is set up, as opposed to one that cannot be used.
 var ErrNone = errors.New("there is no key")
@@ -70,8 +72,8 @@ type place struct {
 	open   func() (*crypto.Key, error)
 }
 
-// MasterPath is where envo keeps its key.
-func MasterPath() string { return filepath.Join(xdg.Envo(), "master.key") }
+// masterPath is where envo keeps its key.
+func masterPath() string { return filepath.Join(xdg.Envo(), "master.key") }
 
 func find(keyFile string) (place, error) {
 	if keyFile == "-" {
@@ -79,8 +81,8 @@ func find(keyFile string) (place, error) {
 	} else if keyFile != "" {
 		return inFile(keyFile), nil
 	}
-	if text := os.Getenv("ENVO_KEY"); text != "" {
-		return inText("ENVO_KEY", strings.NewReader(text)), nil
+	if text := os.Getenv(keyVariable); text != "" {
+		return inText(keyVariable, strings.NewReader(text)), nil
 	}
 	if dir := os.Getenv("CREDENTIALS_DIRECTORY"); dir != "" && exists(filepath.Join(dir, "envofs.key")) {
 		return inFile(filepath.Join(dir, "envofs.key")), nil
@@ -88,8 +90,8 @@ func find(keyFile string) (place, error) {
 	if exists(recordPath()) {
 		return inRecord()
 	}
-	if exists(MasterPath()) {
-		return inFile(MasterPath()), nil
+	if exists(masterPath()) {
+		return inFile(masterPath()), nil
 	}
 	return place{}, hint.With(ErrNone,
 		"set ENVO_KEY or --key-file to the key that made the pack, or make a first key with `envofs keygen`")

@@ -36,7 +36,7 @@ func wantKey(t *testing.T, keyFile, origin, want string) {
 func TestEachSourceWinsOverTheOnesAfterIt(t *testing.T) {
 	home := testenv.Home(t)
 	t.Setenv("CREDENTIALS_DIRECTORY", filepath.Join(home, "credentials"))
-	wantKey(t, "", write(t, MasterPath(), digits("1")+"\n"), digits("1"))
+	wantKey(t, "", write(t, masterPath(), digits("1")+"\n"), digits("1"))
 
 	write(t, recordPath(), `{"format":"envofs-key-v1","keychain":{"account":"a"}}`)
 	if origin, err := Locate(""); origin != "the keychain" || err != nil {
@@ -62,7 +62,7 @@ func TestLoadNeverCreatesAKey(t *testing.T) {
 
 func TestMalformedKeyIsNamedAndNotPassedOver(t *testing.T) {
 	testenv.Home(t)
-	write(t, MasterPath(), digits("1"))
+	write(t, masterPath(), digits("1"))
 	for _, text := range []string{"CANARY", digits("a")[1:], digits("a") + "a", `"` + digits("a") + `"`, strings.Repeat("a", 5000)} {
 		t.Setenv("ENVO_KEY", text)
 		origin, err := Locate("")

@@ -23,7 +23,7 @@ import (
 // path means envo's master.key.
 func SaveFile(key *crypto.Key, path string) (origin string, err error) {
 	if path == "" {
-		if path = MasterPath(); exists(recordPath()) {
+		if path = masterPath(); exists(recordPath()) {
 			return "", errExists(recordPath())
 		}
 	}
@@ -67,9 +67,19 @@ func Export(w io.Writer, key *crypto.Key) error {
 	return err
 }
 
-// InMaster reports whether envo's master.key holds key.
-func InMaster(key *crypto.Key) bool {
-	master, err := inFile(MasterPath()).open()
+// PlaintextCopies lists the known places that hold a loaded key unprotected.
+func PlaintextCopies(key *crypto.Key) (places []string) {
+	if info, err := os.Stat(key.Origin); key.Origin == keyVariable || err == nil && info.Mode().IsRegular() {
+		places = append(places, key.Origin)
+	}
+	if key.Origin != masterPath() && inMaster(key) {
+		places = append(places, masterPath())
+	}
+	return places
+}
+
+func inMaster(key *crypto.Key) bool {
+	master, err := inFile(masterPath()).open()
 	if err != nil {
 		return false
 	}
@@ -82,9 +92,9 @@ func checkVacant(key *crypto.Key) error {
 	if exists(recordPath()) {
 		return errExists(recordPath())
 	}
-	if exists(MasterPath()) && !InMaster(key) {
-		return hint.With(fmt.Errorf("this key would hide the one in %s, and packs made with that would no longer open", MasterPath()),
-			"protect that key with `--import --key-file %s`, or move the file away if no pack needs it", quote.Shell(MasterPath()))
+	if exists(masterPath()) && !inMaster(key) {
+		return hint.With(fmt.Errorf("this key would hide the one in %s, and packs made with that would no longer open", masterPath()),
+			"protect that key with `--import --key-file %s`, or move the file away if no pack needs it", quote.Shell(masterPath()))
 	}
 	return nil
 }
