@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -13,6 +14,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/envofs/envofs/internal/registry"
@@ -38,6 +40,7 @@ func TestReplicasOnS3(t *testing.T) {
 func testReplicas(t *testing.T, newStore func(*testing.T) string) {
 	for name, test := range map[string]func(*testing.T, *cluster){
 		"ConcurrentPushesGetDistinctVersions": concurrentPushesGetDistinctVersions,
+		"OneOfRacingReplacementsWins":         oneOfRacingReplacementsWins,
 		"KillLosesNoAcknowledgedPush":         killLosesNoAcknowledgedPush,
 		"LargeBundleArrivesWholeOrNotAtAll":   largeBundleArrivesWholeOrNotAtAll,
 	} {
@@ -107,7 +110,7 @@ func (c *cluster) verify() {
 	}
 }
 
-func (c *cluster) wantLatest(client *registry.Client, want string) {
+func (c *cluster) wantLatest(client *registry.Client, want string) registry.Tag {
 	c.t.Helper()
 	blob, err := client.Pull(c.t.Context(), ref, registry.Tag{})
 	if err != nil {
@@ -118,6 +121,7 @@ func (c *cluster) wantLatest(client *registry.Client, want string) {
 	if got := string(blob.Buffer.Bytes()); got != want {
 		c.t.Errorf("the latest is %.20q of %d bytes, want %.20q of %d", got, len(got), want, len(want))
 	}
+	return blob.Tag
 }
 
 func concurrentPushesGetDistinctVersions(t *testing.T, c *cluster) {
@@ -140,6 +144,32 @@ func concurrentPushesGetDistinctVersions(t *testing.T, c *cluster) {
 	c.verify()
 	for _, client := range clients {
 		c.wantLatest(client, c.acknowledged[50])
+	}
+}
+
+func oneOfRacingReplacementsWins(t *testing.T, c *cluster) {
+	var clients [2]*registry.Client
+	for i := range clients {
+		_, clients[i] = c.start()
+	}
+	var seen registry.Tag
+	for want := 1; want <= 2; want++ {
+		var pushes sync.WaitGroup
+		var winners atomic.Int32
+		for i := range 10 {
+			pushes.Go(func() {
+				version, err := clients[i%2].Replace(t.Context(), ref, seen, strings.NewReader("bundle"), 6)
+				if version == want {
+					winners.Add(1)
+				} else if !errors.Is(err, registry.ErrOvertaken) {
+					t.Errorf("got version %d, %v", version, err)
+				}
+			})
+		}
+		if pushes.Wait(); winners.Load() != 1 {
+			t.Errorf("%d pushes got version %d", winners.Load(), want)
+		}
+		seen = c.wantLatest(clients[0], "bundle")
 	}
 }
 

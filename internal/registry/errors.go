@@ -20,9 +20,10 @@ import (
 
 // The kinds of failure, for errors.Is.
 var (
-	ErrRefused  = errors.New("the registry refused the token")  // 401 or 403
-	ErrNotFound = errors.New("the registry has no such pack")   // 404
-	ErrTooLarge = errors.New("the bundle is over a size limit") // 413, or MaxSize
+	ErrRefused   = errors.New("the registry refused the token")  // 401 or 403
+	ErrNotFound  = errors.New("the registry has no such pack")   // 404
+	ErrTooLarge  = errors.New("the bundle is over a size limit") // 413, or MaxSize
+	ErrOvertaken = errors.New("another push came first")         // 409
 	// ErrUnreachable covers what may pass by itself: a network error, a stall,
 	// a 5xx, a 429, and a web page in place of an answer.
 	ErrUnreachable = errors.New("the registry is unreachable")
@@ -78,6 +79,9 @@ func (c *Client) statusError(response *http.Response, action string) error {
 	case status == http.StatusNotFound:
 		f.kind = ErrNotFound
 		return hint.With(f, "check the name and the registry's address; `envofs push` publishes a pack")
+	case status == http.StatusConflict:
+		f.kind = ErrOvertaken
+		return hint.With(f, "push again")
 	case status == http.StatusRequestEntityTooLarge:
 		f.kind = ErrTooLarge
 		return hint.With(f, "leave large files out of the skills, or use a registry with a higher limit "+

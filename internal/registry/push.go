@@ -17,16 +17,37 @@ import (
 // it is still in socket buffers, and the server has yet to make it durable.
 const storeFactor = 8
 
+// ReplacesHeader makes a push conditional. It holds the ETag of the version to
+// replace, or NoVersion. Other registries ignore it, whereas a proxy might act
+// on If-Match.
+const (
+	ReplacesHeader = "Envofs-Replaces"
+	NoVersion      = "none"
+)
+
 // Push publishes a bundle and returns the registry's number for it. Each PUT
 // makes a version, so one is repeated only if it cannot have been stored.
 func (c *Client) Push(ctx context.Context, ref pack.Ref, body io.ReaderAt, size int64) (version int, err error) {
+	return c.push(ctx, ref, "", body, size)
+}
+
+// Replace is Push, but envofs-registry fails it with ErrOvertaken if its latest
+// bundle is no longer the one seen. The zero Tag says that there was none.
+func (c *Client) Replace(ctx context.Context, ref pack.Ref, seen Tag, body io.ReaderAt, size int64) (version int, err error) {
+	if seen == (Tag{}) {
+		return c.push(ctx, ref, NoVersion, body, size)
+	}
+	return c.push(ctx, ref, seen.etag, body, size)
+}
+
+func (c *Client) push(ctx context.Context, ref pack.Ref, replaces string, body io.ReaderAt, size int64) (int, error) {
 	if size > c.maxSize {
 		return 0, c.tooLarge(ref)
 	}
 	return retry(ctx, c.patient, func() (int, error) {
 		var connected atomic.Bool
 		trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
-		version, err := c.put(httptrace.WithClientTrace(ctx, trace), ref, body, size)
+		version, err := c.put(httptrace.WithClientTrace(ctx, trace), ref, replaces, body, size)
 		f, ok := errors.AsType[*failure](err)
 		if ok && f.kind == ErrUnreachable && f.status != http.StatusTooManyRequests && connected.Load() {
 			return 0, hint.With(fmt.Errorf("the push may or may not have been stored: %s", f.text),
@@ -36,7 +57,7 @@ func (c *Client) Push(ctx context.Context, ref pack.Ref, body io.ReaderAt, size 
 	})
 }
 
-func (c *Client) put(ctx context.Context, ref pack.Ref, body io.ReaderAt, size int64) (version int, err error) {
+func (c *Client) put(ctx context.Context, ref pack.Ref, replaces string, body io.ReaderAt, size int64) (version int, err error) {
 	dog := watch(ctx, c.patient.silence)
 	defer dog.stop()
 	progress := func(done, total int64) {
@@ -50,6 +71,9 @@ func (c *Client) put(ctx context.Context, ref pack.Ref, body io.ReaderAt, size i
 	request := c.request(http.MethodPut, "v1/packs/"+ref.String())
 	request.Header.Set("Content-Type", "application/octet-stream")
 	request.Header.Set("Expect", "100-continue") // a refusal then costs no upload
+	if replaces != "" {
+		request.Header.Set(ReplacesHeader, replaces)
+	}
 	request.ContentLength = size
 	open := func() io.ReadCloser {
 		return io.NopCloser(&meter{Reader: io.NewSectionReader(body, 0, size), dog: dog, progress: progress, total: size})

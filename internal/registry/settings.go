@@ -53,6 +53,19 @@ func Resolve(flagURL string) (s Settings, configured bool, err error) {
 	return s, configured, nil
 }
 
+// Configured returns a client for a command that makes no sense without a
+// registry. The hosted one is called only with a token.
+func Configured(flagURL string) (*Client, error) {
+	settings, configured, err := Resolve(flagURL)
+	if err != nil {
+		return nil, err
+	} else if !configured {
+		return nil, hint.With(errors.New("no registry or token is configured"),
+			"set ENVO_TOKEN, and name your registry with --registry or ENVO_REGISTRY")
+	}
+	return New(settings)
+}
+
 type config struct {
 	Registry string `json:"registry"`
 	Token    string `json:"token"`

@@ -96,7 +96,7 @@ func (a *api) push(ctx context.Context, c *call) error {
 		return a.tooLarge()
 	}
 	c.allow(stepTimeout, maxRequest)
-	v, err := a.packs.Push(ctx, ref, &upload{api: a, call: c}, c.token.ID)
+	v, err := a.packs.Push(ctx, ref, &upload{api: a, call: c}, c.token.ID, c.mayReplace)
 	if err != nil {
 		return err
 	}
@@ -104,6 +104,14 @@ func (a *api) push(ctx context.Context, c *call) error {
 	c.w.Header().Set("ETag", etag(v))
 	c.reply(http.StatusOK, map[string]any{"ref": ref.String(), "version": v.Number})
 	return nil
+}
+
+func (c *call) mayReplace(latest packs.Version) error {
+	seen := c.r.Header.Get(registry.ReplacesHeader)
+	if seen == "" || seen == registry.NoVersion && latest.Number == 0 || strings.Contains(seen, etag(latest)) {
+		return nil
+	}
+	return refusal{http.StatusConflict, registry.ErrOvertaken}
 }
 
 func (a *api) tooLarge() error {

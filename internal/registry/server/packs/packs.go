@@ -117,8 +117,15 @@ func (s *Store) Open(ctx context.Context, ref pack.Ref, v Version) (io.ReadClose
 	return s.bucket.Read(ctx, blobKey(ref, v))
 }
 
+// A Condition returns why a push may not follow the latest version, or nil.
+// The Version is zero if there is none.
+type Condition func(latest Version) error
+
 // Push stores a bundle as the next version, and returns once it is durable.
-func (s *Store) Push(ctx context.Context, ref pack.Ref, bundle io.Reader, by string) (Version, error) {
+func (s *Store) Push(ctx context.Context, ref pack.Ref, bundle io.Reader, by string, may Condition) (Version, error) {
+	if _, err := s.nextNumber(ctx, ref, may); err != nil { // spares the upload
+		return Version{}, err
+	}
 	v := Version{Blob: strings.ToLower(rand.Text()), PushedBy: by}
 	counted := &counter{Reader: bundle}
 	err := s.bucket.Create(ctx, blobKey(ref, v), counted)
@@ -131,10 +138,18 @@ func (s *Store) Push(ctx context.Context, ref pack.Ref, bundle io.Reader, by str
 	}
 	v.Size, v.PushedAt = counted.size, time.Now().UTC()
 	// After a failed claim the blob stays: its record may have been written.
-	return s.claim(ctx, ref, v)
+	return s.claim(ctx, ref, v, may)
 }
 
-func (s *Store) claim(ctx context.Context, ref pack.Ref, v Version) (Version, error) {
+func (s *Store) nextNumber(ctx context.Context, ref pack.Ref, may Condition) (int, error) {
+	latest, err := s.Latest(ctx, ref)
+	if err != nil && !errors.Is(err, ErrNone) {
+		return 0, err
+	}
+	return latest.Number + 1, may(latest)
+}
+
+func (s *Store) claim(ctx context.Context, ref pack.Ref, v Version, may Condition) (_ Version, err error) {
 	ctx, cancel := context.WithTimeout(ctx, claimTimeout)
 	defer cancel()
 	turn, _ := s.turns.LoadOrStore(ref, new(sync.Mutex))
@@ -142,11 +157,9 @@ func (s *Store) claim(ctx context.Context, ref pack.Ref, v Version) (Version, er
 	defer turn.(*sync.Mutex).Unlock()
 
 	for ctx.Err() == nil {
-		latest, err := s.Latest(ctx, ref)
-		if err != nil && !errors.Is(err, ErrNone) {
+		if v.Number, err = s.nextNumber(ctx, ref, may); err != nil {
 			return Version{}, err
 		}
-		v.Number = latest.Number + 1
 		err = s.bucket.CreateJSON(ctx, versionKey(ref, v.Number), v)
 		if errors.Is(err, fs.ErrExist) {
 			// An S3 client that repeats a request loses to its own first try.

@@ -1,0 +1,50 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/pflag"
+
+	"github.com/envofs/envofs/internal/registry"
+)
+
+func init() {
+	register(&command{
+		name: "whoami", args: "[flags]",
+		summary: "ask the registry whose token this is, and what it may do",
+		help:    "The token is ENVO_TOKEN, or the one in envo's config.json.",
+		example: "envofs whoami --registry https://registry.example.com",
+		setup: func(flags *pflag.FlagSet) func([]string) error {
+			var url string
+			registryFlag(flags, &url)
+			asJSON := jsonFlag(flags)
+			return func([]string) error { return whoami(url, *asJSON) }
+		},
+	})
+}
+
+func whoami(url string, asJSON bool) error {
+	client, err := registry.Configured(url)
+	if err != nil {
+		return err
+	}
+	who, err := client.Whoami(context.Background())
+	if err != nil {
+		return err
+	}
+	if asJSON {
+		return printJSON(struct {
+			Registry string `json:"registry"`
+			registry.Identity
+		}{client.URL(), who})
+	}
+	for _, row := range [][2]string{
+		{"registry", client.URL()}, {"kind", who.Kind}, {"name", who.Name}, {"email", who.Email},
+		{"scope", who.Scope}, {"only", who.Only}, {"expires", who.ExpiresAt},
+	} {
+		if row[1] != "" {
+			printLine("%-9s %.200s", row[0], row[1])
+		}
+	}
+	return nil
+}
