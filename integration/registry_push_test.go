@@ -63,18 +63,18 @@ func TestPushFromTwoMachinesLosesNeithersWork(t *testing.T) {
 	t.Parallel()
 	r, first := startRegistry(newUser(t))
 	second := newUser(t).with("ENVO_REGISTRY="+r.URL, "ENVO_TOKEN="+r.Token)
-	set := func(u *user, name string) { u.piping("CANARY-value").envofs("pack", "acme/prod", "--set", name).ok() }
+	set := func(u *user, name string, flags ...string) {
+		u.piping("CANARY-value").envofs(append([]string{"pack", "acme/prod", "--set", name}, flags...)...).ok()
+	}
 	set(first, "SHARED")
 	first.envofs("push", "acme/prod").ok()
 
 	set(first, "FIRST")
 	set(second, "SECOND")
 	first.envofs("push", "acme/prod").ok()
-	stored := second.path("~/.local/share/envofs/packs/acme/prod")
-	second.envofs("push", "acme/prod").exits(1).says("drop secrets (FIRST)", "move "+stored+" aside")
+	second.envofs("push", "acme/prod").exits(1).says("drop secrets (FIRST)", "envofs pack acme/prod --base registry")
 
-	second.run("mv", stored, second.Root+"/aside").ok()
-	set(second, "SECOND")
+	set(second, "SECOND", "--base", "registry")
 	second.envofs("push", "acme/prod").ok()
 	first.mount("acme/prod").run("ls", ".envo/secrets/keys").prints("FIRST\nSECOND\nSHARED\n")
 }

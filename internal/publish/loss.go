@@ -6,8 +6,6 @@ import (
 	"strings"
 
 	"github.com/envofs/envofs/internal/hint"
-	"github.com/envofs/envofs/internal/quote"
-	"github.com/envofs/envofs/internal/store"
 	"github.com/envofs/envofs/pack"
 )
 
@@ -40,8 +38,7 @@ func mayReplace(next, current *pack.Pack, ref pack.Ref) error {
 	}
 	return hint.With(
 		fmt.Errorf("%v was not made from the registry's %v, and pushing it would %s", ours, theirs, strings.Join(losses, ", and ")),
-		"to build on the registry's version, move %s aside if it exists and make your change again with `envofs pack %v`; "+
-			"or replace it with --force", quote.Shell(store.Dir(ref)), ref)
+		"make your change again with `envofs pack %v --base registry`, or replace the registry's version with --force", ref)
 }
 
 func without(names, others []string) []string {
