@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -147,6 +148,11 @@ func (p *packFlags) consultRegistry(ctx context.Context) error {
 func (p *packFlags) print(result *author.Result) error {
 	if len(result.Missing) > 0 {
 		say("required but not set: %s", someOf(result.Missing))
+	}
+	for _, name := range p.Changes.Set {
+		if os.Getenv(name) != "" && !slices.Contains(result.Added, name) && !slices.Contains(result.Changed, name) {
+			say("%s is as it was: its value came from the environment, and `env -u %[1]s envofs pack …` asks for another", name)
+		}
 	}
 	if *p.asJSON {
 		return printJSON(result)
