@@ -256,3 +256,21 @@ func TestLineageTellsAnAncestorFromANamesake(t *testing.T) {
 		t.Error("older does not mean by both version and time")
 	}
 }
+
+func TestSecretKeysAreShownOnlyWhenTheyCannotBeLinesOfAValue(t *testing.T) {
+	names := []string{"S3_SECRET_KEY", "OAUTH2_CLIENT_ID", "SHA256_SUM", "AUTHORIZATION", "_X"}
+	if got := (Manifest{SecretKeys: names}).SecretNames(); !slices.Equal(got, names) {
+		t.Errorf("got %q", got)
+	}
+	for _, line := range []string{"MIIEvQIBADANBgkqhkiG", "hunter", "JBSWY3DPEHPK3PX", "9F86D081", "AB12CD34", "-----END KEY----", `  "type"`} {
+		m := Manifest{SecretKeys: []string{"A", line}}
+		if got := m.SecretNames(); got != nil {
+			t.Errorf("got %q", got)
+		}
+	}
+	d := draft()
+	d.Vars = []Var{{Name: "lower.case"}}
+	if got := must(d.Build(testKey)).Manifest.SecretNames(); !slices.Equal(got, []string{"lower.case"}) {
+		t.Errorf("envofs's own list gave %q", got)
+	}
+}
