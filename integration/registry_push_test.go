@@ -35,7 +35,7 @@ func TestPushNamesWhatItWouldDropAndNeedsForce(t *testing.T) {
 	r.put(fleetRef, "v2")
 	push := []string{"push", fixture("packs/legacy/v1"), "--ref", fleetRef}
 	u.envofs(push...).exits(1).says("DATABASE_URL", "triage", "--force").hides("CANARY")
-	u.with("ENVO_KEY="+strings.Repeat("a", 64)).envofs(push...).exits(1).says("does not match")
+	u.with("ENVO_KEY=" + strings.Repeat("a", 64)).envofs(push...).exits(1).says("does not match")
 	u.mount(fleetRef).run("cat", fleetKey).prints(fleetKeyV2)
 	u.envofs(append(push, "--force")...).ok().says("version 2")
 }

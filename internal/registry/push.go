@@ -49,7 +49,7 @@ func (c *Client) push(ctx context.Context, ref pack.Ref, replaces string, body i
 		trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
 		version, err := c.put(httptrace.WithClientTrace(ctx, trace), ref, replaces, body, size)
 		f, ok := errors.AsType[*failure](err)
-		if ok && f.kind == ErrUnreachable && f.status != http.StatusTooManyRequests && connected.Load() {
+		if ok && errors.Is(f, ErrUnreachable) && f.status != http.StatusTooManyRequests && connected.Load() {
 			return 0, hint.With(fmt.Errorf("the push may or may not have been stored: %s", f.text),
 				"`envofs inspect %s` shows what the registry holds; pushing again does no harm", ref)
 		}
