@@ -73,7 +73,7 @@ func (f *pushFlags) push(arg string) (err error) {
 	if *f.asJSON {
 		return printJSON(receipt)
 	}
-	printLine("pushed %v from %v to %s as %s, version %d (%d bytes, encrypted)",
-		push.Pack.Manifest, spec, receipt.Registry, receipt.Ref, receipt.Version, receipt.Bytes)
+	printLine("pushed %v to %s as %s, version %d (%d bytes, encrypted), from %v",
+		push.Pack.Manifest, receipt.Registry, receipt.Ref, receipt.Version, receipt.Bytes, spec)
 	return nil
 }

@@ -3,6 +3,7 @@ package registry
 import (
 	"bytes"
 	"cmp"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -55,8 +56,11 @@ func (f *failure) Unwrap() error {
 func (c *Client) unreachable(cause error) error {
 	// net/http quotes a malformed response in its errors.
 	text := fmt.Sprintf("cannot reach the registry %s: %s", c, c.excerpt(cause.Error()))
-	return hint.With(&failure{text: text, kind: ErrUnreachable, cause: cause},
-		"check the network and the address, which comes from --registry, ENVO_REGISTRY or ~/.config/envo/config.json")
+	f := &failure{text: text, kind: ErrUnreachable, cause: cause}
+	if errors.As(cause, new(x509.UnknownAuthorityError)) {
+		return hint.With(f, "if the registry has a private CA, set SSL_CERT_FILE to the absolute path of its certificate")
+	}
+	return hint.With(f, "check the network and the address, which comes from --registry, ENVO_REGISTRY or ~/.config/envo/config.json")
 }
 
 func (c *Client) statusError(response *http.Response, action string) error {
