@@ -33,7 +33,11 @@ type Harness struct {
 	Marker string
 	// NoSnapshotArgs stop the harness from saving its environment to disk.
 	NoSnapshotArgs []string
-	// Transcripts are where it keeps conversations.
+	// NoDaemonFlag stops it from leaving its environment with a process that
+	// outlives it. It may be given once, and not with RemoteFlag.
+	NoDaemonFlag, RemoteFlag string
+	// Transcripts are where it keeps conversations. One that starts with a
+	// variable counts only if that is set.
 	Transcripts []string
 }
 
@@ -42,23 +46,23 @@ var All = []Harness{
 	{
 		Name: "claude-code", SkillsDir: ".claude/skills", ContextFile: "CLAUDE.md", RulesFile: ".claude/rules/envo.md",
 		Commands: []string{"claude"}, Package: "@anthropic-ai/claude-code", Processes: []string{"claude", "claude.exe"},
-		Marker: "CLAUDECODE", Transcripts: []string{"~/.claude"},
+		Marker: "CLAUDECODE", Transcripts: []string{"~/.claude", "~/.claude.json", "$CLAUDE_CONFIG_DIR"},
 	},
 	{
 		Name: "codex", SkillsDir: ".agents/skills", ContextFile: "AGENTS.md",
 		Commands: []string{"codex"}, Package: "@openai/codex", Processes: []string{"codex"},
-		NoSnapshotArgs: []string{"-c", "features.shell_snapshot=false"},
-		Marker:         "CODEX_THREAD_ID", Transcripts: []string{"~/.codex"},
+		NoSnapshotArgs: []string{"-c", "features.shell_snapshot=false"}, NoDaemonFlag: "--no-daemon", RemoteFlag: "--remote",
+		Marker: "CODEX_THREAD_ID", Transcripts: []string{"~/.codex", "$CODEX_HOME"},
 	},
 	{
 		Name: "opencode", SkillsDir: ".opencode/skills", ContextFile: "AGENTS.md", IgnoreFile: ".opencode/.gitignore",
 		Commands: []string{"opencode"}, Package: "opencode-ai", Processes: []string{"opencode", "opencode.exe"},
-		Marker: "OPENCODE_PID", Transcripts: []string{"~/.local/share/opencode"},
+		Marker: "OPENCODE_PID", Transcripts: []string{"~/.local/share/opencode", "$XDG_DATA_HOME/opencode"},
 	},
 	{
 		Name: "pi", SkillsDir: ".pi/skills", ContextFile: "AGENTS.md",
 		Commands: []string{"pi"}, Package: "@mariozechner/pi-coding-agent", Processes: []string{"pi"},
-		Marker: "PI_CODING_AGENT", Transcripts: []string{"~/.pi/agent"},
+		Marker: "PI_CODING_AGENT", Transcripts: []string{"~/.pi/agent", "$PI_CODING_AGENT_DIR"},
 	},
 	{
 		Name: "cursor", SkillsDir: ".cursor/skills", ContextFile: ".cursor/rules/envo.md", FrontMatterRule: ".cursor/rules/envo.mdc",

@@ -24,10 +24,24 @@ func Agent(args []string) (h harness.Harness, safeArgs []string, known bool) {
 			word = filepath.Base(word)
 		}
 		if slices.Contains(h.Commands, word) || fromPackage && h.Package != "" && word == h.Package {
-			return h, slices.Concat(args[:at+1], h.NoSnapshotArgs, args[at+1:]), true
+			return h, slices.Concat(args[:at+1], precautions(h, args[at+1:]), args[at+1:]), true
 		}
 	}
 	return h, args, false
+}
+
+// precautions returns the options to put before an agent's own arguments.
+func precautions(h harness.Harness, own []string) []string {
+	if end := slices.Index(own, "--"); end >= 0 {
+		own = own[:end]
+	}
+	if h.NoDaemonFlag == "" || slices.ContainsFunc(own, func(arg string) bool {
+		flag, _, _ := strings.Cut(arg, "=")
+		return flag == h.NoDaemonFlag || flag == h.RemoteFlag
+	}) {
+		return h.NoSnapshotArgs
+	}
+	return append([]string{h.NoDaemonFlag}, h.NoSnapshotArgs...)
 }
 
 // afterWrappers skips commands such as `timeout 600` that run the rest.

@@ -3,12 +3,9 @@ package run
 import (
 	"strings"
 	"testing"
-
-	"github.com/envofs/envofs/harness"
 )
 
 func TestAgentIsRecognisedAndToldNotToSnapshot(t *testing.T) {
-	codex, _ := harness.Named("codex")
 	for line, want := range map[string]string{ // ^ is where arguments are added
 		"claude -p codex":                         "claude-code",
 		"/usr/local/bin/codex ^ exec hi":          "codex",
@@ -29,9 +26,18 @@ func TestAgentIsRecognisedAndToldNotToSnapshot(t *testing.T) {
 		"codex.sh":                                "",
 	} {
 		h, args, known := Agent(strings.Fields(strings.Replace(line, "^", "", 1)))
-		wantArgs := strings.Replace(line, "^", strings.Join(codex.NoSnapshotArgs, " "), 1)
+		wantArgs := strings.Replace(line, "^", "--no-daemon -c features.shell_snapshot=false", 1)
 		if h.Name != want || known != (want != "") || strings.Join(args, " ") != wantArgs {
 			t.Errorf("%s: got %q, %q", line, h.Name, args)
+		}
+	}
+}
+
+func TestCodexGetsNoFlagThatItWouldRefuse(t *testing.T) {
+	for _, own := range []string{"--no-daemon", "resume --remote=ws://localhost"} {
+		_, args, _ := Agent(strings.Fields("codex " + own))
+		if got := strings.Join(args, " "); got != "codex -c features.shell_snapshot=false "+own {
+			t.Errorf("got %s", got)
 		}
 	}
 }

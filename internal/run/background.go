@@ -4,16 +4,18 @@ import (
 	"cmp"
 	"fmt"
 	"os"
-	"os/exec"
-	"syscall"
+	"runtime"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/environ"
 	"github.com/envofs/envofs/internal/mask"
+	"github.com/envofs/envofs/internal/proc"
 )
 
 // BackgroundCommand is the hidden command of envofs that calls MaskBackground.
-const BackgroundCommand = "mask-background"
+const BackgroundCommand = "_mask"
 
 // handOver leaves a relay to a process of its own, for as long as something
 // that the command put in the background writes to it. Waiting would hang
@@ -24,13 +26,13 @@ func handOver(r *relay, items []environ.Item) (err error) {
 			err = fmt.Errorf("cannot go on masking what the command left in the background: %w", err)
 		}
 	}()
-	self, err := os.Executable()
-	if err != nil {
-		return err
+	cmd := proc.Detached(BackgroundCommand)
+	cmd.Stdout, cmd.ExtraFiles = r.dst, []*os.File{r.outlet}
+	if runtime.GOOS != "linux" {
+		if cmd.Path, err = os.Executable(); err != nil {
+			return err
+		}
 	}
-	cmd := exec.Command(self, BackgroundCommand)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.ExtraFiles = "/", []string{}, r.dst, []*os.File{r.outlet}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // it ends when its writers have
 	stdin, err := cmd.StdinPipe()
 	if err != nil {
 		return err
@@ -51,6 +53,9 @@ func handOver(r *relay, items []environ.Item) (err error) {
 // MaskBackground is the other side of handOver. It reads the items from stdin,
 // and then masks descriptor 3 onto stdout.
 func MaskBackground() error {
+	const outlet = 3
+	unix.CloseOnExec(outlet) // which spares it
+	proc.CloseInherited()
 	text, err := crypto.ReadSecret(os.Stdin, environ.MaxSize)
 	if err != nil {
 		return err
@@ -63,5 +68,5 @@ func MaskBackground() error {
 	defer matcher.Close()
 	text.Close()
 	w := matcher.NewWriter(os.Stdout)
-	return cmp.Or(pump(w, os.NewFile(3, "the command's output")), w.Flush())
+	return cmp.Or(pump(w, os.NewFile(outlet, "the command's output")), w.Flush())
 }

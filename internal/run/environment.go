@@ -1,24 +1,40 @@
 package run
 
 import (
+	"bytes"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
+	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/environ"
 	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/keys"
 	"github.com/envofs/envofs/pack"
 )
 
-// withheld are the variables that would open other packs too.
-var withheld = []string{"ENVO_KEY", "ENVO_TOKEN"}
+// KeyName is what the key is called where it is masked or found.
+const KeyName = "ENVO_KEY"
 
-// Withheld returns the values in env that no command receives, for masking.
-func Withheld(env []string) (items []environ.Item) {
-	for _, name := range withheld {
-		if value, set := lookUpEnv(env, name); set {
-			items = append(items, environ.Item{Kind: environ.Token, Name: name, Value: []byte(strings.TrimSpace(value))})
+// withheld are the variables that would open other packs too.
+var withheld = []string{KeyName, "ENVO_TOKEN"}
+
+// Withheld returns the secrets that no command receives, for masking: the
+// user's token, and each key that can be had without asking. key may be nil.
+func Withheld(key *crypto.Key) (items []environ.Item) {
+	add := func(name string, value []byte) {
+		if value = bytes.TrimSpace(value); len(value) > 0 {
+			items = append(items, environ.Item{Kind: environ.Token, Name: name, Value: value})
 		}
+	}
+	for _, name := range withheld {
+		add(name, []byte(os.Getenv(name)))
+	}
+	master, _ := os.ReadFile(keys.MasterPath())
+	add(KeyName, master)
+	if key != nil {
+		add(KeyName, key.Hex().Bytes())
 	}
 	return items
 }

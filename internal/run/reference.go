@@ -60,11 +60,13 @@ func resolve(assignment string, variables map[string]environ.Item, items []envir
 		}
 	}
 
-	if secret, found := secretIn(literal.String(), items); found {
+	text := literal.String()
+	secret, found := secretIn(text, items)
+	if variables[secret].Kind == environ.Secret {
 		return "", "", hint.With(fmt.Errorf("--env %s holds the value of %s, and ps and shell history show a command line", name, secret),
 			"write --env '%s={{secret:%s}}' in single quotes; if an agent saw the value, rotate it", name, secret)
 	}
-	if text := literal.String(); looksLikeCredential(text) || text == template && namedAsCredential(name, text) {
+	if found || looksLikeCredential(text) || text == template && namedAsCredential(name, text) {
 		return "", "", hint.With(fmt.Errorf("--env %s looks like a credential, and ps and shell history show a command line", name),
 			"add it to the pack with `envofs pack` and write --env '%s={{secret:NAME}}'; if it is no secret, put %[1]s=VALUE before `envofs run`", name)
 	}

@@ -83,9 +83,11 @@ func (c Command) lookUp() (string, error) {
 	if strings.Contains(name, "/") {
 		return name, nil
 	}
-	path, set := lookUpEnv(c.Env, "PATH")
-	if !set {
-		path = "/usr/local/bin:/usr/bin:/bin"
+	path := "/usr/local/bin:/usr/bin:/bin"
+	for _, variable := range c.Env {
+		if value, ok := strings.CutPrefix(variable, "PATH="); ok {
+			path = value
+		}
 	}
 	failure := errNotFound
 	for _, dir := range append(filepath.SplitList(path), filepath.SplitList(os.Getenv("PATH"))...) {
@@ -98,13 +100,4 @@ func (c Command) lookUp() (string, error) {
 		}
 	}
 	return "", failure
-}
-
-func lookUpEnv(env []string, name string) (value string, set bool) {
-	for _, variable := range env {
-		if value, set := strings.CutPrefix(variable, name+"="); set {
-			return value, true
-		}
-	}
-	return "", false
 }

@@ -41,7 +41,7 @@ func (r Result) PassOnInterrupt() {
 type supervisor struct {
 	child   int
 	stopped bool
-	witness *witness
+	witness witness
 	output  *output
 }
 
@@ -77,7 +77,7 @@ func (c Command) Supervise(masking Masking) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	s.witness = startWitness()
+	s.witness.start()
 	out.start()
 
 	var result Result
@@ -124,8 +124,7 @@ func (s *supervisor) forward(received unix.Signal) {
 	if received == unix.SIGCONT {
 		wanted = s.stopped
 	} else {
-		toGroup := s.witness.dismiss()
-		s.witness = startWitness()
+		toGroup := s.witness.saw(received)
 		group, _ := unix.Getpgid(s.child)
 		wanted = !resized && (!toGroup || group != unix.Getpgrp())
 	}

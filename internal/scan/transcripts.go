@@ -10,24 +10,17 @@ import (
 )
 
 // Transcripts returns the folders in which this user's agents keep conversations.
-func Transcripts() []string {
-	var candidates, present []string
+func Transcripts() (present []string) {
 	for _, h := range harness.All {
 		for _, path := range h.Transcripts {
-			candidates = append(candidates, xdg.Expand(path))
-		}
-	}
-	// These move a harness's folder. The usual one may still hold older sessions.
-	for _, moved := range []struct{ variable, below string }{
-		{"CLAUDE_CONFIG_DIR", ""}, {"CODEX_HOME", ""}, {"PI_CODING_AGENT_DIR", ""}, {"XDG_DATA_HOME", "/opencode"},
-	} {
-		if dir := os.Getenv(moved.variable); dir != "" {
-			candidates = append(candidates, dir+moved.below)
-		}
-	}
-	for _, path := range candidates {
-		if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
-			present = append(present, path)
+			unset := false
+			path = xdg.Expand(os.Expand(path, func(name string) string {
+				unset = os.Getenv(name) == ""
+				return os.Getenv(name)
+			}))
+			if _, err := os.Stat(path); !unset && !errors.Is(err, fs.ErrNotExist) {
+				present = append(present, path)
+			}
 		}
 	}
 	return present
