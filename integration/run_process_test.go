@@ -41,6 +41,10 @@ func startTerminalShell(u *user) *runJob {
 	j := &runJob{t: u.t, cmd: u.with("PS1=prompt>", "TERM=dumb", "PACK="+runSource()).command("bash", "--norc", "--noediting", "-i")}
 	terminal, err := pty.StartWithSize(j.cmd, &pty.Winsize{Rows: 24, Cols: 80})
 	must(u.t, err)
+	// Only a file that was non-blocking from the start obeys deadlines.
+	fd, err := unix.FcntlInt(terminal.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	must(u.t, err, terminal.Close(), unix.SetNonblock(fd, true))
+	terminal = os.NewFile(uintptr(fd), "terminal")
 	j.in, j.out = terminal, terminal
 	u.t.Cleanup(func() { _, _, _ = j.cmd.Process.Signal(unix.SIGHUP), terminal.Close(), j.cmd.Wait() })
 	j.send("stty -echo; echo $((6 * 7))\n").await("42\r\nprompt>")
@@ -56,7 +60,7 @@ func (j *runJob) send(text string) *runJob {
 // await reads up to and including text, and returns what came before it.
 func (j *runJob) await(text string) string {
 	j.t.Helper()
-	_ = j.out.SetReadDeadline(time.Now().Add(patience / 4)) // a terminal ends with its shell instead
+	_ = j.out.SetReadDeadline(time.Now().Add(patience / 4))
 	for buffer := make([]byte, 4096); ; {
 		if before, after, ok := strings.Cut(j.pending, text); ok {
 			j.pending = after
@@ -217,9 +221,10 @@ func TestRunReturnsWhileABackgroundProcessGoesOnMasked(t *testing.T) {
 }
 
 func TestRunPassesFurtherDescriptorsAndNoneOfItsOwn(t *testing.T) {
+	const script = `'cat <&3 >&9; exec ls /proc/self/fd' 3<<<through 9>&1`
 	u := newUser(t)
 	for _, mode := range []string{"--mask", "--no-mask", "--attach"} {
-		u.sh(`envofs run "$1" $2 -c 'cat <&3 >&9; ls /proc/$$/fd' 3<<<through 9>&1`, runSource(), mode).ok().prints("through\n0\n1\n2\n3\n9\n")
+		u.sh(`envofs run "$1" $2 -c `+script, runSource(), mode).ok().says("through\n").prints(u.sh("sh -c " + script).ok().Stdout)
 	}
 }
 

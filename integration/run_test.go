@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/testenv"
@@ -90,7 +91,7 @@ func TestRunAndShellsDeliverArbitraryValues(t *testing.T) {
 		var value []byte
 		for range random.IntN(12) {
 			if random.IntN(3) == 0 {
-				value = append(value, byte(1+random.IntN(255)))
+				value = utf8.AppendRune(value, 1+random.Int32N(255))
 			} else {
 				value = append(value, pieces[random.IntN(len(pieces))]...)
 			}
@@ -188,7 +189,7 @@ func TestRunDetachesWhenTheCommandDoesNotStart(t *testing.T) {
 func TestRunStartsAnAgentWithoutFUSEUnlessToldToAttach(t *testing.T) {
 	u := withAgentScript(newUser(t), "claude", `echo "$PORT"`)
 	withoutFUSE := func(flags string) result {
-		return u.run("unshare", "-m", "sh", "-c", `mount -t tmpfs none /dev && exec envofs run "$0" `+flags+" -- claude", runSource())
+		return u.run("unshare", "-m", "sh", "-c", `mount -t tmpfs none /dev && touch /dev/null && exec envofs run "$0" `+flags+" -- claude", runSource())
 	}
 	if r := withoutFUSE("").ok().prints("8080\n").says("secrets only"); strings.Count(r.Stderr, "\n") != 1 {
 		r.fail("want one line on stderr")

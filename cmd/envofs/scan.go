@@ -69,8 +69,9 @@ func newScanner(f *sourceFlags, arg string) (*scan.Scanner, error) {
 	key := f.key.Hex()
 	defer key.Close()
 	scanner := scan.New(append(environ.Secrets(items), mask.Secret{Name: run.KeyName, Value: key.Bytes()}))
-	scanner.Expect(run.KeyName, keys.MasterPath())
-	scanner.Expect(run.KeyName, f.file)
+	for _, place := range append(keys.PlaintextCopies(f.key), f.file) {
+		scanner.Expect(run.KeyName, place)
+	}
 	for _, provider := range harness.Providers {
 		if provider.Path != "" {
 			scanner.Expect(provider.Name, xdg.Expand(provider.Path))

@@ -21,7 +21,7 @@ const KeyName = "ENVO_KEY"
 var withheld = []string{KeyName, "ENVO_TOKEN"}
 
 // Withheld returns the secrets that no command receives, for masking: the
-// user's token, and each key that can be had without asking. key may be nil.
+// user's token and key. A nil key stands for one that can be had without asking.
 func Withheld(key *crypto.Key) (items []environ.Item) {
 	add := func(name string, value []byte) {
 		if value = bytes.TrimSpace(value); len(value) > 0 {
@@ -31,8 +31,9 @@ func Withheld(key *crypto.Key) (items []environ.Item) {
 	for _, name := range withheld {
 		add(name, []byte(os.Getenv(name)))
 	}
-	master, _ := os.ReadFile(keys.MasterPath())
-	add(KeyName, master)
+	if key == nil {
+		key, _ = keys.LoadQuietly()
+	}
 	if key != nil {
 		add(KeyName, key.Hex().Bytes())
 	}

@@ -74,7 +74,7 @@ func sameFile(a, b *os.File) bool {
 	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }
 
-// start is called once the child runs, which is also time to build the matcher.
+// start is called once the child has its descriptors.
 func (o *output) start() {
 	if len(o.relays) > 0 {
 		o.matcher = mask.New(environ.Secrets(o.items))

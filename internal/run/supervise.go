@@ -35,13 +35,18 @@ func (r Result) PassOnInterrupt() {
 	}
 }
 
+// forwarded are the signals that are meant for the command.
+var forwarded = []unix.Signal{
+	unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGTSTP, unix.SIGWINCH,
+}
+
 // A supervisor stands between a command and whoever started envofs. Both are in
 // one process group, so that the terminal, a pipeline and a kill of the group
 // treat them as one job.
 type supervisor struct {
 	child   int
 	stopped bool
-	witness witness
+	witness *witness
 	output  *output
 }
 
@@ -49,17 +54,20 @@ type supervisor struct {
 // output has been passed on. A Result comes with an error if output was lost.
 // The signals that it forwards stay caught, so that cleaning up is not cut short.
 func (c Command) Supervise(masking Masking) (Result, error) {
+	s := supervisor{witness: startWitness(forwarded)}
+	defer s.witness.dismiss()
 	out, err := openOutput(masking)
 	if err != nil {
 		return Result{}, err
 	}
+	s.output = out
+	s.witness.catchUp() // it has its traps once it answers
+
 	signals := make(chan os.Signal, 64)
-	for _, s := range []os.Signal{
-		unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM,
-		unix.SIGTSTP, unix.SIGCONT, unix.SIGWINCH,
-	} {
-		if !signal.Ignored(s) { // the child inherits that, as nohup intends
-			signal.Notify(signals, s)
+	signal.Notify(signals, unix.SIGCONT)
+	for _, wanted := range forwarded {
+		if !signal.Ignored(wanted) { // the child inherits that, as nohup intends
+			signal.Notify(signals, wanted)
 		}
 	}
 	// No flood of other signals may crowd out the one that ends the wait.
@@ -69,7 +77,6 @@ func (c Command) Supervise(masking Masking) (Result, error) {
 
 	runtime.LockOSThread() // the child dies with the thread that started it
 	defer runtime.UnlockOSThread()
-	s := supervisor{output: out}
 	err = c.start(func(path string, args []string) (err error) {
 		s.child, err = syscall.ForkExec(path, args, &syscall.ProcAttr{Env: c.Env, Files: out.descriptors[:], Sys: diesWithParent()})
 		return err
@@ -77,7 +84,6 @@ func (c Command) Supervise(masking Masking) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	s.witness.start()
 	out.start()
 
 	var result Result
@@ -91,7 +97,6 @@ func (c Command) Supervise(masking Masking) (Result, error) {
 			}
 		}
 	}
-	s.witness.dismiss()
 	result.Masked, err = out.finish(signals)
 	return result, err
 }
@@ -107,6 +112,7 @@ func (s *supervisor) follow() (status unix.WaitStatus, ended bool) {
 	// A shell waits for us, so we stop when the child does. Without a terminal,
 	// whoever sent it SIGSTOP would not know to continue us.
 	if s.stopped = status.Stopped(); s.stopped && (status.StopSignal() != unix.SIGSTOP || hasTerminal()) {
+		s.witness.catchUp() // SIGCONT discards a SIGTSTP that it has yet to take
 		s.output.catchUp()
 		_ = unix.Kill(os.Getpid(), unix.SIGSTOP)
 	}

@@ -1,10 +1,13 @@
 package run
 
 import (
-	"errors"
+	"bufio"
 	"fmt"
 	"os"
+	"strconv"
+	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -12,62 +15,77 @@ import (
 // A witness tells a signal to our process group, which the child has received
 // too, from one to this process alone, which it has not. Nothing in the signal
 // says which it was, and a second SIGINT or SIGTERM makes many programs abandon
-// a clean shutdown. So an idle shell waits in the group, where any signal ends
-// it, and its exit status says which one did.
+// a clean shutdown. So an idle shell waits in the group, and notes what it gets.
 //
 // Without a shell it sees nothing, and every signal is forwarded.
 type witness struct {
-	pid   int
-	stdin *os.File // nil while there is no shell
-	seen  map[unix.Signal]bool
+	pid     int // 0 if there is no shell
+	conn    *os.File
+	answers *bufio.Scanner
+	seen    map[unix.Signal]int
 }
 
-func (w *witness) start() {
-	r, stdin, err := os.Pipe()
+// witnessScript prints the number of each signal, and an empty line for each
+// that it reads. A trap runs before the next command, so no answer overtakes a
+// signal. A read that fails without one has met the end of its input.
+func witnessScript(signals []unix.Signal) string {
+	var script strings.Builder
+	script.WriteString("# envofs notes signals here\n")
+	for _, signal := range signals {
+		fmt.Fprintf(&script, "trap 't=1; echo %d' %[1]d; ", signal)
+	}
+	return script.String() + `while t=; read x && echo || [ "$t" ]; do :; done`
+}
+
+func startWitness(signals []unix.Signal) *witness {
+	w := &witness{seen: map[unix.Signal]int{}}
+	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
 	if err != nil {
+		return w
+	}
+	ours, theirs := ends[0], uintptr(ends[1])
+	defer unix.Close(ends[1])
+	unix.CloseOnExec(ours)
+	unix.CloseOnExec(ends[1])
+	_ = unix.SetNonblock(ours, true) // for the deadline
+	w.conn = os.NewFile(uintptr(ours), "witness")
+	w.answers = bufio.NewScanner(w.conn)
+	w.pid, _ = syscall.ForkExec(shell, Script(witnessScript(signals)), &syscall.ProcAttr{Dir: "/", Files: []uintptr{theirs, theirs}})
+	return w
+}
+
+// catchUp learns of every signal that has been sent to the group by now.
+func (w *witness) catchUp() {
+	if w.pid == 0 {
 		return
 	}
-	defer r.Close()
-	args := Script(fmt.Sprintf("trap 'exit %d' QUIT; trap 'exit %d' TSTP; trap 'exit %d' WINCH; read envofs_signal_witness; exit 0",
-		unix.SIGQUIT, unix.SIGTSTP, unix.SIGWINCH))
-	if w.pid, err = syscall.ForkExec(shell, args, &syscall.ProcAttr{Dir: "/", Files: []uintptr{r.Fd()}}); err != nil {
-		stdin.Close()
-		return
+	_ = w.conn.SetDeadline(time.Now().Add(5 * time.Second)) // someone may have stopped it
+	for _, err := w.conn.WriteString("\n"); err == nil && w.answers.Scan(); {
+		signal, err := strconv.Atoi(w.answers.Text())
+		if err != nil {
+			return
+		}
+		w.seen[unix.Signal(signal)]++
 	}
-	w.stdin = stdin
+	w.dismiss()
 }
 
 // saw reports whether a signal that we have just received went to the group.
 func (w *witness) saw(signal unix.Signal) bool {
-	if w.seen == nil {
-		w.seen = map[unix.Signal]bool{}
+	w.catchUp()
+	n := w.seen[signal]
+	// Two signals can reach us as one, and a count left over would swallow a
+	// later one. Only a SIGTSTP is better lost than repeated, after `fg`.
+	if delete(w.seen, signal); signal == unix.SIGTSTP {
+		w.seen[signal] = max(n-1, 0)
 	}
-	w.seen[w.dismiss()] = true // which may be one that we have yet to receive
-	w.start()
-	defer delete(w.seen, signal)
-	return w.seen[signal]
+	return n > 0
 }
 
-// dismiss ends the shell, and returns the signal that had reached it, or 0.
-func (w *witness) dismiss() (signal unix.Signal) {
-	if w.stdin == nil {
-		return 0
-	}
-	w.stdin.Close()
-	w.stdin = nil
-	for {
-		var status unix.WaitStatus
-		switch _, err := unix.Wait4(w.pid, &status, unix.WUNTRACED, nil); {
-		case errors.Is(err, unix.EINTR):
-		case err != nil, signal != 0:
-			return signal
-		case status.Exited():
-			return unix.Signal(status.ExitStatus())
-		case status.Signaled():
-			return status.Signal()
-		default: // stopped, before it had set its traps
-			signal = status.StopSignal()
-			_ = unix.Kill(w.pid, unix.SIGKILL)
-		}
+func (w *witness) dismiss() {
+	if w.pid != 0 {
+		_ = unix.Kill(w.pid, unix.SIGKILL)
+		_, _ = unix.Wait4(w.pid, nil, 0, nil)
+		w.pid = 0
 	}
 }
