@@ -60,6 +60,17 @@ func TestOpenedLoginIsRenewedAheadOfExpiryAndOnlyOncePerOpen(t *testing.T) {
 	m.wantRequests(1)
 }
 
+func TestOpenAfterASuspendDoesNotTrustTheTimer(t *testing.T) {
+	m := newMachine(t)
+	mount := m.mount(m.pack("codex", m.issuer.LogIn("ann", time.Hour).File("codex")))
+	mount.Opened("codex")
+	mount.mu.Lock()
+	mount.renewersOf("codex")[0].tokens.Expires = time.Now() // an hour has passed, but not for timers
+	mount.mu.Unlock()
+	mount.Opened("codex")
+	mount.wantServed(m.lastGrant())
+}
+
 func TestRacingMountsShareOneGrant(t *testing.T) {
 	m := newMachine(t)
 	p := m.pack("codex", m.issuer.LogIn("ann", expired).File("codex"))

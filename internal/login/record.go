@@ -81,12 +81,12 @@ func (r record) latest(known oauth.Tokens) (oauth.Tokens, error) {
 		return known, hint.With(fmt.Errorf("%s %w", r.path, errUnknownFormat),
 			"upgrade envofs, or log in again and make a new pack")
 	}
-	unspent := string(line) == header(known)
 	recorded, err := r.open(string(line), box)
+	unspent, ours := string(line) == header(known), err == nil
 	switch {
-	case unspent && (err != nil || known.Expires.After(recorded.Expires)):
+	case unspent && (!ours || known.Expires.After(recorded.Expires)):
 		return known, nil
-	case err != nil:
+	case !ours:
 		return known, hint.With(errSpentElsewhere, "a renewable login serves one environment: log in again and make a new pack")
 	}
 	return recorded, nil

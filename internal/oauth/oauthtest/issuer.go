@@ -72,7 +72,9 @@ func (i *Issuer) LogIn(account string, left time.Duration) Login {
 func (i *Issuer) issue(account string, left time.Duration) Login {
 	expires := time.Now().Add(left).Truncate(time.Second)
 	jwt := func(prefix string) string {
-		claims := fmt.Appendf(nil, `{"jti":%q,"sub":%q,"exp":%d,"https://api.openai.com/auth":{"chatgpt_account_id":%[2]q}}`,
+		// Without a user id, Codex takes a renewed token for another user's.
+		claims := fmt.Appendf(nil, `{"jti":%q,"sub":%q,"exp":%d,`+
+			`"https://api.openai.com/auth":{"chatgpt_account_id":%[2]q,"chatgpt_user_id":%[2]q}}`,
 			rand.Text(), account, expires.Unix())
 		return prefix + "eyJhbGciOiJub25lIn0." + base64.RawURLEncoding.EncodeToString(claims) + "." + rand.Text()
 	}

@@ -1,0 +1,140 @@
+package integration
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/integration/agent"
+	"github.com/envofs/envofs/internal/oauth"
+	"github.com/envofs/envofs/internal/oauth/oauthtest"
+)
+
+// promptTokens returns the tokens with which an agent prompted the model, without repeats.
+func promptTokens(result agent.Result) (tokens []string) {
+	for _, request := range result.Requests {
+		if request.IsPrompt() {
+			tokens = append(tokens, request.Token())
+		}
+	}
+	return slices.Compact(tokens)
+}
+
+func forEachSubscribedAgent(t *testing.T, test func(*testing.T, subscriber, *agent.CLI)) {
+	t.Parallel()
+	for _, cli := range agent.All {
+		t.Run(cli.Harness, func(t *testing.T) {
+			cli.Require(t)
+			test(t, newSubscriber(t), cli)
+		})
+	}
+}
+
+func TestAgentSendsThePacksTokenAndThenTheRenewedOne(t *testing.T) {
+	forEachSubscribedAgent(t, func(t *testing.T, s subscriber, cli *agent.CLI) {
+		// The model decides when the token has expired, but pi goes by its own clock.
+		left := 10 * time.Minute
+		if cli == agent.Pi {
+			left = 15 * time.Second
+		}
+		login, model := s.issuer.LogIn("ann", left), agent.NewModel(t)
+		s.issuerIsDown() // until the agent has used the pack's token
+		s.envofs("up", s.packLogin(cli.Harness, login.File(cli.Harness)), "--harness", cli.Harness).ok()
+
+		var expiredAt time.Time
+		expire := func() {
+			s.issuer.Intercept(nil)
+			for start := time.Now(); time.Since(start) < patience/2; time.Sleep(50 * time.Millisecond) {
+				if report, _ := s.command("cat", ".envo/doctor").Output(); !strings.Contains(string(report), "cannot be renewed") {
+					break
+				}
+			}
+			if cli == agent.Pi {
+				time.Sleep(time.Until(login.Expires))
+			}
+			model.Reject(login.Access)
+			expiredAt = time.Now()
+		}
+		result := cli.Run(t, agent.Turn{
+			Dir: s.Dir, Home: s.Home, Model: model, NoAPIKey: true, Script: []agent.Step{agent.Shell("true").After(expire)},
+		})
+
+		grants := s.issuer.Grants()
+		if got := promptTokens(result); len(grants) != 1 || !slices.Equal(got, []string{login.Access, grants[0].Access}) {
+			t.Errorf("it prompted with %q, and the issuer made %d grants", got, len(grants))
+		}
+		if stall := time.Since(expiredAt); stall > 40*time.Second { // the least that pi spends on a lock it cannot make
+			t.Errorf("it stalled for %v", stall)
+		}
+		s.run("test", "-L", s.path(loginPath(cli.Harness))).ok()
+		s.envofs("down").ok()
+		s.wantNoTokenOnDisk()
+	})
+}
+
+func TestAgentWakesUpLoggedInFromAPackWhoseTokenHasExpired(t *testing.T) {
+	forEachSubscribedAgent(t, func(t *testing.T, s subscriber, cli *agent.CLI) {
+		source := s.packLogin(cli.Harness, s.issuer.LogIn("ann", longExpired).File(cli.Harness))
+		result := cli.Run(t, agent.Turn{
+			Dir: s.Dir, Home: s.Home, NoAPIKey: true,
+			Env:     []string{s.issuer.Env(), "ENVO_KEY=" + strings.TrimSpace(readFile(t, fixture("test.key")))},
+			Wrapper: []string{binDir + "/envofs", "run", source, "--"},
+		})
+		if got := promptTokens(result); !slices.Equal(got, []string{s.onlyGrant().Access}) {
+			t.Errorf("it prompted with %q", got)
+		}
+		s.run("test", "!", "-L", s.path(loginPath(cli.Harness))).ok()
+		s.wantNoTokenOnDisk()
+	})
+}
+
+// No real issuer can be tried, so each harness is the reference: given an
+// expired login of its own, it shows what its issuer expects.
+func TestGrantIsTheOneThatTheHarnessSends(t *testing.T) {
+	for name, c := range map[string]struct {
+		cli   *agent.CLI
+		entry string
+		args  []string
+	}{
+		"claude-code":  {cli: agent.ClaudeCode},
+		"codex":        {cli: agent.Codex},
+		"opencode":     {cli: agent.OpenCode},
+		"pi/anthropic": {cli: agent.Pi},
+		"pi/openai":    {agent.Pi, "openai-codex", []string{"--provider", "openai-codex", "--model", "gpt-5.5"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c.cli.Require(t)
+			u, issuer, model := newUser(t), oauthtest.UseIssuer(t), agent.NewModel(t)
+			model.Handle("POST /oauth/token", issuer)
+			model.Handle("POST /v1/oauth/token", issuer)
+			login := issuer.LogIn("ann", longExpired)
+			file := login.File(c.cli.Harness)
+			if c.entry != "" {
+				file = "{" + login.Entry(c.entry) + "}"
+			}
+			u.write(loginPath(c.cli.Harness), file)
+			// The model is also the agent's proxy, so it hears the issuer's real name.
+			result, _ := c.cli.Try(t, agent.Turn{
+				Home: u.Home, Model: model, NoAPIKey: true, Args: c.args,
+				Env: []string{"CODEX_REFRESH_TOKEN_URL_OVERRIDE=https://auth.openai.com/oauth/token"},
+			})
+			if len(issuer.Requests()) == 0 {
+				t.Fatalf("the harness asked for no grant:\n%s", result.Console)
+			}
+
+			entry := oauth.Parse(c.cli.Harness, crypto.Seal([]byte(file))).Entries[0]
+			entry.Refresh = crypto.Seal([]byte(issuer.Grants()[0].Refresh))
+			_, err := entry.Issuer.Refresh(entry.Tokens)
+			must(t, err)
+			requests := issuer.Requests()
+			theirs, ours := requests[0], requests[len(requests)-1]
+			ours.Fields["refresh_token"] = login.Refresh
+			if !reflect.DeepEqual(theirs, ours) {
+				t.Errorf("the harness sends\n%+v\nand envofs sends\n%+v", theirs, ours)
+			}
+		})
+	}
+}
