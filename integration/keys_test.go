@@ -69,7 +69,7 @@ func TestPassphraseKeyIsAskedForAndNeverOnDisk(t *testing.T) {
 	u.answering("inspect "+bundle, ask, "wrong\x15sesame 合言葉é\x7f\r").ok().says("OPENAI_API_KEY").hides("sesame")
 	u.answering("inspect "+bundle, ask, "sesame\r").exits(1).says("passphrase is wrong")
 	u.answering("inspect "+bundle, ask, "ses\x03").exits(1).says("cancelled")
-	u.answering("inspect " + fixture("packs/legacy")).ok().says("LEGACY_TOKEN", "left locked")
+	u.answering("inspect "+fixture("packs/legacy")).ok().says("LEGACY_TOKEN", "left locked")
 	u.detached("envofs inspect "+bundle).exits(1).says("no terminal", "ENVO_KEY")
 
 	view := u.in("view")

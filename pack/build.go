@@ -45,11 +45,13 @@ func (d Draft) Build(key *crypto.Key) (*Pack, error) {
 		files = append(files, File{Path: name, Content: crypto.Seal(box.Indented())})
 	}
 
-	var text, payload crypto.Secret
+	var text, value, payload crypto.Secret
+	defer value.Close()
 	defer text.Close()
 	defer payload.Close()
 	for _, v := range d.Vars {
-		if err := writeVar(&text, v); err != nil {
+		value.Truncate(0)
+		if err := writeVar(&text, v.Name, v.Value.AppendTo(&value)); err != nil {
 			return nil, err
 		}
 	}
@@ -77,18 +79,16 @@ func (d Draft) manifest() Manifest {
 	return m
 }
 
-func writeVar(text *crypto.Secret, v Var) error {
-	value := v.Value.Open()
-	defer value.Close()
+func writeVar(text *crypto.Secret, name string, value []byte) error {
 	switch {
-	case !envfile.ValidName(v.Name):
-		return fmt.Errorf(`%q is not a variable name, which is made of letters, digits, "_", "." and "-"`, v.Name)
-	case !Deliverable(v.Name, value.Bytes()):
-		return fmt.Errorf("no process could receive %s: its value has a NUL or is over %d KiB", v.Name, maxVarSize>>10)
-	case !utf8.Valid(value.Bytes()):
-		return fmt.Errorf("the value of %s is not UTF-8 text, which the format requires", v.Name)
+	case !envfile.ValidName(name):
+		return fmt.Errorf(`%q is not a variable name, which is made of letters, digits, "_", "." and "-"`, name)
+	case !Deliverable(name, value):
+		return fmt.Errorf("no process could receive %s: its value has a NUL or is over %d KiB", name, maxVarSize>>10)
+	case !utf8.Valid(value):
+		return fmt.Errorf("the value of %s is not UTF-8 text, which the format requires", name)
 	}
-	envfile.WriteLine(text, v.Name, value.Bytes())
+	envfile.WriteLine(text, name, value)
 	return nil
 }
 

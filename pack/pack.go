@@ -142,6 +142,14 @@ func (p *Pack) Skill(name string) []File {
 	return p.files[first:end:end]
 }
 
+// SkillFiles returns the files of every bundled skill, in a slice of their own.
+func (p *Pack) SkillFiles() (files []File) {
+	for _, name := range p.Manifest.SkillNames(Bundled) {
+		files = append(files, p.Skill(name)...)
+	}
+	return files
+}
+
 // Same reports whether two packs have the same files, in whatever form they came.
 func (p *Pack) Same(other *Pack) bool { return p.sum == other.sum }
 

@@ -90,11 +90,8 @@ func (j Job) draft(base *Base, highestStored int) pack.Draft {
 	d := pack.Draft{Manifest: pack.Manifest{Harness: DefaultHarness}}
 	if base != nil {
 		p := base.pack
-		d = pack.Draft{Manifest: p.Manifest.Next(), Vars: secrets(p.Env.Vars), Credentials: slices.Clone(p.Credentials)}
+		d = pack.Draft{Manifest: p.Manifest.Next(), Vars: secrets(p.Env.Vars), Credentials: slices.Clone(p.Credentials), SkillFiles: p.SkillFiles()}
 		d.Manifest.Skills, d.Manifest.RequiredKeys = slices.Clone(d.Manifest.Skills), slices.Clone(d.Manifest.RequiredKeys)
-		for _, name := range p.Manifest.SkillNames(pack.Bundled) {
-			d.SkillFiles = append(d.SkillFiles, p.Skill(name)...)
-		}
 	}
 	m := &d.Manifest
 	m.Project, m.Environment = j.Ref.Project, j.Ref.Environment

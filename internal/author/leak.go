@@ -1,7 +1,11 @@
 package author
 
 import (
+	"cmp"
 	"fmt"
+	"runtime"
+	"sync"
+	"sync/atomic"
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/hint"
@@ -13,29 +17,33 @@ import (
 // checkSkills refuses a pack in which a skill gives away a secret, a token or
 // the key: a pack directory holds skills in plaintext.
 func checkSkills(p *pack.Pack, key *crypto.Key) error {
-	skills := p.Manifest.SkillNames(pack.Bundled)
-	if len(skills) == 0 {
+	files := p.SkillFiles()
+	if len(files) == 0 {
 		return nil
 	}
 	matcher := newMatcher(p, key)
 	defer matcher.Close()
-	finder := matcher.NewFinder()
-	for _, skill := range skills {
-		for _, file := range p.Skill(skill) {
-			var first *mask.Finding
-			err := finder.Find(file.Content.Reader(), func(found mask.Finding) {
-				if first == nil {
-					first = &found
-				}
-			})
-			if err != nil {
-				return err
-			} else if first != nil {
-				return errLeak(p, file, *first)
+
+	// The search costs more than the rest of a pack, so every core takes part.
+	// Files are claimed in order, which makes the first find the same every time.
+	leaks := make([]error, len(files))
+	var next atomic.Int64
+	var workers sync.WaitGroup
+	for range min(len(files), runtime.GOMAXPROCS(0)) {
+		workers.Go(func() {
+			finder := matcher.NewFinder()
+			for i := next.Add(1) - 1; i < int64(len(files)); i = next.Add(1) - 1 {
+				_ = finder.Find(files[i].Content.Reader(), func(found mask.Finding) { // memory cannot fail to be read
+					if leaks[i] == nil {
+						leaks[i] = errLeak(p, files[i], found)
+						next.Store(int64(len(files)))
+					}
+				})
 			}
-		}
+		})
 	}
-	return nil
+	workers.Wait()
+	return cmp.Or(leaks...)
 }
 
 func errLeak(p *pack.Pack, file pack.File, found mask.Finding) error {

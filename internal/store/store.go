@@ -48,7 +48,7 @@ func Lock(ctx context.Context, root string) (*Writer, error) {
 	}
 	lock := flock.New(filepath.Join(root, lockFile), flock.SetFlag(os.O_CREATE|os.O_RDWR), flock.SetPermissions(0o666))
 	if _, err := lock.TryLockContext(ctx, 5*time.Millisecond); err != nil {
-		return nil, err
+		return nil, cmp.Or(context.Cause(ctx), err)
 	}
 	return &Writer{root, lock}, nil
 }
@@ -85,7 +85,7 @@ func (w *Writer) Add(ctx context.Context, p *pack.Pack) (dir string, err error) 
 	if err := p.WriteDir(staging); err != nil {
 		return "", err
 	}
-	if err := cmp.Or(durable.SyncTree(staging), ctx.Err()); err != nil {
+	if err := cmp.Or(durable.SyncTree(staging), context.Cause(ctx)); err != nil {
 		return "", err
 	}
 	dir = filepath.Join(environment, pack.VersionDir(p.Manifest.PackVersion))
