@@ -165,6 +165,8 @@ func (t *treeReader) add(entry dirEntry, path string) error {
 		return ErrTooLarge
 	case path == ManifestFile && entry.size > maxManifestSize:
 		return errManifestTooLarge
+	case (path == secretsFile || path == authFile) && entry.size > maxBoxSize:
+		return errBoxTooLarge(path)
 	}
 	t.found = append(t.found, foundFile{File{Path: path, Executable: entry.mode&0o111 != 0}, entry.diskPath, t.size, entry.size})
 	t.size += entry.size

@@ -80,7 +80,7 @@ func TestBadPackDirectoryIsRefused(t *testing.T) {
 		"FIFO":                   {func() { check(syscall.Mkfifo("skills/fifo", 0o600)) }, "FIFO"},
 		"large pack":             {resize("skills/release-notes/SKILL.md", MaxSize), "limit of 2 GiB"},
 		"large manifest":         {resize(ManifestFile, maxManifestSize+1), "limit of 16 MiB"},
-		"large box":              {resize(secretsFile, 3<<20), "limit of 1 MiB"},
+		"large box":              {resize(secretsFile, 1<<30), "limit of 1 MiB"},
 		"large env file":         {reseal(secretsFile, "pack", strings.Repeat("#", MaxSecretsSize+1)), "limit of 1 MiB"},
 		"large auth payload":     {auth(strings.Repeat(" ", MaxSecretsSize)), "limit of 1 MiB"},
 		"deep path":              {func() { write(strings.Repeat("d/", maxPathDepth)+"x", "") }, "limit of 64 levels"},

@@ -15,8 +15,9 @@ import (
 
 // Input past these limits is refused before memory is allocated for it.
 const (
-	MaxSize         = 2 << 30 // a bundle, or the files of a pack together
-	MaxSecretsSize  = 1 << 20 // the env file, and the auth payload
+	MaxSize         = 2 << 30            // a bundle, or the files of a pack together
+	MaxSecretsSize  = 1 << 20            // the env file, and the auth payload
+	maxBoxSize      = 2 * MaxSecretsSize // leaves room for base64
 	maxManifestSize = 16 << 20
 	maxFiles        = 1_000_000
 	maxPathLength   = 4096
@@ -30,6 +31,10 @@ var (
 	errTooManyFiles     = fmt.Errorf("it has more than the limit of %d files", maxFiles)
 	errManifestTooLarge = fmt.Errorf("%s is larger than the limit of %d MiB", ManifestFile, maxManifestSize>>20)
 )
+
+func errBoxTooLarge(name string) error {
+	return fmt.Errorf("%s holds more than the limit of %d MiB", name, MaxSecretsSize>>20)
+}
 
 // A File is one file of a pack.
 type File struct {

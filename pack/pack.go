@@ -90,9 +90,8 @@ func (p *Pack) openBox(name string, key *crypto.Key, context string) (*crypto.Se
 	if !ok {
 		return nil, errors.New(name + " is missing")
 	}
-	tooLarge := fmt.Errorf("%s holds more than the limit of %d MiB", name, MaxSecretsSize>>20)
-	if file.Content.Len() > 2*MaxSecretsSize { // leaves room for base64
-		return nil, tooLarge
+	if file.Content.Len() > maxBoxSize {
+		return nil, errBoxTooLarge(name)
 	}
 	text := file.Content.Open()
 	box, err := crypto.ParseBox(text.Bytes())
@@ -105,7 +104,7 @@ func (p *Pack) openBox(name string, key *crypto.Key, context string) (*crypto.Se
 	case err != nil:
 		err = mismatch(key, "the pack was altered or mixes files of different packs")
 	case len(plain) > MaxSecretsSize:
-		err = tooLarge
+		err = errBoxTooLarge(name)
 	default:
 		text.Truncate(len(plain))
 		return text, nil
