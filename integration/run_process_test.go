@@ -90,21 +90,27 @@ func (j *runJob) end() syscall.WaitStatus {
 	return j.cmd.ProcessState.Sys().(syscall.WaitStatus)
 }
 
-// signalReporter spins so that it takes each signal at once: two that were
-// both pending would count as one.
-const signalReporter = `for s in HUP INT QUIT TERM USR1 USR2 WINCH; do trap "echo got SIG$s" $s; done; echo ready; while :; do :; done`
-
 func TestRunDeliversEachSignalOnce(t *testing.T) {
-	j := startJob(newUser(t), "run", runSource(), "--mask", "-c", signalReporter)
-	j.next("ready\n")
+	// It spins, since a signal just before a wait would not end the wait.
+	const reporter = `for s in HUP INT QUIT TERM USR1 USR2 WINCH; do trap "echo got SIG$s" $s; done; echo ready; while :; do :; done`
+	j := startJob(newUser(t), "run", runSource(), "--attach", "-c", reporter)
+	j.await("ready\n")
 	pid := j.cmd.Process.Pid
+	deliver := func(target int, signal unix.Signal) {
+		t.Helper()
+		must(t, unix.Kill(target, signal))
+		j.next("got " + unix.SignalName(signal) + "\n")
+	}
 	for _, signal := range []unix.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGWINCH} {
-		for _, target := range []int{pid, -pid} {
-			must(t, unix.Kill(target, signal))
-			j.next("got " + unix.SignalName(signal) + "\n")
-			must(t, unix.Kill(pid, unix.SIGUSR2)) // would come after a repeat
-			j.next("got SIGUSR2\n")
-		}
+		// Two pending signals count as one, so envofs waits until the first is taken.
+		must(t, unix.Kill(pid, unix.SIGSTOP))
+		_, err := unix.Wait4(pid, nil, unix.WUNTRACED, nil)
+		must(t, err)
+		deliver(-pid, signal)
+		must(t, unix.Kill(pid, unix.SIGCONT))
+		deliver(pid, unix.SIGUSR2) // a repeat would come before one of these
+		deliver(pid, unix.SIGUSR2)
+		deliver(pid, signal)
 	}
 }
 

@@ -105,11 +105,11 @@ func (f *runFlags) run(flags *pflag.FlagSet, args []string) error {
 	result, err := f.execute(args, text, visit)
 	if visit != nil {
 		if err := visit.Leave(); err != nil {
-			report(err) // the status stays the command's
+			_ = report(err) // the status stays the command's
 		}
 	}
 	if failure, ok := errors.AsType[*run.StartError](err); ok {
-		report(err)
+		_ = report(err)
 		return exitStatus(failure.Status())
 	}
 	if len(result.Masked) > 0 {

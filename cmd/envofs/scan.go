@@ -110,7 +110,7 @@ func printScan(r scan.Report, asJSON bool) error {
 	}
 	switch {
 	case len(r.Findings) > 0:
-		report(hint.With(fmt.Errorf("found %s", strings.Join(r.Names(), ", ")),
+		_ = report(hint.With(fmt.Errorf("found %s", strings.Join(r.Names(), ", ")),
 			"rotate first, since what was sent cannot be taken back; then clean these places, and put the new values in with `envofs pack`"))
 		return exitMissing
 	case len(r.Unreadable) > 0:

@@ -84,9 +84,11 @@ func BenchmarkFinder(b *testing.B) {
 }
 
 func BenchmarkNew(b *testing.B) {
-	for _, n := range []int{10, 100, 2000} {
-		secrets := typicalSecrets(n)
-		b.Run(fmt.Sprint(n), func(b *testing.B) {
+	largest := wrap(randomText(rand.New(rand.NewPCG(7, 8)), 94<<10), 64, "\n")
+	for name, secrets := range map[string][]Secret{
+		"10": typicalSecrets(10), "100": typicalSecrets(100), "2000": typicalSecrets(2000), "128KiB": {{"KEY", []byte(largest)}},
+	} {
+		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
 				New(secrets).Close()
 			}

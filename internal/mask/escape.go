@@ -1,6 +1,7 @@
 package mask
 
 import (
+	"bytes"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -119,5 +120,15 @@ func addCarriageReturns(dst *crypto.Secret, text []byte) {
 			dst.WriteByte('\r')
 		}
 		dst.WriteByte(c)
+	}
+}
+
+// joinWords writes text as `echo $NAME` does, without quotes.
+func joinWords(dst *crypto.Secret, text []byte) {
+	separator := ""
+	for word := range bytes.FieldsFuncSeq(text, func(r rune) bool { return r == ' ' || r == '\t' || r == '\n' }) {
+		dst.WriteString(separator)
+		dst.Write(word)
+		separator = " "
 	}
 }

@@ -30,8 +30,9 @@ func spell(secrets []Secret, arena *crypto.Secret) []form {
 		s.name, s.first = secret.Name, len(s.spans)
 		s.spellBase64(secret.Value)
 		// A shell's $(…) drops the line end that a value from a file has.
-		if trimmed := bytes.Trim(secret.Value, "\r\n"); len(trimmed) >= MinLength {
+		if trimmed := bytes.Trim(secret.Value, "\r\n"); len(trimmed) >= MinLength && len(trimmed) < len(secret.Value) {
 			secret.Value = trimmed
+			s.spellBase64(trimmed)
 		}
 		s.spellEscaped(secret.Value)
 	}
@@ -53,6 +54,7 @@ func (s *speller) spellEscaped(value []byte) {
 	for _, style := range urlStyles {
 		s.add(rewrite(&s.encoded, value, style.escape))
 	}
+	s.add(rewrite(&s.encoded, value, joinWords))
 	// A transcript is JSON, and what it quotes may be JSON or from a terminal.
 	s.add(rewrite(&s.encoded, rewrite(&s.source, value, plainJSON.escape), plainJSON.escape))
 	onTerminal := rewrite(&s.source, value, addCarriageReturns)

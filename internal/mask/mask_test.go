@@ -77,22 +77,23 @@ func TestEveryFormIsMaskedAtEverySplit(t *testing.T) {
 	const value = "p@ss w/rd+<é>\"😀\"\n~*'two'???"
 	m := matcher(t, "KEY", value)
 	for name, form := range map[string]string{
-		"plain":              value,
-		"terminal":           strings.ReplaceAll(value, "\n", "\r\n"),
-		"Go JSON":            inJSON(value),
-		"JavaScript JSON":    `p@ss w/rd+<é>\"😀\"\n~*'two'???`,
-		"JSON in JSON":       `p@ss w/rd+<é>\\\"😀\\\"\\n~*'two'???`,
-		"terminal in JSON":   `p@ss w/rd+<é>\"😀\"\r\n~*'two'???`,
-		"Python JSON":        `p@ss w/rd+<\u00e9>\"\ud83d\ude00\"\n~*'two'???`,
-		"PHP JSON":           `p@ss w\/rd+<\u00e9>\"\ud83d\ude00\"\n~*'two'???`,
-		"Go query":           url.QueryEscape(value),
-		"Go segment":         url.PathEscape(value),
-		"Go path":            (&url.URL{Path: value}).EscapedPath(),
-		"Go password":        url.UserPassword("", value).String()[1:],
-		"encodeURIComponent": "p%40ss%20w%2Frd%2B%3C%C3%A9%3E%22%F0%9F%98%80%22%0A~*'two'%3F%3F%3F",
-		"Python quote":       "p%40ss%20w/rd%2B%3C%C3%A9%3E%22%F0%9F%98%80%22%0A~%2A%27two%27%3F%3F%3F",
-		"base64":             base64.StdEncoding.EncodeToString([]byte(value)),
-		"base64 for URLs":    base64.RawURLEncoding.EncodeToString([]byte(value)),
+		"plain":               value,
+		"terminal":            strings.ReplaceAll(value, "\n", "\r\n"),
+		"echo without quotes": strings.ReplaceAll(value, "\n", " "),
+		"Go JSON":             inJSON(value),
+		"JavaScript JSON":     `p@ss w/rd+<é>\"😀\"\n~*'two'???`,
+		"JSON in JSON":        `p@ss w/rd+<é>\\\"😀\\\"\\n~*'two'???`,
+		"terminal in JSON":    `p@ss w/rd+<é>\"😀\"\r\n~*'two'???`,
+		"Python JSON":         `p@ss w/rd+<\u00e9>\"\ud83d\ude00\"\n~*'two'???`,
+		"PHP JSON":            `p@ss w\/rd+<\u00e9>\"\ud83d\ude00\"\n~*'two'???`,
+		"Go query":            url.QueryEscape(value),
+		"Go segment":          url.PathEscape(value),
+		"Go path":             (&url.URL{Path: value}).EscapedPath(),
+		"Go password":         url.UserPassword("", value).String()[1:],
+		"encodeURIComponent":  "p%40ss%20w%2Frd%2B%3C%C3%A9%3E%22%F0%9F%98%80%22%0A~*'two'%3F%3F%3F",
+		"Python quote":        "p%40ss%20w/rd%2B%3C%C3%A9%3E%22%F0%9F%98%80%22%0A~%2A%27two%27%3F%3F%3F",
+		"base64":              base64.StdEncoding.EncodeToString([]byte(value)),
+		"base64 for URLs":     base64.RawURLEncoding.EncodeToString([]byte(value)),
 	} {
 		t.Run(name, func(t *testing.T) {
 			expectAtEverySplit(t, m, "some text before: "+form+", and after\n", "some text before: <envofs:KEY>, and after\n")
@@ -124,7 +125,7 @@ func TestValueOfSeveralLinesIsMaskedWhateverPrecedesIt(t *testing.T) {
 	for _, value := range []string{"first\nsecond", "-----BEGIN KEY-----\n" + long + "\n" + long + "\n-----END KEY-----"} {
 		m := matcher(t, "KEY", value+"\n")
 		for _, before := range []string{"", long, long + "\n", long[:57]} {
-			for _, form := range []string{value, inJSON(value), strings.ReplaceAll(value, "\n", "\r\n")} {
+			for _, form := range []string{value, inJSON(value), strings.ReplaceAll(value, "\n", "\r\n"), base64.StdEncoding.EncodeToString([]byte(value))} {
 				expectAtEverySplit(t, m, before+form+"\n", before+"<envofs:KEY>\n")
 			}
 		}

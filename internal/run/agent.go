@@ -11,23 +11,55 @@ import (
 // Agent reports which known agent args would start. It returns args with the
 // options added that keep that agent from saving its environment to disk.
 func Agent(args []string) (h harness.Harness, safeArgs []string, known bool) {
-	at := afterWrappers(args)
-	at, fromPackage := afterPackageRunner(args, at)
+	if script := args[len(args)-1]; slices.Equal(args, Script(script)) {
+		h, script, known = agentInScript(script)
+		return h, Script(script), known
+	}
+	h, at, added, known := findAgent(args)
+	return h, slices.Concat(args[:at], added, args[at:]), known
+}
+
+// agentInScript is Agent for a script that starts with plain words.
+func agentInScript(script string) (h harness.Harness, safeScript string, known bool) {
+	words := strings.Fields(script)
+	h, at, added, known := findAgent(words)
+	end := 0
+	for _, word := range words[:at] {
+		end += strings.Index(script[end:], word) + len(word)
+	}
+	if !known || strings.ContainsAny(script[:end], "'\"`\\#;&|<>(") {
+		return harness.Harness{}, script, false
+	}
+	return h, strings.Join(slices.Concat([]string{script[:end]}, added), " ") + script[end:], true
+}
+
+// findAgent also returns the options to add, and before which of args.
+func findAgent(args []string) (h harness.Harness, at int, added []string, known bool) {
+	runner := afterWrappers(args)
+	at, fromPackage := afterPackageRunner(args, runner)
 	if at >= len(args) {
-		return h, args, false
+		return h, 0, nil, false
 	}
-	for _, h := range harness.All {
-		word := args[at]
-		if fromPackage {
-			word = withoutVersion(word)
+	word := filepath.Base(args[at])
+	if fromPackage {
+		word = withoutVersion(args[at])
+	}
+	i := slices.IndexFunc(harness.All, func(h harness.Harness) bool {
+		return slices.Contains(h.Commands, word) || fromPackage && h.Package != "" && word == h.Package
+	})
+	if i < 0 {
+		return h, 0, nil, false
+	}
+	h, at = harness.All[i], at+1
+	// npm takes the options before "--" for its own, wherever they stand.
+	if filepath.Base(args[runner]) == "npm" && !slices.Contains(args[runner:at], "--") && len(h.NoSnapshotArgs) > 0 {
+		if at < len(args) && args[at] == "--" {
+			at++
 		} else {
-			word = filepath.Base(word)
-		}
-		if slices.Contains(h.Commands, word) || fromPackage && h.Package != "" && word == h.Package {
-			return h, slices.Concat(args[:at+1], precautions(h, args[at+1:]), args[at+1:]), true
+			added = []string{"--"}
 		}
 	}
-	return h, args, false
+	return h, at, append(added, precautions(h, args[at:])...), true
 }
 
 // precautions returns the options to put before an agent's own arguments.

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"slices"
 	"strings"
 	"testing"
 )
@@ -14,6 +15,8 @@ func TestAgentIsRecognisedAndToldNotToSnapshot(t *testing.T) {
 		"npx --package=@openai/codex -- codex ^":  "codex",
 		"pnpm dlx @openai/codex ^ resume":         "codex",
 		"env -u A B=1 timeout -k 5 10m codex ^ a": "codex",
+		"npm exec @openai/codex -- ^ exec":        "codex",
+		"npm exec -- codex ^ exec":                "codex",
 		"bunx opencode-ai@latest":                 "opencode",
 		"npx @anthropic-ai/claude-code":           "claude-code",
 		"echo codex":                              "",
@@ -30,6 +33,24 @@ func TestAgentIsRecognisedAndToldNotToSnapshot(t *testing.T) {
 		if h.Name != want || known != (want != "") || strings.Join(args, " ") != wantArgs {
 			t.Errorf("%s: got %q, %q", line, h.Name, args)
 		}
+		h, args, _ = Agent(Script(strings.Replace(line, " ^", "", 1) + " \n'a  b'"))
+		if h.Name != want || !slices.Equal(args, Script(wantArgs+" \n'a  b'")) {
+			t.Errorf("%s, as a script: got %q, %q", line, h.Name, args)
+		}
+	}
+}
+
+func TestAgentsNameInsideQuotesIsLeftAlone(t *testing.T) {
+	script := Script(`env A="one codex two" printenv A`)
+	if _, args, known := Agent(script); known || !slices.Equal(args, script) {
+		t.Errorf("got %q", args)
+	}
+}
+
+func TestNpmIsKeptFromTakingTheAddedOptions(t *testing.T) {
+	_, args, _ := Agent(strings.Fields("npm exec codex resume"))
+	if got := strings.Join(args, " "); got != "npm exec codex -- --no-daemon -c features.shell_snapshot=false resume" {
+		t.Errorf("got %s", got)
 	}
 }
 

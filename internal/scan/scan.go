@@ -205,7 +205,7 @@ func (s *Scanner) masked(path string) string {
 	return out.String()
 }
 
-// realPath resolves as much of path as it can. What is in a dead mount cannot be.
+// realPath returns path from the root, without links unless one cannot be resolved.
 func realPath(path string) string {
 	if real, err := filepath.EvalSymlinks(path); err == nil {
 		path = real
