@@ -109,6 +109,7 @@ func (v View) envo() *fs.Dir {
 	envo.Add(mount.RefreshFile, v.Refresh)
 	envo.Add(mount.StatusFile, v.Status)
 	envo.Add("control/audit", v.Audit)
+	envo.Add("enter", v.enter())
 	envo.Add(SkillsDir, v.skills())
 	v.addSecrets(envo)
 	return envo

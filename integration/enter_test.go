@@ -1,0 +1,272 @@
+package integration
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/integration/agent"
+	"github.com/envofs/envofs/internal/run"
+	"github.com/envofs/envofs/internal/testenv"
+	"github.com/envofs/envofs/pack"
+)
+
+// A visitor runs a view's enter script as a container would: in a mount
+// namespace of its own, and with an empty home.
+type visitor struct {
+	*user
+	shell  []string
+	script string
+}
+
+func visitorOf(view *user, shell ...string) visitor {
+	home := strings.TrimSpace(view.run("mktemp", "-d").ok().Stdout)
+	u := view.with("HOME=" + home)
+	u.Home, u.Dir = home, home
+	return visitor{u, shell, view.path(".envo/enter")}
+}
+
+func (v visitor) enter(args ...string) result {
+	v.t.Helper()
+	return v.run("unshare", slices.Concat([]string{"--mount"}, v.shell, []string{v.script}, args)...)
+}
+
+func forEachEnterShell(t *testing.T, view *user, test func(*testing.T, visitor)) {
+	for _, shell := range [][]string{{"dash"}, {"bash"}, {"bash", "--posix"}, {"busybox", "sh"}} {
+		t.Run(strings.Join(shell, " "), func(t *testing.T) {
+			testenv.Program(t, shell[0])
+			here := *view
+			here.t = t
+			test(t, visitorOf(&here, shell...))
+		})
+	}
+}
+
+// packForEnter writes a pack of a kind that the fixtures lack.
+func packForEnter(u *user, values map[string]string, edit func(*pack.Draft)) (dir string) {
+	u.t.Helper()
+	draft := pack.Draft{Manifest: pack.Manifest{Project: "acme", Environment: "odd", PackVersion: 1}}
+	for name, value := range values {
+		draft.Vars = append(draft.Vars, pack.Var{Name: name, Value: crypto.Seal([]byte(value))})
+	}
+	if edit != nil {
+		edit(&draft)
+	}
+	key, err := crypto.ParseKey([]byte(readFile(u.t, fixture("test.key"))), "the fixtures")
+	must(u.t, err)
+	defer key.Close()
+	p, err := draft.Build(key)
+	must(u.t, err)
+	dir = u.Root + "/odd"
+	must(u.t, p.WriteDir(dir))
+	return dir
+}
+
+func loginFile(provider, path, content string) pack.Credential {
+	return pack.Credential{Auth: pack.Auth{Provider: provider, Kind: pack.FileKind, TargetPath: path}, Data: crypto.Seal([]byte(content))}
+}
+
+func TestEnterGivesExactValuesArgumentsAndStatus(t *testing.T) {
+	t.Parallel()
+	view := newUser(t).mount(fixture("packs/fleet-agent/v1"), "--secrets", "closed")
+	forEachEnterShell(t, view, func(t *testing.T, v visitor) {
+		v.user = v.with("ENVO_TOKEN=for-the-registry", "PORT=1")
+		wantFleetValues(v.enter("env", "-0").hides("ENVO_KEY", "ENVO_TOKEN"), "v1")
+		v.enter("--", "printf", "[%s]", "", "a b", "*", "$HOME", "'\n").ok().prints("[][a b][*][$HOME]['\n]")
+		v.enter("sh", "-c", "exit 42").exits(42)
+		v.enter("no-such-program").exits(127).says("no-such-program")
+		v.enter().exits(2).says("usage")
+		v.user = v.piping("one\ntwo\n")
+		v.enter("cat").ok().prints("one\ntwo\n")
+	})
+}
+
+func TestEnterIsCleanForShellcheck(t *testing.T) {
+	t.Parallel()
+	view := newUser(t).mount(fixture("packs/fleet-agent"))
+	view.run(testenv.Program(t, "shellcheck"), ".envo/enter").ok()
+}
+
+func TestEnterShowsNoValueWhenTraced(t *testing.T) {
+	t.Parallel()
+	view := newUser(t).mount(fixture("packs/fleet-agent"))
+	forEachEnterShell(t, view, func(t *testing.T, v visitor) {
+		v.shell = append(v.shell, "-xvaeuf")
+		v.user = v.with("SHELLOPTS=xtrace:verbose")
+		v.enter("true").ok().says("set +").hides("CANARY")
+		v.read("~/.claude/skills/triage/SKILL.md")
+	})
+}
+
+func TestEnterKeepsItsOwnNamesApartFromThePacksAndTheCallers(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	values := map[string]string{"PATH": "/opt/elsewhere", "IFS": "/e n", "CDPATH": "/", "HOME": "/odd", "view": "v", "dir": "d", "word": "w"}
+	view := u.mount(packForEnter(u, values, func(d *pack.Draft) {
+		d.Vars = append(d.Vars, pack.Var{Name: "ENVO_KEY", Value: crypto.Seal([]byte("another"))}, pack.Var{Name: "not.for.sh", Value: crypto.Seal(nil)})
+		d.Credentials = []pack.Credential{loginFile("tool", "~/.tool", "{}")}
+	}))
+	forEachEnterShell(t, view, func(t *testing.T, v visitor) {
+		inherited := map[string]string{"self": "s", "line": "l", "status": "9", "at": "7", "target": "t", "skip": "yes"}
+		for name, value := range inherited {
+			v.user = v.with(name + "=" + value)
+		}
+		r := v.enter("cat", "/proc/self/environ").hides("ENVO_KEY").says("left out of env.sh", "not.for.sh")
+		wantEnviron(r, values)
+		wantEnviron(r, inherited)
+		v.read("~/.tool")
+	})
+}
+
+func TestEnterFindsItsViewHoweverItIsNamed(t *testing.T) {
+	t.Parallel()
+	u := newUser(t).in("it's a $(dir) *\n")
+	u.write(".envo/state.json", "{}") // so that the mount goes on .envo/live
+	u.envofs("up", fixture("packs/fleet-agent")).ok()
+	for _, script := range []string{
+		`.envo/enter "$@"`, `.envo/live/enter "$@"`, `"$PWD/.envo/enter" "$@"`, `cd .envo; sh enter "$@"`, `PATH=$PWD/.envo:$PATH enter "$@"`,
+		`ln -s "$PWD/.envo/enter" ../enter; cd /; "$OLDPWD/../enter" "$@"`, `export CDPATH=/tmp:.; .envo/enter "$@"`,
+	} {
+		u.sh(script, "printenv", "PORT").ok().prints("8080\n")
+	}
+}
+
+func TestEnterFailsWithTheDoctorsMessageWhenThePackLacksSomething(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	keys, provider := u.in("keys"), u.in("provider")
+	keys.envofs("up", fixture("packs/incomplete")).exits(3)
+	u.sh(`cp -R "$FIXTURES/packs/fleet-agent/v1" ../v1; sed -i 's/"provider": "codex"/"provider": "pi"/' ../v1/manifest.json`).ok()
+	provider.envofs("up", u.Root+"/v1").exits(3)
+
+	forEachEnterShell(t, keys, func(t *testing.T, v visitor) {
+		v.enter("echo", "ran").exits(3).prints("").says("the required key STRIPE_SECRET_KEY is missing", "SENTRY_DSN", "fix: ")
+	})
+	visitorOf(provider).enter("echo", "ran").exits(3).prints("").says("the credential of pi is declared")
+}
+
+func TestEnterIgnoresWhatOnlyTheHostLacks(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.envofs("up", fixture("packs/fleet-agent")).ok()
+	u.sh("rm CLAUDE.md ~/.codex/auth.json").ok()
+	u.envofs("doctor").exits(3)
+	visitorOf(u).enter("true").ok().hides("FAIL", "CLAUDE.md", "fix:")
+}
+
+func TestEnterWarnsOfAnExpiredLoginAndGoesOn(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.envofs("up", packForEnter(u, nil, func(d *pack.Draft) {
+		d.Credentials = []pack.Credential{loginFile("claude-code", "~/.claude/.credentials.json",
+			`{"claudeAiOauth":{"accessToken":"made-up","refreshToken":"","expiresAt":1000000000000}}`)}
+	})).exits(3)
+	visitorOf(u).enter("echo", "ran").ok().prints("ran\n").says("warn  the token of claude-code expired", "fix: log in again")
+}
+
+func TestEnterLinksOnlyWhereNothingExistsAndRepairsItsOwnLinks(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	forEachEnterShell(t, u, func(t *testing.T, v visitor) {
+		first := u.mount(fixture("packs/fleet-agent/v1"))
+		v.write("~/.claude/.credentials.json", "mine")
+		v.sh("mkdir -p ~/.claude/skills; ln -s /unplugged/skills/agents-debug ~/.claude/skills").ok()
+		v.script = first.path(".envo/enter")
+		v.enter("true").ok()
+		v.run("stat", "-c", "%a", v.path("~/.codex")).ok().prints("700\n")
+
+		first.envofs("down").ok()
+		second := u.mount(fixture("packs/fleet-agent/v2"))
+		v.script = second.path(".envo/enter")
+		v.enter("true").ok()
+		v.sh("cat ~/.claude/.credentials.json").ok().prints("mine")
+		v.sh("ls ~/.claude/skills; readlink ~/.claude/skills/agents-debug").ok().prints("agents-debug\ntriage\n/unplugged/skills/agents-debug\n")
+		v.sh("cat ~/.codex/auth.json").ok().prints(second.read(".envo/secrets/auth/codex"))
+	})
+}
+
+func TestEnterRunsWithoutAUsableHome(t *testing.T) {
+	t.Parallel()
+	view := newUser(t).mount(fixture("packs/fleet-agent"))
+	forEachEnterShell(t, view, func(t *testing.T, v visitor) {
+		shell := v.shell
+		for home, note := range map[string]string{"-uHOME": "", "HOME=": "", "HOME=relative": "", "HOME=/dev/null": "not linked", "HOME=/proc/none": "not linked"} {
+			v.shell = append([]string{"env", home}, shell...)
+			v.enter("printenv", "PORT").ok().prints("8080\n").says(note).hides("mkdir", "ln:")
+		}
+		v.run("ls", "-A").ok().prints("")
+	})
+}
+
+func TestEnterLinksNothingOnTheHost(t *testing.T) {
+	t.Parallel()
+	view := newUser(t).mount(fixture("packs/fleet-agent"))
+	other := visitorOf(view)
+	view.run(other.script, "true").ok()
+	view.run("unshare", "--mount", other.script, "true").ok() // a sandbox that shares HOME
+	other.run(other.script, "true").ok()                      // another HOME, but no container
+	view.run("find", view.Home, other.Home, "-type", "l").ok().prints("")
+}
+
+func TestEnterKeepsThePacksNamesAsText(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	const odd = "~/a b/$(touch ran)`touch ran`;'\"*\n/-x"
+	view := u.mount(packForEnter(u, nil, func(d *pack.Draft) {
+		d.Credentials = []pack.Credential{
+			loginFile("odd", odd, "odd"), loginFile("pi", "~/.pi/agent/auth.json", "{}"),
+			loginFile("above", "~/../above", "{}"), loginFile("absolute", u.Root+"/absolute", "{}"),
+		}
+	}))
+	forEachEnterShell(t, view, func(t *testing.T, v visitor) {
+		v.enter("cat", v.path(odd)).ok().prints("odd").says("above is not linked", "absolute is not linked")
+		v.run("readlink", v.path("~/.pi/agent/auth.json")).ok().says("/proc/self/root/../")
+		v.run("find", u.Root, "-name", "ran", "-o", "-name", "above", "-o", "-name", "absolute").ok().prints("")
+	})
+}
+
+func TestEnterGivesCodexTheSameArgumentsAsRun(t *testing.T) {
+	t.Parallel()
+	view := newUser(t).mount(fixture("packs/fleet-agent"))
+	bin := view.Root + "/bin"
+	must(t, os.Mkdir(bin, 0o755))
+	for _, name := range []string{"codex", "claude", "npx", "pnpm", "npm", "codex.sh", "time"} {
+		must(t, os.WriteFile(bin+"/"+name, []byte("#!/bin/sh\nprintf '%s\\n' \"$@\"\n"), 0o755))
+	}
+	forEachEnterShell(t, view.with("PATH="+bin+":"+os.Getenv("PATH")), func(t *testing.T, v visitor) {
+		for _, line := range []string{
+			"codex", bin + "/codex exec $(id) * 3 4 5 6 7 8 9 10 11", "codex --no-daemon", "codex resume --remote=ws://localhost", "codex -- --remote",
+			"npx -y @openai/codex@0.177.4 exec", "npx @openai/codex", "npx -p @openai/codex codex x", "npx --package=@openai/codex -- codex",
+			"pnpm dlx @openai/codex resume", "npm exec codex@1 x", bin + "/time -u A B=1 timeout -k 5 10m npx codex a",
+			"claude -p codex", "npx @other/codex", "npx eslint codex", "pnpm add @openai/codex", "npx -p codex", "npm codex", "codex.sh x",
+			bin + "/time echo codex", bin + "/time -u codex",
+		} {
+			args := strings.Fields(line)
+			_, want, _ := run.Agent(args)
+			v.enter(args...).ok().prints(strings.Join(want[1:], "\n") + "\n")
+		}
+	})
+}
+
+func TestAgentsStartedThroughEnterFindTheSkillsAndValues(t *testing.T) {
+	t.Parallel()
+	for _, cli := range agent.All {
+		t.Run(cli.Harness, func(t *testing.T) {
+			cli.Require(t)
+			v := visitorOf(newUser(t).mount(fixture("packs/fleet-agent"), "--harness", cli.Harness))
+			r := cli.Run(t, agent.Turn{
+				Home: v.Home, Wrapper: []string{"unshare", "--mount", v.script},
+				Script: []agent.Step{agent.Shell(`echo "port $PORT"; find "$HOME" -path '*/shell_snapshots/*'`), agent.Skill("triage")},
+			})
+			if !strings.Contains(r.Outputs[0], "port 8080") || strings.Contains(r.Outputs[0], ".codex/shell_snapshots") {
+				t.Errorf("want the value and no snapshot of it, got %s", r.Outputs[0])
+			}
+			_, body, _ := strings.Cut(readFile(t, fixture("packs/fleet-agent/v2/skills/triage/SKILL.md")), "\n---\n")
+			if !strings.Contains(strings.Join(r.Outputs, ""), strings.TrimSpace(body)) && !r.Sent(strings.TrimSpace(body)) {
+				t.Errorf("the skill did not reach the model: %s", r.Outputs[1])
+			}
+		})
+	}
+}
