@@ -59,11 +59,13 @@ func usagef(format string, args ...any) error { return usageError{fmt.Errorf(for
 func init() { proc.TakeName() }
 
 func main() {
-	err := crypto.ForbidDumps()
-	if err == nil {
-		err = dispatch(os.Args[1:])
+	if err := crypto.ForbidDumps(); err != nil {
+		os.Exit(int(report(err)))
 	}
-	os.Exit(int(report(err)))
+	if isMountHelper(os.Args[0]) {
+		os.Exit(mountHelper(os.Args[1:]))
+	}
+	os.Exit(int(report(dispatch(os.Args[1:]))))
 }
 
 func dispatch(args []string) error {
