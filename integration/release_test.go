@@ -1,0 +1,63 @@
+package integration
+
+import (
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/pack"
+)
+
+// A release is a version of acme/dev that a test makes without the binary.
+type release struct {
+	Version int
+	Harness string
+	Vars    map[string]string
+	Files   map[string]string // by path below skills/; a script or a binary is executable
+}
+
+func fixtureKey(t testing.TB) *crypto.Key {
+	key, err := crypto.ParseKey([]byte(readFile(t, fixture("test.key"))), "the fixtures")
+	must(t, err)
+	t.Cleanup(key.Close)
+	return key
+}
+
+func (r release) build(t testing.TB, key *crypto.Key) *pack.Pack {
+	t.Helper()
+	draft := pack.Draft{Manifest: pack.Manifest{Project: "acme", Environment: "dev", PackVersion: max(r.Version, 1), Harness: r.Harness}}
+	for _, name := range slices.Sorted(maps.Keys(r.Vars)) {
+		draft.Vars = append(draft.Vars, pack.Var{Name: name, Value: crypto.Seal([]byte(r.Vars[name]))})
+	}
+	for _, path := range slices.Sorted(maps.Keys(r.Files)) {
+		name, _, _ := strings.Cut(path, "/")
+		draft.Manifest.Skills = slices.Compact(append(draft.Manifest.Skills, pack.Skill{Name: name, Kind: pack.Bundled}))
+		draft.SkillFiles = append(draft.SkillFiles, pack.File{
+			Path: "skills/" + path, Content: crypto.Seal([]byte(r.Files[path])),
+			Executable: strings.HasPrefix(r.Files[path], "#!") || strings.HasPrefix(r.Files[path], "\x7fELF"),
+		})
+	}
+	p, err := draft.Build(key)
+	must(t, err)
+	return p
+}
+
+// publish makes r the content of the user's bundle file, and returns its path.
+func (u *user) publish(r release) string {
+	u.t.Helper()
+	key := fixtureKey(u.t)
+	bundle, err := r.build(u.t, key).Bundle(key, pack.Ref{})
+	must(u.t, err)
+	return u.publishBytes(bundle)
+}
+
+func (u *user) publishBytes(bundle []byte) string {
+	u.t.Helper()
+	path := filepath.Join(u.Root, "dev.envopack")
+	must(u.t, os.WriteFile(path+".new", bundle, 0o644), os.Rename(path+".new", path))
+	return path
+}
