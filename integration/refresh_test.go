@@ -110,9 +110,7 @@ func readers(t *testing.T, count int, read func(reader int) error) (stop func())
 			}
 		})
 	}
-	stop = func() { cancel(); running.Wait() }
-	t.Cleanup(stop)
-	return stop
+	return func() { cancel(); running.Wait() }
 }
 
 // readTrustingSize reads as bash and Node.js do, and checks that nothing follows.
@@ -145,7 +143,7 @@ func TestOpenFilesAreWhollyOldOrWhollyNew(t *testing.T) {
 	}
 	view := u.mount(u.publish(version(0)))
 	paths := []string{view.path(".envo/skills/s/f"), view.path(".env.d/dev.local")}
-	readers(t, 6, func(reader int) error {
+	defer readers(t, 6, func(reader int) error {
 		got, err := readTrustingSize(paths[reader%2])
 		for _, content := range contents {
 			if got == "V="+content+"\n" {
@@ -153,7 +151,7 @@ func TestOpenFilesAreWhollyOldOrWhollyNew(t *testing.T) {
 			}
 		}
 		return errors.Join(err, fmt.Errorf("read a mixture: %.40q, %d bytes", got, len(got)))
-	})
+	})()
 	for i := 1; i <= 60; i++ {
 		u.publish(version(i))
 		must(t, os.WriteFile(view.path(".envo/control/refresh"), []byte("1"), 0))
@@ -178,14 +176,14 @@ func TestNamesComeAndGoUnderParallelListings(t *testing.T) {
 	view := u.mount(u.publish(version(0)))
 	const mtime = `stat -c %y .envo/skills/s/lasting`
 	before := view.sh(mtime).ok().Stdout
-	readers(t, 4, func(int) error {
+	defer readers(t, 4, func(int) error {
 		// ls fails for a name that goes while it looks, as on any filesystem.
-		listing, _ := view.command("ls", "-lR", ".envo/skills").Output()
+		listing, _ := view.command("ls", "-lR", ".envo/skills").CombinedOutput()
 		if n := strings.Count(string(listing), " lasting\n"); n != 1 {
-			return fmt.Errorf("a lasting name was listed %d times", n)
+			return fmt.Errorf("a lasting name was listed %d times in:\n%s", n, listing)
 		}
 		return nil
-	})
+	})()
 	for i := 1; i <= 60; i++ {
 		u.publish(version(i))
 		must(t, os.WriteFile(view.path(".envo/control/refresh"), []byte("1"), 0))

@@ -155,7 +155,7 @@ func TestNoContentReachesGit(t *testing.T) {
 	for _, u := range workdirs {
 		u.envofs("up", source).ok()
 		u.sh(`git add -A .; git diff --cached --name-only --relative; git reset -q`).ok().prints("CLAUDE.md\n")
-		u.sh(`git stash -a -- .`).ok()
+		u.sh(`git stash -a`).ok()
 		u.sh(`git cat-file --batch-all-objects --batch`).ok().hides("CANARY", "# Environment")
 		u.envofs("doctor").exits(3).says("links that are missing")
 		u.envofs("up", source).ok()

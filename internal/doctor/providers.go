@@ -65,6 +65,9 @@ func (f Facts) checkPlacement(r *Report, l login.Login) (used bool) {
 		r.add(Fail, "provider", "%s at %s is your own, and has expired", subject, l.TargetPath).
 			fix("log in again, or run `envofs up` again, which puts the pack's in its place if that is live")
 		return !l.Live(f.Now)
+	case workdir.NoLogin:
+		r.add(Fail, "provider", "%s is not in place: something of yours is at %s, and is no usable login", subject, l.TargetPath).
+			fix("move it away and %s", f.howToRelink())
 	default:
 		r.add(Fail, "provider", "%s is not in place at %s", subject, l.TargetPath).Hint = f.howToRelink()
 	}

@@ -41,7 +41,8 @@ const (
 	Abandoned              // a link that envofs made, and that leads nowhere useful
 	Shared                 // a link into another live mount
 	Taken                  // something of the user's
-	DeadLogin              // the user's login, expired for good
+	DeadLogin              // the user's login file, expired for good
+	NoLogin                // something else of the user's, which is no usable login
 )
 
 // A Place is a path where a link belongs.
@@ -136,11 +137,12 @@ func (j *journal) examine(r *record, p *Place, target string, dirs *resolver) {
 	}
 	provider, _ := harness.ProviderNamed(p.Provider)
 	p.text = provider.LinkPrefix + p.text
-	if parent.inMount && p.real == target {
-		p.State = Linked
-		return
-	} else if parent.inMount || parent.blocked {
-		p.State = Taken
+	if parent.inMount || parent.blocked {
+		if p.State = Taken; p.real == target {
+			p.State = Linked
+		} else if p.Role == LoginRole {
+			p.State = NoLogin
+		}
 		return
 	}
 	text, err := os.Readlink(p.real)
@@ -169,12 +171,12 @@ func loginState(provider, path, text string) State {
 		}
 		return Abandoned // its journal is lost, or is another one
 	}
-	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() {
-		return Taken
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return NoLogin
 	}
 	file, err := os.Open(path)
 	if err != nil {
-		return Taken
+		return NoLogin
 	}
 	defer file.Close()
 	content, err := crypto.ReadSecret(file, pack.MaxSecretsSize)
@@ -182,10 +184,13 @@ func loginState(provider, path, text string) State {
 		return Taken
 	}
 	defer content.Close()
-	if login.Dead(provider, content.Bytes(), time.Now()) {
-		return DeadLogin
+	switch {
+	case !login.Dead(provider, content.Bytes(), time.Now()):
+		return Taken
+	case text != "": // the user's own symlink is never moved
+		return NoLogin
 	}
-	return Taken
+	return DeadLogin
 }
 
 // owner returns the record that made the link at path with that text, or nil.

@@ -1,0 +1,102 @@
+package integration
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/envofs/envofs/internal/testenv"
+)
+
+// workdirTraits are the things that a random workdir is made of. A step that
+// clashes with an earlier one fails, which is one more kind of workdir.
+var workdirTraits = []string{
+	`git init -q`, `git init -q ..`, `git init -q --template=`,
+	`printf '\357\273\277*.log' > .git/info/exclude`, `printf '*.log\r\n' > .git/info/exclude; chmod 600 .git/info/exclude`,
+	`rm .git/info/exclude`, `: > .git/info/exclude`, `mv .git/info/exclude ~/exclude && ln -s ~/exclude .git/info/exclude`,
+	`echo mine > CLAUDE.md`, `echo mine > AGENTS.md`, `ln -s AGENTS.md CLAUDE.md`, `ln -s .envo/ENVIRONMENT.md CLAUDE.md`,
+	`mkdir .claude`, `touch .claude`, `mkdir -p config && ln -s config .claude`, `ln -s nowhere .claude`, `ln -s .agents .agents`,
+	`mkdir -p .claude/skills/triage`, `mkdir -p .claude/rules && echo mine > .claude/rules/envo.md`,
+	`mkdir -p .claude .agents/skills && ln -s ../.agents/skills .claude/skills`, `mkdir -p .agents && ln -s ../.envo/skills .agents/skills`,
+	`mkdir .envo`, `mkdir -p .envo/packs && echo '{}' > .envo/state.json`, `mkdir -p .envo/live`,
+	`mkdir .env.d`, `mkdir -p .env.d && echo A=1 > .env.d/fleet-agent.local`,
+	`mkdir -p ~/.codex`, `mkdir -p ~/.claude && echo '{"claudeAiOauth":{"accessToken":"a","expiresAt":1}}' > ~/.claude/.credentials.json`,
+	`git init -q ~`,
+}
+
+func randomWorkdir(t *testing.T, seed uint64) (u *user, up []string, before string) {
+	random := rand.New(rand.NewPCG(seed, 3))
+	u = newUser(t).in("project")
+	var traits []string
+	for _, trait := range workdirTraits {
+		if random.IntN(4) == 0 || trait == `git init -q` && random.IntN(2) == 0 {
+			traits = append(traits, trait)
+		}
+	}
+	u.run("bash", "-c", strings.Join(traits, "\n"))
+	t.Logf("the workdir was made by:\n%s", strings.Join(traits, "\n"))
+	harnesses := []string{"claude-code", "codex", "opencode", "cursor", "hermes"}
+	random.Shuffle(len(harnesses), func(i, j int) { harnesses[i], harnesses[j] = harnesses[j], harnesses[i] })
+	u = u.with("XDG_STATE_HOME=" + u.Root + "/state")
+	return u, []string{"up", fixture("packs/fleet-agent"), "--harness", strings.Join(harnesses[:1+random.IntN(3)], ",")}, u.snapshot("..", u.Home)
+}
+
+func (u *user) downAndCompare(before string) {
+	u.t.Helper()
+	u.envofs("down").ok()
+	eventually(u.t, "no process is left", func() bool { return len(backgroundBelow(u.Root)) == 0 })
+	u.wantSnapshot(before, "..", u.Home)
+	if _, err := os.Stat(u.Root + "/state/envofs/workdirs.json"); err == nil {
+		u.t.Fatal("the journal is still there")
+	}
+}
+
+func TestUpThenDownRestoresARandomWorkdir(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(60) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			u, up, before := randomWorkdir(t, seed)
+			if result := u.envofs(up...); result.Exit != 0 && result.Exit != 3 {
+				result.fail("want a mount")
+			}
+			u.sh(`find . ~ -lname '*.envo/*' -xtype l`).ok().prints("") // no link into the view dangles
+			u.downAndCompare(before)
+		})
+	}
+}
+
+// TestKillAtEachStepIsUndoneByDown has strace list the system calls by which
+// up and down change anything, and then kill whoever enters each in turn.
+func TestKillAtEachStepIsUndoneByDown(t *testing.T) {
+	t.Parallel()
+	testenv.Program(t, "strace")
+	const changes = "/^(symlink|mkdir|rename|unlink|mount|fsync|fchmod)"
+	step := regexp.MustCompile(`(?m)^\d+ +(\w+)\(.*["<](/[^"<>]+)[">]`) // the call, and its last path
+	for seed := range uint64(4) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			u, up, before := randomWorkdir(t, 100+seed)
+			traced := func(options ...string) result {
+				return u.run("strace", slices.Concat([]string{"-f", "-qq", "-y", "-s", "4096", "-o", u.Root + "/trace"}, options,
+					[]string{"sh", "-c", `envofs "$@"; envofs down`, "sh"}, up)...)
+			}
+			traced("-e", "trace="+changes)
+			steps := step.FindAllStringSubmatch(readFile(t, u.Root+"/trace"), -1)
+			kills := 0
+			for _, s := range steps {
+				traced("-P", s[2], "-e", "trace="+s[1], "-e", "inject="+s[1]+":signal=KILL")
+				if trace := readFile(t, u.Root+"/trace"); strings.Contains(trace, "= ?") {
+					kills++
+				}
+				t.Logf("killed at %s of %s", s[1], s[2])
+				u.downAndCompare(before)
+			}
+			if kills < 10 || kills < len(steps)*3/4 {
+				t.Errorf("only %d of %d steps were killed", kills, len(steps))
+			}
+		})
+	}
+}
