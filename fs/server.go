@@ -79,6 +79,12 @@ func Mount(mountpoint string, root *Dir, options Options) (*Server, error) {
 // bind mount keeps it beyond an unmount.
 func (s *Server) Done() <-chan struct{} { return s.done }
 
+// Connected reports whether the kernel still has the filesystem. Unlike Done it
+// does not lag: while it holds, no other mount has this one's device number.
+func (s *Server) Connected() bool {
+	return s.kernel.InodeNotify(s.root.id, -1, 0) == fuse.OK // drops only the root's attributes
+}
+
 // Counters say how much a mount has been used.
 type Counters struct {
 	Opens          uint64 `json:"opens"`

@@ -95,7 +95,11 @@ func vacate(point string) error {
 func (s *Server) current() (mount.Mount, bool) {
 	<-s.mounted
 	table, _ := mount.ReadTable()
-	return table.Current(s.mount)
+	// The kernel gives an ended mount's numbers to the next one at once.
+	if m, found := table.Current(s.mount); found && s.fs.Connected() {
+		return m, true
+	}
+	return s.mount, false
 }
 
 func (s *Server) workdir() string {
