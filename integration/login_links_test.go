@@ -92,6 +92,14 @@ func TestLoginThatIsNotInPlaceFailsTheDoctor(t *testing.T) {
 	wantLogin(s.user, codexLogin, login)
 }
 
+func TestUsersDanglingLinkStaysAndFailsTheDoctor(t *testing.T) {
+	s := newSubscriber(t)
+	source, _ := s.packCodex(time.Hour)
+	s.sh(`mkdir ~/.codex; ln -s ../dotfiles/gone.json ~/.codex/auth.json`).ok()
+	s.envofs("up", source).exits(3).says("codex")
+	s.run("readlink", s.path(codexLogin)).prints("../dotfiles/gone.json\n")
+}
+
 func TestLoginRenamedOverOurLinkIsKeptAndCalledPlaintext(t *testing.T) {
 	s := newSubscriber(t)
 	source, _ := s.packCodex(time.Hour)
