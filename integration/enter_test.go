@@ -33,13 +33,18 @@ func (v visitor) enter(args ...string) result {
 	return v.run("unshare", slices.Concat([]string{"--mount"}, v.shell, []string{v.script}, args)...)
 }
 
+// reportingTo returns the same user in a subtest.
+func (u *user) reportingTo(t testing.TB) *user {
+	changed := *u
+	changed.t = t
+	return &changed
+}
+
 func forEachEnterShell(t *testing.T, view *user, test func(*testing.T, visitor)) {
 	for _, shell := range [][]string{{"dash"}, {"bash"}, {"bash", "--posix"}, {"busybox", "sh"}} {
 		t.Run(strings.Join(shell, " "), func(t *testing.T) {
 			testenv.Program(t, shell[0])
-			here := *view
-			here.t = t
-			test(t, visitorOf(&here, shell...))
+			test(t, visitorOf(view.reportingTo(t), shell...))
 		})
 	}
 }
@@ -170,6 +175,7 @@ func TestEnterLinksOnlyWhereNothingExistsAndRepairsItsOwnLinks(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	forEachEnterShell(t, u, func(t *testing.T, v visitor) {
+		u := u.reportingTo(t)
 		first := u.mount(fixture("packs/fleet-agent/v1"))
 		v.write("~/.claude/.credentials.json", "mine")
 		v.sh("mkdir -p ~/.claude/skills; ln -s /unplugged/skills/agents-debug ~/.claude/skills").ok()
@@ -198,6 +204,17 @@ func TestEnterRunsWithoutAUsableHome(t *testing.T) {
 		}
 		v.run("ls", "-A").ok().prints("")
 	})
+}
+
+func TestEnterNeedsNeitherProcNorDev(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	view := u.mount(packForEnter(u, map[string]string{"PATH": "/opt"}, func(d *pack.Draft) {
+		d.Credentials = []pack.Credential{loginFile("pi", "~/.pi/agent/auth.json", "{}")}
+	}))
+	busyboxRoot(t, u.Root+"/rootfs")
+	u.sh(`mkdir ../rootfs/view; "$1" --ro-bind ../rootfs / --tmpfs /home --setenv HOME /home/new --setenv PATH /bin --bind "$2" /view \
+		/view/.envo/enter cat /home/new/.pi/agent/auth.json 2>&1`, testenv.Program(t, "bwrap"), view.Dir).ok().prints("{}")
 }
 
 func TestEnterLinksNothingOnTheHost(t *testing.T) {

@@ -67,15 +67,13 @@ func TestInstallation(t *testing.T) {
 	archive := "envofs_1.2.3_linux_" + runtime.GOARCH + ".tar.gz"
 
 	t.Run("a release is reproducible", func(t *testing.T) {
-		b := *b
-		b.t = t
+		b := b.reportingTo(t)
 		compile(b.with("TZ=Asia/Tokyo"), "umask 077; git clone -q origin elsewhere; elsewhere/scripts/dist again")
 		b.sh("diff -r release again; cd release; sha256sum -c SHA256SUMS").ok().says(archive+": OK", ".deb: OK", "install: OK")
 	})
 
 	t.Run("from a git URL", func(t *testing.T) {
-		b := *b
-		b.t = t
+		b := b.reportingTo(t)
 		compile(b.with("GOBIN="+b.path("gobin")), "cd clone; go install ./cmd/envofs")
 		newcomer(t, b.path("gobin")).sh(firstUse).ok().says("hello-from-the-pack", "gobin/envofs", "envofs v1.2.3")
 	})

@@ -5,7 +5,7 @@
 # a container it first links the logins and skills into HOME.
 #
 # Any variable might be the caller's or the pack's, so this script sets its own
-# only in subshells.
+# only in subshells. A sandbox may lack even /dev/null.
 set +aefuvx
 
 say() { printf 'enter: %s\n' "$1" >&2; }
@@ -58,18 +58,18 @@ prepare() {
 	existing=$HOME/$1
 	until [ -e "$existing/" ]; do existing=${existing%/*}; done
 	is_hosts "$existing/" && return 1
-	[ -d "$HOME/$1" ] || mkdir -p "$HOME/$1" 2>/dev/null
+	[ -d "$HOME/$1" ] || mkdir -p "$HOME/$1" 2>&-
 	return 0
 }
 
 # drop_if_stale removes a link of ours that leads nowhere.
 drop_if_stale() {
 	[ -L "$1" ] && [ ! -e "$1" ] || return 0
-	case $(readlink "$1") in */./secrets/auth/* | */./skills/*) rm -f "$1" 2>/dev/null ;; esac
+	case $(readlink "$1") in */./secrets/auth/* | */./skills/*) rm -f "$1" 2>&- ;; esac
 }
 
 # link PATH TARGET succeeds if anything is there, even just before ln.
-link() { [ -e "$1" ] || [ -L "$1" ] || ln -sn "$2" "$1" 2>/dev/null || [ -L "$1" ]; }
+link() { [ -e "$1" ] || [ -L "$1" ] || ln -sn "$2" "$1" 2>&- || [ -L "$1" ]; }
 
 # link_login PROVIDER DIRECTORY FILE PREFIX
 link_login() {
@@ -164,7 +164,7 @@ check "$1" || exit
 unset ENVO_KEY ENVO_TOKEN
 
 # A pack that sets PATH was written for some other machine, so ours comes after it.
-if [ "$PATH" != "$2" ] && [ "$3" = "${3#*/}" ] && ! search "$3" "$PATH" >/dev/null; then
+if [ "$PATH" != "$2" ] && [ "$3" = "${3#*/}" ] && [ -z "$(search "$3" "$PATH")" ]; then
 	set -- "$(search "$3" "$2" || printf '%s' "$3")" "$@"
 	eval "exec \"\$1\" $(references 5 $#)"
 fi
