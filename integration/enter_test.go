@@ -256,13 +256,20 @@ func TestEnterGivesCodexTheSameArgumentsAsRun(t *testing.T) {
 		for _, line := range []string{
 			"codex", bin + "/codex exec $(id) * 3 4 5 6 7 8 9 10 11", "codex --no-daemon", "codex resume --remote=ws://localhost", "codex -- --remote",
 			"npx -y @openai/codex@0.177.4 exec", "npx @openai/codex", "npx -p @openai/codex codex x", "npx --package=@openai/codex -- codex",
-			"pnpm dlx @openai/codex resume", "npm exec codex@1 x", bin + "/time -u A B=1 timeout -k 5 10m npx codex a",
+			"pnpm dlx @openai/codex resume", "npm exec codex@1 x", "npm x @openai/codex -- --no-daemon", "npm exec -- codex x",
+			bin + "/time -u A B=1 timeout -k 5 10m npx codex a",
 			"claude -p codex", "npx @other/codex", "npx eslint codex", "pnpm add @openai/codex", "npx -p codex", "npm codex", "codex.sh x",
 			bin + "/time echo codex", bin + "/time -u codex",
 		} {
 			args := strings.Fields(line)
 			_, want, _ := run.Agent(args)
 			v.enter(args...).ok().prints(strings.Join(want[1:], "\n") + "\n")
+		}
+		for _, script := range []string{
+			` env  A=codex* B=$PORT codex exec "$PORT" 'a  b'; echo done`, "npm x codex", "codex", "echo codex", "env A='1 codex 2' claude", "",
+		} {
+			_, want, _ := run.Agent(run.Script(script))
+			v.enter("sh", "-c", script).ok().prints(v.with("PORT=8080").run(want[0], want[1:]...).ok().Stdout)
 		}
 	})
 }

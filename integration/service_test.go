@@ -76,7 +76,7 @@ func TestMountHelperRefusesBadOptionsAndMountsNothing(t *testing.T) {
 	try("-o harnes=codex").exits(1).prints("").says(`no mount option "harnes"`, "harness")
 	try("-o harness=codex,pi").exits(1).prints("").says("repeat")
 	try("-o foreground").exits(1).prints("")
-	try("-o key=" + key).exits(1).prints("").says(`"key"`, "key-file")
+	try("-o key="+key).exits(1).prints("").says(`"key"`, "key-file")
 	try("-o allow-uid").exits(1).prints("").says("allow-uid needs a value")
 	try("-o allow-uid=-1").exits(1).prints("").says("allow-uid is invalid")
 	try("-o secrets=shut").exits(1).prints("").says("guarded, closed or open")

@@ -91,15 +91,41 @@ link_skills() {
 
 # safe_command prints the command for eval, as references to the arguments. An
 # agent gets the options that keep it from saving its environment to disk.
-safe_command() (
-	at=0 state=start skip=
+safe_command() {
+	case ${1##*/}:$2:$# in
+	sh:-c:3 | bash:-c:3) safe_script "$3" && return ;;
+	*) find_agent "$@" && printf '%s ' "$(references 1 "$at")" "$options" "$(references $((at + 1)) $#)" && return ;;
+	esac
+	echo '"$@"'
+}
+
+# safe_script is safe_command for a script that starts with plain words.
+safe_script() {
+	set -f
+	# shellcheck disable=SC2086
+	find_agent $1 || return
+	rest=$1
+	for word in $1; do
+		rest=${rest#*"$word"} at=$((at - 1))
+		[ "$at" -gt 0 ] || break
+	done
+	head=${1%"$rest"}
+	case $head in *[\'\"\`\\#\;\&\|\<\>\(]*) return 1 ;; esac
+	printf '%s' "$(references 1 2) '$head'\" $options\${3#'$head'}\""
+}
+
+# find_agent sets options, and at to the number of words that go before them.
+find_agent() {
+	at=0 state=start skip='' dashes=''
 	for word; do
 		at=$((at + 1))
 		[ -n "$skip" ] && skip= && word= && continue
 		case $state:$word in
 		wrapper:-[uCs] | runner:-[pw] | runner:--package | runner:--registry | runner:--cache | runner:--prefix | runner:--workspace) skip=yes ;;
+		runner:--) dashes= ;;
 		wrapper:[-0-9]* | wrapper:*=* | runner:-*) ;;
-		bun:x | npm:exec | npm:x | pnpm:dlx | pnpm:exec | yarn:dlx) state=runner ;;
+		npm:exec | npm:x) state=runner dashes='-- ' ;; # npm would take the options for its own
+		bun:x | pnpm:dlx | pnpm:exec | yarn:dlx) state=runner ;;
 		runner:?*@*) word=${word%@*} && break ;;
 		runner:*) break ;;
 		start:* | wrapper:*)
@@ -115,10 +141,14 @@ safe_command() (
 		esac
 		word=
 	done
-	options=$(shift "$at" && precautions "$word" "$@")
-	[ -n "$options" ] || { echo '"$@"' && exit; }
-	printf '%s ' "$(references 1 "$at")" "$options" "$(references $((at + 1)) $#)"
-)
+	shift "$at"
+	if [ -n "$dashes" ] && [ "$1" = -- ]; then
+		at=$((at + 1)) dashes=
+		shift
+	fi
+	options=$dashes$(precautions "$word" "$@")
+	[ "$options" != "$dashes" ]
+}
 
 # references FIRST LAST prints "${FIRST}" ... "${LAST}".
 references() (
