@@ -105,8 +105,8 @@ func TestSoakUpAndDownWithKills(t *testing.T) {
 	u := newUser(t)
 	u.write(".claude/settings.json", "{}")
 	u.write("~/.codex/auth.json", `{"tokens":{}}`)
-	u.inRepository().sh(`mkdir -p ~/.local/state/envofs; touch ~/.local/state/envofs/workdirs.lock`).ok()
-	before := u.snapshot(".", u.Home)
+	u = u.inRepository().with("XDG_STATE_HOME=" + u.Root + "/state")
+	before := u.snapshot(u.Dir, u.Home)
 	random := rand.New(rand.NewPCG(8, 8))
 	pause := func() { time.Sleep(time.Duration(random.IntN(12_000)) * time.Microsecond) }
 	// killSome kills the command, the background processes, all of them, or none.
@@ -127,11 +127,6 @@ func TestSoakUpAndDownWithKills(t *testing.T) {
 	for range soakRounds(500) {
 		killSome("up", fixture(fleetV1), "--harness", "claude-code,codex,hermes")
 		killSome("down")
-		u.envofs("down").ok()
-		eventually(t, "no process is left", func() bool { return len(backgroundBelow(u.Root)) == 0 })
-		if left := mountsBelow(t, u.Root); len(left) > 0 {
-			t.Fatalf("mounts left: %v", left)
-		}
-		u.wantSnapshot(before, ".", u.Home)
+		u.downAndCompare(before)
 	}
 }

@@ -65,13 +65,16 @@ Each command has --help.
 
 func (c *command) usage() string { return strings.TrimSpace("envofs " + c.name + " " + c.args) }
 
+// pflag shows this after every switch.
+const boolSuffix = "[=true|false]"
+
 func (c *command) fullHelp() string {
 	text := "Usage: " + c.usage() + "\n"
 	if c.help != "" {
 		text += "\n" + c.help + "\n"
 	}
 	if flags, _ := c.flags(); flags.HasAvailableFlags() {
-		text += "\nFlags:\n" + flags.FlagUsagesWrapped(100)
+		text += "\nFlags:\n" + strings.ReplaceAll(flags.FlagUsagesWrapped(100), boolSuffix, strings.Repeat(" ", len(boolSuffix)))
 	}
 	if c.example != "" {
 		text += "\nExample:\n  " + strings.ReplaceAll(c.example, "\n", "\n  ") + "\n"

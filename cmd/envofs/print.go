@@ -44,11 +44,11 @@ func levelLabel(out *os.File) func(doctor.Level) string {
 	}
 }
 
-// printFindings writes to stderr the checks that are not fine.
+// printFindings writes to stderr the checks that are pressing.
 func printFindings(report doctor.Report) {
 	label := levelLabel(os.Stderr)
 	for _, check := range report.Checks {
-		if check.Level != doctor.OK {
+		if check.Pressing() {
 			fmt.Fprint(os.Stderr, check.Format(label(check.Level)))
 		}
 	}

@@ -134,30 +134,25 @@ func (f *runFlags) variables(sources []string, isAgent bool) (*crypto.Secret, *l
 	if err != nil {
 		return nil, nil, err
 	}
-	if !f.attach && isAgent {
-		if err := mount.Check(false); err != nil {
-			say("starting with the secrets only, and no skills, context or logins: %v", err)
-		} else {
-			f.attach = true
+	if f.attach || isAgent {
+		f.request.Source = spec
+		visit, err := launch.Enter(f.request, f.loadKey)
+		switch {
+		case err == nil:
+			text, err := visit.Mount.Environ()
+			if err != nil {
+				return nil, nil, cmp.Or(err, visit.Leave())
+			}
+			return text, visit, nil
+		case f.attach || !errors.Is(err, mount.ErrRefused) && mount.Check(false) == nil:
+			return nil, nil, err
 		}
-	} else if !f.attach && f.request.Secrets != "" {
+		say("starting with the secrets only, and no skills, context or logins: %v", err)
+	} else if f.request.Secrets != "" {
 		return nil, nil, usagef("--secrets needs --attach, or a command that is a known agent")
 	}
-	if !f.attach {
-		text, err := f.openVariables(spec)
-		return text, nil, err
-	}
-
-	f.request.Source = spec
-	visit, err := launch.Enter(f.request, f.loadKey)
-	if err != nil {
-		return nil, nil, err
-	}
-	text, err := visit.Mount.Environ()
-	if err != nil {
-		return nil, nil, errors.Join(err, visit.Leave())
-	}
-	return text, visit, nil
+	text, err := f.openVariables(spec)
+	return text, nil, err
 }
 
 // openVariables returns what a mount of spec would hand over.

@@ -106,7 +106,9 @@ func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 func (f Facts) when(t time.Time) string {
 	gap := t.Sub(f.Now).Abs()
 	rough := Count(int(gap.Minutes()), "minute")
-	if gap >= 48*time.Hour {
+	if gap < time.Minute {
+		rough = "less than a minute"
+	} else if gap >= 48*time.Hour {
 		rough = Count(int(gap.Hours()/24), "day")
 	} else if gap >= 2*time.Hour {
 		rough = Count(int(gap.Hours()), "hour")

@@ -49,6 +49,10 @@ func (r *Report) AddError(level Level, id string, err error) {
 
 func (c *Check) fix(format string, args ...any) { c.Hint = fmt.Sprintf(format, args...) }
 
+// Pressing reports whether a command that mounts should mention the check. How
+// other programs would read the env file matters only to those who ask.
+func (c Check) Pressing() bool { return c.Level != OK && c.ID != shellValues && c.ID != dockerValues }
+
 // Format returns the check for a terminal. label stands for its level.
 func (c Check) Format(label string) string {
 	text := label + "  " + quote.Terminal(c.Message) + "\n"

@@ -28,6 +28,8 @@ func (f Facts) checkKeys(r *Report) {
 	}
 }
 
+const shellValues, dockerValues = "shell-values", "docker-values"
+
 func (f Facts) checkValues(r *Report) {
 	env := f.Pack.Env
 	warn := func(id string, names []string, problem, fix string) {
@@ -44,9 +46,9 @@ func (f Facts) checkValues(r *Report) {
 		"too long or with a NUL, so no process can receive", "read such a value from its file in secrets/keys")
 	warn("shell-names", env.Names(func(v pack.Var) bool { return !envfile.ShellName(v.Name) }),
 		"left out of env.sh, since a shell cannot hold the name", "`envofs run -- COMMAND` passes every name")
-	warn("shell-values", env.Names(func(v pack.Var) bool { return v.ShellMisreads && envfile.ShellName(v.Name) }),
+	warn(shellValues, env.Names(func(v pack.Var) bool { return v.ShellMisreads && envfile.ShellName(v.Name) }),
 		"a shell that sources the env file would misread", "source secrets/env.sh instead, or use `envofs run`")
-	warn("docker-values", env.Names(func(v pack.Var) bool { return v.DockerMisreads }),
+	warn(dockerValues, env.Names(func(v pack.Var) bool { return v.DockerMisreads }),
 		"`docker --env-file` would misread", "bind the view and start the container through .envo/enter")
 	warn("loader-names", env.Names(func(v pack.Var) bool { return changesLoading(v.Name) }),
 		"these change what programs load or run", "keep them only if you trust the pack's author with your commands")

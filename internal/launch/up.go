@@ -121,6 +121,9 @@ type Visit struct {
 
 // Enter is Up for a run. If this process is killed, the visit ends by itself.
 func Enter(request server.Request, key KeyFunc) (_ *Visit, err error) {
+	if err := mount.Check(false); err != nil {
+		return nil, err
+	}
 	v := new(Visit)
 	if v.dir, err = resolveWorkdir(request.Dir); err != nil {
 		return nil, err

@@ -10,6 +10,7 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/fs"
+	"github.com/envofs/envofs/internal/environ"
 	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/proc"
 	"github.com/envofs/envofs/internal/quote"
@@ -125,6 +126,5 @@ func (m Mount) Environ() (*crypto.Secret, error) {
 		return nil, m.explain(err)
 	}
 	defer file.Close()
-	// The variables, the tokens, and the names of missing keys.
-	return crypto.ReadSecret(file, 32*pack.MaxSecretsSize)
+	return crypto.ReadSecret(file, environ.MaxSize)
 }

@@ -67,9 +67,12 @@ func Check(shared bool) error {
 	return nil
 }
 
+// ErrRefused means that the kernel or fusermount3 would not mount.
+var ErrRefused = errors.New("the mount was refused")
+
 // Refused explains a mount that failed although Check passed.
 func Refused(point string, err error) error {
-	err = fmt.Errorf("cannot mount at %s: %s", point, strings.TrimSpace(err.Error()))
+	err = fmt.Errorf("%w at %s: %s", ErrRefused, point, strings.TrimSpace(err.Error()))
 	if os.Geteuid() == 0 {
 		return hint.With(err, "root in a container needs `--cap-add SYS_ADMIN`, and an AppArmor profile that allows mounts")
 	}

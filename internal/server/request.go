@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/envofs/envofs/crypto"
@@ -87,6 +88,9 @@ type reply struct {
 	Error, Hint string
 }
 
+// Commands act on these errors. Each starts the message of any error that wraps it.
+var knownErrors = []error{workdir.ErrAttached, mount.ErrRefused}
+
 // Reply tells the command how its request went.
 func Reply(w io.Writer, ready Ready, err error) error {
 	message := reply{Ready: ready}
@@ -99,13 +103,16 @@ func Reply(w io.Writer, ready Ready, err error) error {
 // AwaitReply reads what Reply wrote. It returns io.EOF if the server died first.
 func AwaitReply(r io.Reader) (Ready, error) {
 	var message reply
-	switch err := json.NewDecoder(r).Decode(&message); {
-	case err != nil:
+	if json.NewDecoder(r).Decode(&message) != nil {
 		return Ready{}, io.EOF
-	case message.Error == workdir.ErrAttached.Error():
-		return Ready{}, workdir.ErrAttached
-	case message.Error != "":
-		return Ready{}, hint.With(errors.New(message.Error), "%s", message.Hint)
+	} else if message.Error == "" {
+		return message.Ready, nil
 	}
-	return message.Ready, nil
+	err := errors.New(message.Error)
+	for _, known := range knownErrors {
+		if rest, ok := strings.CutPrefix(message.Error, known.Error()); ok {
+			err = fmt.Errorf("%w%s", known, rest)
+		}
+	}
+	return Ready{}, hint.With(err, "%s", message.Hint)
 }

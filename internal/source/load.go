@@ -11,6 +11,7 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/quote"
 	"github.com/envofs/envofs/internal/registry"
 	"github.com/envofs/envofs/pack"
 )
@@ -94,7 +95,7 @@ func (l *Loader) read() error {
 func (l *Loader) accept(next *pack.Pack) error {
 	if l.Pack != nil && next.Manifest.OlderThan(l.Pack.Manifest) {
 		return hint.With(fmt.Errorf("it holds v%d, which is older than the mounted v%d", next.Manifest.PackVersion, l.Pack.Manifest.PackVersion),
-			"to go back, pack the old content as a new version, or run `envofs down` and mount again")
+			"to go back, pack the old content as a new version")
 	}
 	if l.Pack == nil || !next.Same(l.Pack) {
 		l.Pack = next
@@ -125,6 +126,9 @@ func (l *Loader) download(ctx context.Context) (err error) {
 	}
 	defer blob.Discard()
 	next, err := pack.OpenBundle(blob.Buffer, l.Key, l.Spec.Ref)
+	if err == nil && l.Pack == nil && blob.Downloaded() {
+		err = l.checkAgainstCache(next)
+	}
 	if err == nil {
 		err = l.accept(next)
 	}
@@ -134,6 +138,21 @@ func (l *Loader) download(ctx context.Context) (err error) {
 		blob.Commit()
 	}
 	return err
+}
+
+// checkAgainstCache refuses a rollback where no version is mounted to compare with.
+func (l *Loader) checkAgainstCache(next *pack.Pack) error {
+	blob := l.client.Cached(l.Spec.Ref)
+	if blob == nil {
+		return nil
+	}
+	defer blob.Buffer.Close()
+	// One that does not open was made with another key, and says nothing.
+	if seen, err := pack.OpenBundle(blob.Buffer, l.Key, l.Spec.Ref); err == nil && next.Manifest.OlderThan(seen.Manifest) {
+		return hint.With(fmt.Errorf("it holds v%d, which is older than the v%d that it gave before", next.Manifest.PackVersion, seen.Manifest.PackVersion),
+			"push a newer version; or, to accept the older one, delete %s", quote.Shell(l.client.CachePath(l.Spec.Ref)))
+	}
+	return nil
 }
 
 // stamp sums the names, sizes and times of a local source's files. It is zero

@@ -1,0 +1,133 @@
+package main
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+func (l *lab) runCommand() {
+	table("`run -- true` on a live mount (ms)", "Workload", "`envofs run`", "`dotenvx run`", "Faster by", "`envofs run --mask`", "Masking (MB/s)")
+	const textSize = 500_000_000
+	text := filepath.Join(l.newDir(), "text")
+	check(os.WriteFile(text, prose(rand.New(rand.NewPCG(2, 2)), textSize), 0o644))
+	defer os.Remove(text)
+	hundred := &workload{name: "100 secrets", files: 1, secrets: 100}
+	hundred.bundle = l.writeBundle(must(hundred.draft().Build(l.key)))
+	for _, w := range append(l.named("small", "secrets"), hundred) {
+		dir, _ := l.mount(w.bundle)
+		// The same variables, in plaintext, which is dotenvx's quicker case.
+		project := l.newDir()
+		check(os.WriteFile(project+"/.env", must(os.ReadFile(dir+"/.envo/secrets/env")), 0o600))
+		t := medians(21,
+			func() time.Duration { return l.time(dir, "envofs", "run", "--no-mask", "--", "true") },
+			func() time.Duration { return l.time(project, "dotenvx", "run", "--", "true") },
+			func() time.Duration { return l.time(dir, "envofs", "run", "--mask", "--", "true") })
+		rate := textSize / 1e6 / medians(3, func() time.Duration { return l.time(dir, "envofs", "run", "--mask", "--", "cat", text) })[0].Seconds()
+		masking := number(rate)
+		if w == hundred {
+			masking += verdict(rate >= 500, "500")
+		}
+		row(w.name, t[0], t[1], against(t[1], t[0], map[string]float64{"small": 30}[w.name]), t[2], masking)
+		l.down(dir)
+	}
+}
+
+func (l *lab) gitStatus() {
+	table("`git status` with 50,000 files (ms)", "Workload", "Before `up`", "After `up`", "After ÷ before")
+	for _, w := range l.named("large") {
+		repository := l.newRepository()
+		for i := range 50_000 {
+			dir := fmt.Sprintf("%s/dir-%d", repository, i/50)
+			check(os.MkdirAll(dir, 0o755))
+			check(os.WriteFile(fmt.Sprintf("%s/file-%d", dir, i), fmt.Append(nil, i%100), 0o644))
+		}
+		l.run(repository, "sh", "-c", "git add -A && git -c gc.auto=0 commit -qm files && sleep 1 && git status")
+		status := func() time.Duration {
+			l.time(repository, "git", "status")
+			return l.time(repository, "git", "status")
+		}
+		t := medians(21, status, func() time.Duration {
+			l.run(repository, "envofs", "up", w.bundle)
+			defer l.down(repository)
+			return status()
+		})
+		row(w.name, t[0], t[1], ratio(t[1], t[0]))
+	}
+}
+
+func (l *lab) idle() {
+	const period = 20 * time.Second
+	table(fmt.Sprint("An idle mount, over ", period), "Workload", "CPU of the server (ms)", "Server, resident (MiB)", "Janitor, beyond shared code (MiB)", "Together")
+	for _, w := range l.named("small") {
+		dir, _ := l.mount(w.bundle)
+		l.run(dir+"/.envo/skills", readAll...)
+		server := l.status(dir).PID
+		var janitor int
+		threads := must(filepath.Glob(fmt.Sprintf("/proc/%d/task/*", server)))
+		for _, thread := range threads {
+			_, _ = fmt.Sscan(string(must(os.ReadFile(thread+"/children"))), &janitor)
+		}
+		cpu := func() (nanoseconds float64) {
+			for _, thread := range threads {
+				nanoseconds += procNumber(server, "task/"+filepath.Base(thread)+"/schedstat", "")
+			}
+			return nanoseconds
+		}
+		time.Sleep(2 * time.Second)
+		before := cpu()
+		time.Sleep(period)
+		resident, private := procNumber(server, "status", "VmRSS:")/1024, procNumber(janitor, "status", "RssAnon:")/1024
+		row(w.name, fmt.Sprintf("%.2f", (cpu()-before)/1e6), resident, private, number(resident+private)+verdict(resident+private < 20, "under 20"))
+		l.down(dir)
+	}
+}
+
+func (l *lab) commands() {
+	registry, stop := l.startRegistry()
+	defer stop()
+	table("The other commands (ms)", "Workload", "`pack`", "`pack --set`", "`push`", "`doctor`", "`status`", "`refresh`, unchanged", "`scan` of the skills", "Open a guarded secret", "`down`")
+	for _, w := range l.named() {
+		t := medianColumns(min(w.rounds, 5), func() []time.Duration {
+			store, dir := l.newDir(), l.newRepository()
+			defer os.RemoveAll(store)
+			ref := fmt.Sprint("bench/", l.dirs)
+			l.run(dir, "envofs", "up", w.bundle, "--secrets", "guarded")
+			packAll := []string{"envofs", "pack", ref, "--store", store, "--from-env", dir + "/.envo/secrets/env"}
+			for _, skill := range must(filepath.Glob(w.dir + "/skills/*")) {
+				packAll = append(packAll, "--skill", skill)
+			}
+			l.run("/", "sync")
+			return []time.Duration{
+				l.time(dir, packAll...),
+				l.with("NEW=one-more-value").time(dir, "envofs", "pack", ref, "--store", store, "--set", "NEW"),
+				l.with(registry...).time(dir, "envofs", "push", filepath.Join(store, ref)),
+				l.time(dir, "envofs", "doctor"),
+				l.time(dir, "envofs", "status"),
+				l.time(dir, "envofs", "refresh"),
+				l.time(dir, "envofs", "scan", w.bundle, w.dir+"/skills"),
+				openSecret(dir),
+				l.down(dir),
+			}
+		})
+		cells := []any{w.name}
+		for _, took := range t {
+			cells = append(cells, took)
+		}
+		row(cells...)
+	}
+}
+
+// openSecret times reading one value from this process. If an agent started
+// the benchmark the guard refuses, after the same work.
+func openSecret(workdir string) time.Duration {
+	return medians(101, func() time.Duration {
+		start := time.Now()
+		if _, err := os.ReadFile(workdir + "/.envo/secrets/keys/SECRET_0"); !os.IsPermission(err) {
+			check(err)
+		}
+		return time.Since(start)
+	})[0]
+}

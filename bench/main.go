@@ -1,0 +1,55 @@
+// Bench measures envofs beside its peers in one run, and prints the tables of
+// docs/performance.md. `make bench` runs it.
+//
+// It needs bin/ to be built, gocryptfs, rg, git and dotenvx on PATH, and envo
+// in ENVO_BIN. Without envo, its columns stay empty.
+package main
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+
+	"github.com/spf13/pflag"
+)
+
+var sections = []struct {
+	name string
+	run  func(*lab)
+}{
+	{"ready", (*lab).ready},
+	{"registry", (*lab).registry},
+	{"reads", (*lab).reads},
+	{"refresh", (*lab).refresh},
+	{"run", (*lab).runCommand},
+	{"git", (*lab).gitStatus},
+	{"idle", (*lab).idle},
+	{"commands", (*lab).commands},
+}
+
+func main() {
+	only := pflag.StringSlice("only", nil, "run only these sections: ready, registry, reads, refresh, run, git, idle, commands")
+	names := pflag.StringSlice("workloads", nil, "use only these workloads")
+	skills := pflag.String("skills", "", "a directory of real skills, to measure as one more workload")
+	pflag.Parse()
+	log.SetFlags(0)
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	l := newLab(ctx)
+	defer l.close()
+	l.workloads = workloads(*skills)
+	if len(*names) > 0 {
+		l.workloads = slices.DeleteFunc(l.workloads, func(w *workload) bool { return !slices.Contains(*names, w.name) })
+	}
+	for _, section := range sections {
+		if len(*only) == 0 || slices.Contains(*only, section.name) {
+			section.run(l)
+		}
+	}
+	fmt.Println()
+}
