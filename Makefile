@@ -21,7 +21,7 @@ demo:
 deps:
 	@scripts/deps test
 
-test: deps
+test: deps build
 	go test -count=1 -timeout=40m ./...
 
 # The same tests, with the race detector in the servers too. -short leaves out
@@ -32,6 +32,7 @@ race: deps
 lint: .tools/bin/golangci-lint
 	@unformatted=$$(gofmt -l $$(git ls-files '*.go')); [ -z "$$unformatted" ] || { echo "run gofmt on: $$unformatted"; exit 1; }
 	golangci-lint run ./...
+	shellcheck .ci/run scripts/* internal/view/enter.sh cmd/envofs/completion/envofs.bash
 	GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/envofs
 
 .tools/bin/golangci-lint: Makefile

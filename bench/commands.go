@@ -22,10 +22,10 @@ func (l *lab) runCommand() {
 		project := l.newDir()
 		check(os.WriteFile(project+"/.env", must(os.ReadFile(dir+"/.envo/secrets/env")), 0o600))
 		t := medians(21,
-			func() time.Duration { return l.time(dir, "envofs", "run", "--no-mask", "--", "true") },
-			func() time.Duration { return l.time(project, "dotenvx", "run", "--", "true") },
-			func() time.Duration { return l.time(dir, "envofs", "run", "--mask", "--", "true") })
-		rate := textSize / 1e6 / medians(3, func() time.Duration { return l.time(dir, "envofs", "run", "--mask", "--", "cat", text) })[0].Seconds()
+			func() time.Duration { return l.run(dir, "envofs", "run", "--no-mask", "--", "true") },
+			func() time.Duration { return l.run(project, "dotenvx", "run", "--", "true") },
+			func() time.Duration { return l.run(dir, "envofs", "run", "--mask", "--", "true") })
+		rate := textSize / 1e6 / medians(3, func() time.Duration { return l.run(dir, "envofs", "run", "--mask", "--", "cat", text) })[0].Seconds()
 		masking := number(rate)
 		if w == hundred {
 			masking += verdict(rate >= 500, "500")
@@ -46,8 +46,8 @@ func (l *lab) gitStatus() {
 		}
 		l.run(repository, "sh", "-c", "git add -A && git -c gc.auto=0 commit -qm files && sleep 1 && git status")
 		status := func() time.Duration {
-			l.time(repository, "git", "status")
-			return l.time(repository, "git", "status")
+			l.run(repository, "git", "status")
+			return l.run(repository, "git", "status")
 		}
 		t := medians(21, status, func() time.Duration {
 			l.run(repository, "envofs", "up", w.bundle)
@@ -101,13 +101,13 @@ func (l *lab) commands() {
 			}
 			l.run("/", "sync")
 			return []time.Duration{
-				l.time(dir, packAll...),
-				l.with("NEW=one-more-value").time(dir, "envofs", "pack", ref, "--store", store, "--set", "NEW"),
-				l.with(registry...).time(dir, "envofs", "push", filepath.Join(store, ref)),
-				l.time(dir, "envofs", "doctor"),
-				l.time(dir, "envofs", "status"),
-				l.time(dir, "envofs", "refresh"),
-				l.time(dir, "envofs", "scan", w.bundle, w.dir+"/skills"),
+				l.run(dir, packAll...),
+				l.with("NEW=one-more-value").run(dir, "envofs", "pack", ref, "--store", store, "--set", "NEW"),
+				l.with(registry...).run(dir, "envofs", "push", filepath.Join(store, ref)),
+				l.run(dir, "envofs", "doctor"),
+				l.run(dir, "envofs", "status"),
+				l.run(dir, "envofs", "refresh"),
+				l.run(dir, "envofs", "scan", w.bundle, w.dir+"/skills"),
 				openSecret(dir),
 				l.down(dir),
 			}

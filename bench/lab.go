@@ -87,14 +87,8 @@ func (l *lab) command(dir string, argv ...string) *exec.Cmd {
 	return cmd
 }
 
-// A timing is how one whole command went.
-type timing struct {
-	took    time.Duration
-	peakMiB float64
-}
-
-// run runs a command in dir, with its output discarded.
-func (l *lab) run(dir string, argv ...string) timing {
+// run runs a command in dir, with its output discarded, and returns how long it took.
+func (l *lab) run(dir string, argv ...string) time.Duration {
 	cmd := l.command(dir, argv...)
 	// A file, since a pipe would make us wait for servers that inherit it.
 	stderr := must(os.Create(filepath.Join(l.dir, "stderr")))
@@ -106,27 +100,33 @@ func (l *lab) run(dir string, argv ...string) timing {
 	if err != nil {
 		log.Panicf("%q: %v\n%s", argv, err, must(os.ReadFile(stderr.Name())))
 	}
-	return timing{took, float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) / 1024}
+	return took
 }
-
-func (l *lab) time(dir string, argv ...string) time.Duration { return l.run(dir, argv...).took }
 
 // mount mounts a source, and returns where and how long that took.
 func (l *lab) mount(source string) (dir string, took time.Duration) {
 	dir = l.newDir()
-	return dir, l.time("/", "envofs", "mount", source, dir)
+	return dir, l.run("/", "envofs", "mount", source, dir)
 }
 
-func (l *lab) down(dir string) time.Duration { return l.time("/", "envofs", "down", dir) }
+func (l *lab) down(dir string) time.Duration { return l.run("/", "envofs", "down", dir) }
 
 // envoIn times envo in a new directory, which it then removes.
-func (l *lab) envoIn(args ...string) timing {
+func (l *lab) envoIn(args ...string) time.Duration {
 	if l.envo == "" {
-		return timing{}
+		return 0
 	}
 	dir := l.newDir()
 	defer os.RemoveAll(dir)
 	return l.run(dir, append([]string{l.envo}, args...)...)
+}
+
+// envoPeak returns envo's peak memory in MiB. A child of ours would inherit our own.
+func (l *lab) envoPeak(args ...string) float64 {
+	dir := l.newDir()
+	defer os.RemoveAll(dir)
+	l.run(dir, append([]string{"/usr/bin/time", "-f", "%M", "-o", "peak", l.envo}, args...)...)
+	return must(strconv.ParseFloat(strings.TrimSpace(string(must(os.ReadFile(dir+"/peak")))), 64)) / 1024
 }
 
 func (l *lab) status(dir string) (status mount.Status) {

@@ -43,11 +43,11 @@ func (l *lab) readWorkload(w *workload) {
 		defer exec.Command("fusermount3", "-uz", dir).Run() //nolint:errcheck // also after an interrupt
 		return do(dir)
 	}
-	inGocryptfs(func(dir string) []time.Duration { return []time.Duration{l.time("/", "cp", "-R", memory+"/.", dir)} })
+	inGocryptfs(func(dir string) []time.Duration { return []time.Duration{l.run("/", "cp", "-R", memory+"/.", dir)} })
 
 	tasks := func(dir string) (times []time.Duration) {
 		for _, task := range readTasks {
-			times = append(times, l.time(dir, task.argv...))
+			times = append(times, l.run(dir, task.argv...))
 		}
 		return times
 	}

@@ -32,20 +32,21 @@ func (l *lab) ready() {
 			if !w.envoManages() {
 				return 0
 			}
-			envo := l.envoIn("up", w.bundle)
-			peak.envo = max(peak.envo, envo.peakMiB)
-			return envo.took
+			return l.envoIn("up", w.bundle)
 		}, func() time.Duration {
 			dir := l.newRepository()
 			defer l.down(dir)
 			syscall.Sync()
-			return l.time(dir, "envofs", "up", w.bundle)
+			return l.run(dir, "envofs", "up", w.bundle)
 		})
 		slowdown := ratio(t[2], t[0])
 		if w.name == "medium" {
 			slowdown += verdict(t[2] <= t[0]*3/2, "at most 1.5×")
 		}
 		row(w.name, w.bundleMiB(), t[0], t[1], against(t[1], t[0], w.readyTarget), t[2], slowdown)
+		if t[1] > 0 {
+			peak.envo = l.envoPeak("up", w.bundle)
+		}
 		peaks[w] = peak
 	}
 
@@ -60,7 +61,7 @@ func (l *lab) ready() {
 
 	table("Pack directory to ready view (ms)", "Workload", "`envofs mount`", "`envo pull`", "Faster by")
 	for _, w := range l.named() {
-		t := medians(w.rounds, func() time.Duration { return l.mountOnce(w.dir) }, func() time.Duration { return l.envoIn("pull", w.dir).took })
+		t := medians(w.rounds, func() time.Duration { return l.mountOnce(w.dir) }, func() time.Duration { return l.envoIn("pull", w.dir) })
 		row(w.name, t[0], t[1], against(t[1], t[0], w.dirTarget))
 	}
 }
@@ -107,7 +108,7 @@ func (l *lab) registry() {
 		t := medians(w.rounds, func() time.Duration {
 			check(os.RemoveAll(cache + "/envofs"))
 			return l.mountOnce(ref)
-		}, func() time.Duration { return l.envoIn("up", ref).took }, func() time.Duration { return l.mountOnce(ref) })
+		}, func() time.Duration { return l.envoIn("up", ref) }, func() time.Duration { return l.mountOnce(ref) })
 		row(w.name, t[0], t[1], against(t[1], t[0], w.registryTarget), t[2], ratio(t[1], t[2]))
 	}
 }
@@ -123,7 +124,7 @@ func (l *lab) refresh() {
 			if l.envo == "" {
 				return 0
 			}
-			return l.time(materialised, l.envo, "up", source)
+			return l.run(materialised, l.envo, "up", source)
 		}
 		envoUp()
 		var decrypted uint64
@@ -134,7 +135,7 @@ func (l *lab) refresh() {
 			l.run(dir+"/.envo/skills", readAll...)
 			syscall.Sync()
 			before := l.status(dir).Counters.BytesDecrypted
-			took := l.time(dir, "envofs", "refresh")
+			took := l.run(dir, "envofs", "refresh")
 			l.run(dir+"/.envo/skills", readAll...)
 			decrypted = l.status(dir).Counters.BytesDecrypted - before
 			return took

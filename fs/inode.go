@@ -109,7 +109,8 @@ func (s *Server) handOut(in *inode, out *fuse.EntryOut) {
 	in.lookups++
 	out.NodeId = in.id
 	out.SetAttrTimeout(forever)
-	if !in.live {
+	// A cached name would tell any user a value's length.
+	if _, secret := in.node.(*Secret); !in.live && (!secret || !s.shared()) {
 		out.SetEntryTimeout(forever)
 	}
 	s.describe(in, &out.Attr)

@@ -15,12 +15,17 @@ type Harness struct {
 	SkillsDir string
 	// ContextFile is read into every prompt.
 	ContextFile string
+	// HomeSkillsDir, below the home directory, is read whatever the workdir.
+	// It is set where that is not SkillsDir.
+	HomeSkillsDir string
 	// RulesFile is read beside a ContextFile that is the user's own.
 	RulesFile string
 	// FrontMatterRule is a context file that needs front matter to be loaded.
 	FrontMatterRule string
 	// IgnoreFile must exist for the harness to start in a read-only directory.
 	IgnoreFile string
+	// SandboxDirs must exist for it to run a command in one.
+	SandboxDirs []string
 
 	// Commands are the names that start the harness.
 	Commands []string
@@ -49,18 +54,19 @@ var All = []Harness{
 		Marker: "CLAUDECODE", Transcripts: []string{"~/.claude", "~/.claude.json", "$CLAUDE_CONFIG_DIR"},
 	},
 	{
-		Name: "codex", SkillsDir: ".agents/skills", ContextFile: "AGENTS.md",
+		Name: "codex", SkillsDir: ".agents/skills", ContextFile: "AGENTS.md", SandboxDirs: []string{".git", ".codex", ".aws"},
 		Commands: []string{"codex"}, Package: "@openai/codex", Processes: []string{"codex"},
 		NoSnapshotArgs: []string{"-c", "features.shell_snapshot=false"}, NoDaemonFlag: "--no-daemon", RemoteFlag: "--remote",
 		Marker: "CODEX_THREAD_ID", Transcripts: []string{"~/.codex", "$CODEX_HOME"},
 	},
 	{
 		Name: "opencode", SkillsDir: ".opencode/skills", ContextFile: "AGENTS.md", IgnoreFile: ".opencode/.gitignore",
-		Commands: []string{"opencode"}, Package: "opencode-ai", Processes: []string{"opencode", "opencode.exe"},
+		HomeSkillsDir: ".config/opencode/skills",
+		Commands:      []string{"opencode"}, Package: "opencode-ai", Processes: []string{"opencode", "opencode.exe"},
 		Marker: "OPENCODE_PID", Transcripts: []string{"~/.local/share/opencode", "$XDG_DATA_HOME/opencode"},
 	},
 	{
-		Name: "pi", SkillsDir: ".pi/skills", ContextFile: "AGENTS.md",
+		Name: "pi", SkillsDir: ".pi/skills", ContextFile: "AGENTS.md", HomeSkillsDir: ".pi/agent/skills",
 		Commands: []string{"pi"}, Package: "@mariozechner/pi-coding-agent", Processes: []string{"pi"},
 		Marker: "PI_CODING_AGENT", Transcripts: []string{"~/.pi/agent", "$PI_CODING_AGENT_DIR"},
 	},
@@ -78,7 +84,7 @@ var All = []Harness{
 		Marker: "GEMINI_CLI", Transcripts: []string{"~/.gemini"},
 	},
 	{ // its process is called "MainThread", like that of any program on a recent Node.js
-		Name: "copilot", SkillsDir: ".github/skills", ContextFile: "AGENTS.md",
+		Name: "copilot", SkillsDir: ".github/skills", ContextFile: "AGENTS.md", HomeSkillsDir: ".copilot/skills",
 		Commands: []string{"copilot"}, Package: "@github/copilot",
 		Marker: "COPILOT_CLI", Transcripts: []string{"~/.copilot"},
 	},

@@ -168,11 +168,7 @@ func TestAgentReceivesSkillAndContextInsideAMount(t *testing.T) {
 	t.Parallel()
 	forEachDeveloper(t, func(t *testing.T, d developer) {
 		d.user = d.mount(devSource)
-		turn := agent.Turn{Script: []agent.Step{agent.Skill("deploy")}}
-		if d.cli == agent.Codex { // its other sandbox makes mount points in the workdir
-			turn.Args = []string{"--sandbox", "read-only"}
-		}
-		result := d.playDiscreetly(turn)
+		result := d.playDiscreetly(agent.Turn{Script: []agent.Step{agent.Skill("deploy")}})
 		wantInFirstPrompt(t, result, howToUseASecret...)
 		wantSent(t, result, devSkillText)
 	})

@@ -311,3 +311,19 @@ func TestRacingMountsDoNotStack(t *testing.T) {
 		t.Errorf("mounts: %v", mounts)
 	}
 }
+
+func TestEnvScriptLeavesOutNamesThatAShellReserves(t *testing.T) {
+	t.Parallel()
+	testenv.Program(t, "busybox")
+	u := newUser(t)
+	vars := map[string]string{"KEPT": "value"}
+	for name := range strings.FieldsSeq(u.run("env", "-i", "bash", "-c", "compgen -v").ok().Stdout) {
+		vars[name] = "a[$(touch " + u.Dir + "/ran)]"
+	}
+	view := u.mount(u.publish(release{Vars: vars}))
+	for _, shell := range [][]string{{"bash"}, {"bash", "--posix"}, {"dash"}, {"busybox", "sh"}} {
+		view.run(shell[0], append(shell[1:], "-ec", `. .envo/secrets/env.sh; echo "$KEPT"`)...).ok().prints("value\n").hides("touch")
+	}
+	u.run("ls").prints("")
+	view.envofs("doctor").says("left out of env.sh")
+}

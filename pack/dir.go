@@ -3,13 +3,14 @@ package pack
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/envofs/envofs/crypto"
 )
@@ -188,17 +189,25 @@ func (t *treeReader) follow(link, path string) (string, error) {
 	return target, nil
 }
 
+// readExactly makes its own system calls: os.File would triple their number,
+// and they are most of the cost of a small file.
 func readExactly(path string, content []byte) error {
-	file, size, err := openRegular(path)
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return err
+		return &fs.PathError{Op: "open", Path: path, Err: err}
 	}
-	defer file.Close()
-	if size != int64(len(content)) {
-		return errChanged(path)
+	defer unix.Close(fd)
+	var beyond [1]byte // is filled if the file has grown
+	for len(content) > 0 {
+		n, err := unix.Readv(fd, [][]byte{content, beyond[:]})
+		if err != nil {
+			return &fs.PathError{Op: "read", Path: path, Err: err}
+		} else if n == 0 || n > len(content) {
+			return errChanged(path)
+		}
+		content = content[n:]
 	}
-	_, err = io.ReadFull(file, content)
-	return err
+	return nil
 }
 
 func realPath(path string) (string, error) {

@@ -66,15 +66,7 @@ func (v View) linkAll() (lines []string) {
 
 // skillsBelowHome returns where h finds skills whatever its working directory.
 func skillsBelowHome(h harness.Harness) string {
-	switch h.Name {
-	case "opencode":
-		return ".config/opencode/skills"
-	case "pi":
-		return ".pi/agent/skills"
-	case "copilot":
-		return ".copilot/skills"
-	}
-	return strings.TrimPrefix(h.SkillsDir, "~/")
+	return cmp.Or(h.HomeSkillsDir, strings.TrimPrefix(h.SkillsDir, "~/"))
 }
 
 // precautions takes a program or package and its arguments, and prints for eval

@@ -65,6 +65,9 @@ func (v View) Whole() *fs.Dir {
 	envFile := EnvFileDir + "/" + v.Pack.Manifest.EnvFileName()
 	root.Add(envFile, v.secret(envFile, v.Pack.Env.File, guard.Values))
 	for _, h := range v.Harnesses {
+		for _, name := range h.SandboxDirs {
+			root.Subdir(name).Unlisted = true
+		}
 		for path, node := range map[string]fs.Node{
 			h.SkillsDir:       envo.Get(SkillsDir),
 			h.ContextFile:     envo.Get(ContextFile),

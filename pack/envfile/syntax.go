@@ -29,6 +29,13 @@ func ValidName(name string) bool { return validName(name) }
 
 // ShellName reports whether a shell can hold a variable of this name.
 func ShellName(name string) bool {
+	switch name {
+	// bash, dash or busybox refuses these, replaces their values, or evaluates them.
+	case "UID", "EUID", "PPID", "GROUPS", "SHELLOPTS", "OPTIND", "RANDOM", "SRANDOM", "SECONDS", "LINENO", "HISTCMD",
+		"EPOCHSECONDS", "EPOCHREALTIME", "FUNCNAME", "DIRSTACK", "PIPESTATUS", "BASHOPTS", "BASHPID", "_",
+		"BASH_VERSINFO", "BASH_SUBSHELL", "BASH_COMMAND", "BASH_SOURCE", "BASH_LINENO", "BASH_ARGC", "BASH_ARGV", "BASH_ALIASES", "BASH_CMDS":
+		return false
+	}
 	return name != "" && only(name, "_") && (name[0] < '0' || name[0] > '9')
 }
 
