@@ -109,6 +109,7 @@ func TestPromptTakesAValueWholeAndWithoutEcho(t *testing.T) {
 	wantPackValues(t, openPackDir(t, u.path("s/acme/dev/v1")), map[string]string{"A": long, "B": "CANARY é"})
 	u.answering("pack acme/dev --store s --set A", "Value of A", "CANARY\rCANARY\r").exits(1).says("several were pasted").hides("CANARY")
 	u.answering("pack acme/dev --store s --set A", "Value of A", "CAN\x03").exits(1)
+	u.answering("pack acme/dev --store s --set A", "Value of A", "CANRY\x1b[D\x1b[DA\r").exits(1).says("arrow")
 	u.run("ls", "-A", "s/acme/dev").prints("v1\n")
 }
 

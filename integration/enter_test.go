@@ -266,7 +266,7 @@ func TestEnterGivesCodexTheSameArgumentsAsRun(t *testing.T) {
 			v.enter(args...).ok().prints(strings.Join(want[1:], "\n") + "\n")
 		}
 		for _, script := range []string{
-			` env  A=codex* B=$PORT codex exec "$PORT" 'a  b'; echo done`, "npm x codex", "codex", "echo codex", "env A='1 codex 2' claude", "",
+			` env  A=codex* B=$PORT codex exec "$PORT" 'a  b'; echo done`, "npm x codex", "codex", "A=1 exec codex x", "echo codex", "env A='1 codex 2' claude", "",
 		} {
 			_, want, _ := run.Agent(run.Script(script))
 			v.enter("sh", "-c", script).ok().prints(v.with("PORT=8080").run(want[0], want[1:]...).ok().Stdout)

@@ -29,13 +29,14 @@ func OpenDir(dir string, key *crypto.Key) (*Pack, error) {
 }
 
 // ReadSkill reads a directory as the files of the named skill. Symlinks are
-// followed wherever they lead, and what git keeps in .git is left out.
-func ReadSkill(dir, name string) ([]File, error) {
+// followed wherever they lead, and what git keeps in .git is left out. vet,
+// if set, may refuse a file by its real path before anything is read.
+func ReadSkill(dir, name string, vet func(path string) error) ([]File, error) {
 	root, err := realPath(dir)
 	if err != nil {
 		return nil, err
 	}
-	return (&treeReader{skip: ".git"}).read(root, SkillsDir+"/"+name+"/")
+	return (&treeReader{skip: ".git", vet: vet}).read(root, SkillsDir+"/"+name+"/")
 }
 
 // A treeReader lists a whole tree, so that the limits are checked first, and
@@ -43,6 +44,7 @@ func ReadSkill(dir, name string) ([]File, error) {
 type treeReader struct {
 	boundary string // if set, no symlink may lead out of it
 	skip     string // if set, a name to leave out
+	vet      func(path string) error
 
 	found       []foundFile
 	size        int64
@@ -168,6 +170,11 @@ func (t *treeReader) add(entry dirEntry, path string) error {
 		return errManifestTooLarge
 	case (path == secretsFile || path == authFile) && entry.size > maxBoxSize:
 		return errBoxTooLarge(path)
+	}
+	if t.vet != nil {
+		if err := t.vet(entry.diskPath); err != nil {
+			return fmt.Errorf("%q: %w", path, err)
+		}
 	}
 	t.found = append(t.found, foundFile{File{Path: path, Executable: entry.mode&0o111 != 0}, entry.diskPath, t.size, entry.size})
 	t.size += entry.size

@@ -133,7 +133,7 @@ func TestSkillFollowsLinksAndLeavesOutGit(t *testing.T) {
 	write("shared/notes", "text")
 	check(errors.Join(os.Mkdir("skill/empty", 0o755), os.Symlink("../shared", "skill/a"), os.Symlink("../shared", "skill/b")))
 	var got []string
-	for _, f := range must(ReadSkill("skill", "s")) {
+	for _, f := range must(ReadSkill("skill", "s", nil)) {
 		got = append(got, f.Path+":"+plain(f.Content))
 	}
 	if !slices.Equal(got, []string{"skills/s/a/notes:text", "skills/s/b/notes:text", "skills/s/empty/:"}) {

@@ -101,7 +101,7 @@ func findCommand(name string) (*command, error) {
 
 func (c *command) execute(args []string) error {
 	flags, run := c.flags()
-	if err := flags.Parse(args); errors.Is(err, pflag.ErrHelp) {
+	if err := parse(flags, args); errors.Is(err, pflag.ErrHelp) {
 		fmt.Print(c.fullHelp())
 		return nil
 	} else if err != nil {

@@ -166,6 +166,7 @@ func (p *packFlags) print(result *author.Result) error {
 	rows = appendRow(rows, "added", someOf(result.Added))
 	rows = appendRow(rows, "changed", someOf(result.Changed))
 	rows = appendRow(rows, "removed", someOf(result.Removed))
+	rows = appendRow(rows, "new credential", someOf(result.Recaptured))
 	return printTable(appendRow(rows, "bundle", result.Bundle))
 }
 

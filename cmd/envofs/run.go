@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -95,6 +96,7 @@ func (f *runFlags) run(flags *pflag.FlagSet, args []string) error {
 		say("{{secret:NAME}} stays as it is in arguments; write $NAME in a script, as in: envofs run -c 'command \"$NAME\"'")
 	}
 	agent, args, isAgent := run.Agent(args)
+	f.selection.ForAgent = isAgent || f.attach
 	if isAgent {
 		f.request.Harnesses = []string{agent.Name}
 	}
@@ -171,7 +173,7 @@ func (f *runFlags) execute(args []string, text *crypto.Secret, visit *launch.Vis
 	if err != nil {
 		return run.Result{}, err
 	}
-	items = append(items, run.Withheld(f.key)...)
+	items = slices.Concat(items, run.Withheld(f.key), run.Outdated(items))
 	command := run.Command{Args: args}
 	if command.Env, err = f.selection.Environment(os.Environ(), items); err != nil {
 		return run.Result{}, err

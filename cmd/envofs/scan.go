@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -13,7 +14,6 @@ import (
 	"github.com/envofs/envofs/internal/environ"
 	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/keys"
-	"github.com/envofs/envofs/internal/mask"
 	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/run"
 	"github.com/envofs/envofs/internal/scan"
@@ -66,9 +66,8 @@ func newScanner(f *sourceFlags, arg string) (*scan.Scanner, error) {
 	if err != nil {
 		return nil, err
 	}
-	key := f.key.Hex()
-	defer key.Close()
-	scanner := scan.New(append(environ.Secrets(items), mask.Secret{Name: run.KeyName, Value: key.Bytes()}))
+	scanner := scan.New(environ.Secrets(append(items, run.Withheld(f.key)...)))
+	scanner.Expect(run.TokenName, filepath.Join(xdg.Envo(), "config.json"))
 	for _, place := range append(keys.PlaintextCopies(f.key), f.file) {
 		scanner.Expect(run.KeyName, place)
 	}

@@ -41,6 +41,8 @@ type Result struct {
 	Added   []string `json:"added"`
 	Changed []string `json:"changed"`
 	Removed []string `json:"removed"`
+	// Recaptured names the providers whose credential differs from the base's.
+	Recaptured []string `json:"recaptured,omitempty"`
 }
 
 // Run merges the changes into the newest version and stores the result. It
@@ -60,13 +62,18 @@ func (j Job) Run(ctx context.Context) (*Result, error) {
 		return nil, err
 	}
 	draft := j.draft(base, versions.Highest)
-	before := slices.Clone(draft.Vars)
+	before, credentials := slices.Clone(draft.Vars), slices.Clone(draft.Credentials)
 	p, err := j.build(ctx, draft)
 	if err != nil {
 		return nil, err
 	}
 	result := &Result{Summary: Describe(p), Bundle: j.Bundle, Base: base}
 	result.compare(before, p.Env.Vars)
+	for _, c := range p.Credentials {
+		if slices.ContainsFunc(credentials, func(old pack.Credential) bool { return old.Provider == c.Provider && old.Data.Sum() != c.Data.Sum() }) {
+			result.Recaptured = append(result.Recaptured, c.Provider)
+		}
+	}
 	result.Dir, err = j.write(ctx, writer, p)
 	return result, err
 }
@@ -81,6 +88,10 @@ func (j Job) build(ctx context.Context, draft pack.Draft) (p *pack.Pack, err err
 	if draft.Credentials, err = j.capture(ctx, draft); err != nil {
 		return nil, err
 	}
+	// An empty placeholder would win over the provider's key.
+	draft.Vars = slices.DeleteFunc(draft.Vars, func(v pack.Var) bool {
+		return v.Value.Len() == 0 && slices.ContainsFunc(draft.Credentials, func(c pack.Credential) bool { return c.EnvKey == v.Name })
+	})
 	if len(draft.Vars)+len(draft.Manifest.Skills)+len(draft.Credentials) == 0 {
 		return nil, errNothingToPack("it would have no secret, skill or provider")
 	}

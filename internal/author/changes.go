@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/harness"
 	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/quote"
@@ -105,7 +106,7 @@ func (c Changes) apply(d *pack.Draft) error {
 	if err := c.applyVars(d); err != nil {
 		return err
 	}
-	if err := c.applyRequired(&d.Manifest); err != nil {
+	if err := c.applyRequired(d); err != nil {
 		return err
 	}
 	return c.applySkills(d)
@@ -158,7 +159,15 @@ func errNoSecret(flag, name string, credentials []pack.Credential) error {
 	return errAbsent(flag, "secret", name)
 }
 
-func (c Changes) applyRequired(m *pack.Manifest) error {
+func (c Changes) applyRequired(d *pack.Draft) error {
+	m := &d.Manifest
+	// As after `--require $NAME`. A name is shown to everyone.
+	for _, name := range (pack.Env{Vars: d.Vars}).Missing(c.Require) {
+		sum := crypto.Seal([]byte(name)).Sum()
+		if i := slices.IndexFunc(d.Vars, func(v pack.Var) bool { return !v.Plain && v.Value.Sum() == sum }); i >= 0 {
+			return fmt.Errorf("--require takes a name, and was given the value of %s", d.Vars[i].Name)
+		}
+	}
 	for _, name := range c.DropRequire {
 		if !slices.Contains(m.RequiredKeys, name) {
 			return errAbsent("--drop-require", "required key", name)
@@ -189,7 +198,7 @@ func (c Changes) applySkills(d *pack.Draft) error {
 	}
 	for _, dir := range c.Skill {
 		name := skillName(dir)
-		files, err := pack.ReadSkill(dir, name)
+		files, err := pack.ReadSkill(dir, name, refuseSecretFiles())
 		if err == nil && !pack.HasFile(files) {
 			err = errors.New("it has no files")
 		}

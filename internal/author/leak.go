@@ -2,8 +2,10 @@ package author
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"runtime"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -11,8 +13,24 @@ import (
 	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/login"
 	"github.com/envofs/envofs/internal/mask"
+	"github.com/envofs/envofs/internal/mount"
+	"github.com/envofs/envofs/internal/view"
 	"github.com/envofs/envofs/pack"
 )
+
+// refuseSecretFiles returns a check for a skill's files. A mount lets envofs open
+// its secret files, whose values the new pack may not even know.
+func refuseSecretFiles() func(path string) error {
+	mounts, _ := mount.ReadTable() // a system without one has no mounts
+	return func(path string) error {
+		for _, m := range mounts {
+			if inView, ok := strings.CutPrefix(path, m.Point+"/"); ok && view.IsSecret(inView) {
+				return errors.New("it is a secret file of the mount at " + m.Point + ", and skills are stored in plaintext")
+			}
+		}
+		return nil
+	}
+}
 
 // checkSkills refuses a pack in which a skill gives away a secret, a token or
 // the key: a pack directory holds skills in plaintext.

@@ -20,7 +20,10 @@ func (f Facts) checkProviders(r *Report) {
 		}
 	}
 	for _, c := range f.Pack.Credentials {
-		if c.Kind == pack.EnvKind {
+		empty := func(v pack.Var) bool { return v.Name == c.EnvKey && v.Value.Len() == 0 }
+		if slices.ContainsFunc(f.Pack.Env.Vars, empty) {
+			r.add(Fail, "provider", "the credential of %s is hidden by an empty %s", c.Provider, c.EnvKey).Hint = f.howToCapture(c.Provider)
+		} else if c.Kind == pack.EnvKind {
 			r.add(OK, "provider", "%s has its key in %s", c.Provider, c.EnvKey)
 		}
 	}

@@ -89,7 +89,7 @@ func (g *Guard) refusal(caller fs.Caller, ancestry []proc.Process, class Class) 
 	case g.Mode == Closed:
 		return isClosed
 	}
-	for _, agent := range proc.Agents(ancestry) {
+	for _, agent := range proc.Agents(proc.WithLeaders(ancestry)) {
 		if !slices.Contains(g.Exempt, agent.ID) {
 			return fmt.Sprintf("it runs as part of the agent %s (pid %d)", agent.Name, agent.PID)
 		}

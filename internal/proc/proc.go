@@ -24,9 +24,10 @@ type ID struct {
 // A Process is a process as it was when it was looked at.
 type Process struct {
 	ID
-	Name   string
-	parent int
-	exited bool // but not yet reaped
+	Name    string
+	parent  int
+	leaders [2]int // of its process group and its session
+	exited  bool   // but not yet reaped
 }
 
 // Self returns the ID of this process.
@@ -54,6 +55,20 @@ func Ancestry(thread int) []Process {
 		chain, pid = append(chain, p), p.parent
 	}
 	return chain
+}
+
+// WithLeaders adds to an ancestry those of the process's group and session
+// leaders. They tell where a process came from after its parent has exited.
+func WithLeaders(ancestry []Process) []Process {
+	if len(ancestry) == 0 {
+		return nil
+	}
+	for _, leader := range ancestry[0].leaders {
+		if !slices.ContainsFunc(ancestry, func(p Process) bool { return p.PID == leader }) {
+			ancestry = slices.Concat(ancestry, Ancestry(leader))
+		}
+	}
+	return ancestry
 }
 
 // Agents returns those of the processes that are a known agent harness.

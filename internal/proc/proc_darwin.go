@@ -5,6 +5,9 @@ import "golang.org/x/sys/unix"
 // TakeName does nothing here: only a mount's guard looks for the name.
 func TakeName() {}
 
+// HideVariables does nothing here.
+func HideVariables([]string) {}
+
 func processOf(pid int) int { return pid }
 
 func read(pid int) (Process, error) {

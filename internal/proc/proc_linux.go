@@ -1,6 +1,8 @@
 package proc
 
 import (
+	"bytes"
+	"cmp"
 	"fmt"
 	"os"
 	"strconv"
@@ -25,22 +27,28 @@ func processOf(thread int) (pid int) {
 	return pid
 }
 
-func read(pid int) (Process, error) {
+// stat returns a process's name, and the fields of its stat file after that.
+func stat(pid int) (name string, fields []string, err error) {
 	text, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
-	if err != nil {
-		return Process{}, err
-	}
 	// The name is in parentheses, and may hold any of them and spaces too.
-	stat := string(text)
-	open, end := strings.IndexByte(stat, '('), strings.LastIndexByte(stat, ')')
-	fields := strings.Fields(stat[end+1:])
-	const state, parent, threads, start = 0, 1, 17, 19
-	if open < 0 || end < open || len(fields) <= start {
-		return Process{}, fmt.Errorf("process %d has gone", pid)
+	open, end := bytes.IndexByte(text, '('), bytes.LastIndexByte(text, ')')
+	if open < 0 || end < open {
+		return "", nil, cmp.Or(err, os.ErrProcessDone)
 	}
-	p := Process{ID: ID{PID: pid}, Name: stat[open+1 : end]}
+	return string(text[open+1 : end]), strings.Fields(string(text[end+1:])), nil
+}
+
+func read(pid int) (Process, error) {
+	const state, parent, group, session, threads, start = 0, 1, 2, 3, 17, 19
+	name, fields, err := stat(pid)
+	if len(fields) <= start {
+		return Process{}, cmp.Or(err, os.ErrProcessDone)
+	}
+	p := Process{ID: ID{PID: pid}, Name: name}
 	p.exited = fields[state] == "Z" && fields[threads] == "1" // the first thread can end before the rest
 	p.parent, _ = strconv.Atoi(fields[parent])
+	p.leaders[0], _ = strconv.Atoi(fields[group])
+	p.leaders[1], _ = strconv.Atoi(fields[session])
 	p.Start, _ = strconv.ParseUint(fields[start], 10, 64)
 	return p, nil
 }

@@ -5,6 +5,7 @@
 package prompt
 
 import (
+	"bytes"
 	"errors"
 	"os"
 	"unicode/utf8"
@@ -20,6 +21,7 @@ var (
 	ErrNoTerminal   = errors.New("there is no terminal to ask on")
 	ErrCancelled    = errors.New("the prompt was cancelled")
 	ErrSeveralLines = errors.New("the prompt takes one line, and several were pasted")
+	ErrEditingKey   = errors.New("the line had an arrow or control key in it, and only Backspace and Ctrl-U can edit here")
 )
 
 const (
@@ -65,6 +67,8 @@ func readLine(tty *os.File, line *crypto.Secret) error {
 		case '\r', '\n':
 			if discardPaste(tty, key.Bytes()) {
 				return ErrSeveralLines
+			} else if bytes.ContainsFunc(line.Bytes(), func(r rune) bool { return r < ' ' && r != '\t' }) {
+				return ErrEditingKey // without an echo, no one would notice
 			}
 			return nil
 		case ctrlC, ctrlD:

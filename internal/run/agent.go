@@ -11,20 +11,36 @@ import (
 // Agent reports which known agent args would start. It returns args with the
 // options added that keep that agent from saving its environment to disk.
 func Agent(args []string) (h harness.Harness, safeArgs []string, known bool) {
-	if script := args[len(args)-1]; slices.Equal(args, Script(script)) {
-		h, script, known = agentInScript(script)
-		return h, Script(script), known
+	if at := scriptAt(args); at > 0 {
+		safeArgs = slices.Clone(args)
+		h, safeArgs[at], known = agentInScript(args[at])
+		return h, safeArgs, known
 	}
 	h, at, added, known := findAgent(args)
 	return h, slices.Concat(args[:at], added, args[at:]), known
 }
 
+// scriptAt returns where the script is in a command such as `bash -lc SCRIPT`, or 0.
+func scriptAt(args []string) int {
+	if len(args) < 3 || !slices.Contains([]string{"sh", "bash", "dash", "zsh"}, filepath.Base(args[0])) ||
+		!strings.HasPrefix(args[1], "-") || !strings.HasSuffix(args[1], "c") || strings.HasPrefix(args[1], "--") {
+		return 0
+	} else if args[2] == "--" && len(args) > 3 {
+		return 3
+	}
+	return 2
+}
+
 // agentInScript is Agent for a script that starts with plain words.
 func agentInScript(script string) (h harness.Harness, safeScript string, known bool) {
 	words := strings.Fields(script)
-	h, at, added, known := findAgent(words)
+	command := slices.IndexFunc(words, func(word string) bool { return word != "exec" && !strings.Contains(word, "=") })
+	if command < 0 {
+		return h, script, false
+	}
+	h, at, added, known := findAgent(words[command:])
 	end := 0
-	for _, word := range words[:at] {
+	for _, word := range words[:command+at] {
 		end += strings.Index(script[end:], word) + len(word)
 	}
 	if !known || strings.ContainsAny(script[:end], "'\"`\\#;&|<>(") {

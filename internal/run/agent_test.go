@@ -62,3 +62,12 @@ func TestCodexGetsNoFlagThatItWouldRefuse(t *testing.T) {
 		}
 	}
 }
+
+func TestAgentIsRecognisedInAShellsScript(t *testing.T) {
+	for _, shell := range [][]string{{"sh", "-c"}, {"/bin/bash", "-lc"}, {"zsh", "-c", "--"}} {
+		_, args, known := Agent(append(shell, `A=1 exec codex "$1"`, "sh", "hi"))
+		if want := append(shell, `A=1 exec codex --no-daemon -c features.shell_snapshot=false "$1"`, "sh", "hi"); !known || !slices.Equal(args, want) {
+			t.Errorf("got %q", args)
+		}
+	}
+}

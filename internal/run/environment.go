@@ -11,14 +11,47 @@ import (
 	"github.com/envofs/envofs/internal/environ"
 	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/keys"
+	"github.com/envofs/envofs/internal/mask"
+	"github.com/envofs/envofs/internal/registry"
 	"github.com/envofs/envofs/pack"
 )
 
-// KeyName is what the key is called where it is masked or found.
-const KeyName = "ENVO_KEY"
+// What the key and the registry's token are called where they are masked or found.
+const (
+	KeyName   = "ENVO_KEY"
+	TokenName = "ENVO_TOKEN"
+)
 
 // withheld are the variables that would open other packs too.
-var withheld = []string{KeyName, "ENVO_TOKEN"}
+var withheld = []string{KeyName, TokenName}
+
+// givenList is the variable that names the secrets which an agent was started
+// with. It keeps them through a refresh, and a nested run must still know them.
+const givenList = "ENVOFS_GIVEN"
+
+func given() []string { return strings.Fields(os.Getenv(givenList)) }
+
+// Outdated returns, for masking, the inherited values of secrets that the pack
+// has changed or dropped since.
+func Outdated(items []environ.Item) (outdated []environ.Item) {
+	current := map[string][]byte{}
+	for _, name := range given() {
+		current[name] = nil
+	}
+	for _, item := range items {
+		if item.Kind == environ.Secret {
+			current[item.Name] = item.Value
+		} else if item.Kind == environ.Plain {
+			delete(current, item.Name)
+		}
+	}
+	for name, value := range current {
+		if inherited := os.Getenv(name); inherited != "" && inherited != string(value) {
+			outdated = append(outdated, environ.Item{Kind: environ.Token, Name: name, Value: []byte(inherited)})
+		}
+	}
+	return outdated
+}
 
 // Withheld returns the secrets that no command receives, for masking: the
 // user's token and key. A nil key stands for one that can be had without asking.
@@ -30,6 +63,9 @@ func Withheld(key *crypto.Key) (items []environ.Item) {
 	}
 	for _, name := range withheld {
 		add(name, []byte(os.Getenv(name)))
+	}
+	if settings, _, _ := registry.Resolve(""); os.Getenv(TokenName) == "" {
+		add(TokenName, []byte(settings.Token))
 	}
 	if key == nil {
 		key, _ = keys.LoadQuietly()
@@ -48,6 +84,8 @@ type Selection struct {
 	Assignments []string
 	// Force goes without the variables that the pack cannot give.
 	Force bool
+	// ForAgent is set for a command that will call `envofs run` in its turn.
+	ForAgent bool
 }
 
 // Environment returns inherited with the selected items put over it.
@@ -71,12 +109,19 @@ func (s Selection) Environment(inherited []string, items []environ.Item) ([]stri
 		}
 		values[name] = value
 	}
+	// An agent that `run` started has every secret, and --only must narrow that too.
+	earlier := slices.Sorted(slices.Values(given()))
 	for _, variable := range inherited {
 		name, value, _ := strings.Cut(variable, "=")
-		// An agent that `run` started has every secret, and --only must narrow that too.
-		if item := variables[name]; item.Kind != environ.Secret || value != string(item.Value) {
+		_, wasGiven := slices.BinarySearch(earlier, name)
+		item := variables[name]
+		if secret := wasGiven || item.Kind == environ.Secret && value == string(item.Value); !secret || s.Only == nil {
 			set(name, value)
 		}
+	}
+	names := slices.Compact(slices.Sorted(slices.Values(append(earlier, environ.Names(items, environ.Secret)...))))
+	if list := strings.Join(names, " "); s.ForAgent && pack.Deliverable(givenList, []byte(list)) {
+		set(givenList, list)
 	}
 	var lacking []environ.Item
 	for _, item := range items {
@@ -124,7 +169,7 @@ func cannotGive(lacking []environ.Item) error {
 
 func noSuchVariable(flag, name string, items []environ.Item) error {
 	shown := fmt.Sprintf("%q", name)
-	if _, secret := secretIn(name, items); secret || looksLikeCredential(name) {
+	if _, secret := secretIn(name, items); secret || mask.LooksLikeCredential(name) {
 		shown = "what looks like a value"
 	}
 	err := fmt.Errorf("%s names %s, which is not a variable of the pack", flag, shown)

@@ -3,10 +3,8 @@ package run
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/envofs/envofs/internal/environ"
 	"github.com/envofs/envofs/internal/hint"
@@ -26,7 +24,7 @@ func HasReference(args []string) bool {
 // repeats its value, which may be a secret that was pasted by mistake.
 func resolve(assignment string, variables map[string]environ.Item, items []environ.Item) (name, value string, err error) {
 	name, template, ok := strings.Cut(assignment, "=")
-	if _, secret := secretIn(name, items); secret || !ok || !envfile.ValidName(name) || looksLikeCredential(name) {
+	if _, secret := secretIn(name, items); secret || !ok || !envfile.ValidName(name) || mask.LooksLikeCredential(name) {
 		return "", "", hint.With(errors.New("--env takes NAME=VALUE"), "for example: --env 'TOKEN={{secret:NAME}}'")
 	} else if slices.Contains(withheld, name) {
 		return "", "", fmt.Errorf("--env cannot set %s, which never reaches a command", name)
@@ -66,7 +64,7 @@ func resolve(assignment string, variables map[string]environ.Item, items []envir
 		return "", "", hint.With(fmt.Errorf("--env %s holds the value of %s, and ps and shell history show a command line", name, secret),
 			"write --env '%s={{secret:%s}}' in single quotes; if an agent saw the value, rotate it", name, secret)
 	}
-	if found || looksLikeCredential(text) || text == template && namedAsCredential(name, text) {
+	if found || mask.LooksLikeCredential(text) || text == template && namedAsCredential(name, text) {
 		return "", "", hint.With(fmt.Errorf("--env %s looks like a credential, and ps and shell history show a command line", name),
 			"add it to the pack with `envofs pack` and write --env '%s={{secret:NAME}}'; if it is no secret, put %[1]s=VALUE before `envofs run`", name)
 	}
@@ -82,20 +80,6 @@ func secretIn(text string, items []environ.Item) (name string, found bool) {
 	_ = m.NewFinder().Find(strings.NewReader(text), func(f mask.Finding) { name, found = f.Name, true })
 	return name, found
 }
-
-var credentialShape = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(strings.Join([]string{
-		`\b(sk-|[sr]k_(live|test)_|whsec_|gh[opsur]_|github_pat_|glpat-|xox[abeprs]-|xai-|gsk_|AIza|ya29\.)[\w-]{12}`,
-		`\b(hf|npm)_[A-Za-z0-9]{30}`,
-		`\b(AKIA|ASIA)[A-Z0-9]{16}\b`,
-		`\beyJ[\w-]{8,}\.[\w-]{8,}\.`, // a JWT
-		`-----BEGIN [A-Z ]*PRIVATE KEY`,
-		`://[^/:@\s]*:[^/@\s]+@`, // a password in a URL
-		`\b(Bearer|Basic) [\w+/=.-]{16}`,
-	}, "|"))
-})
-
-func looksLikeCredential(text string) bool { return credentialShape().MatchString(text) }
 
 // namedAsCredential catches what has no shape, such as a password made of words.
 func namedAsCredential(name, value string) bool {

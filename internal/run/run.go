@@ -66,7 +66,11 @@ func (c Command) start(exec func(path string, args []string) error) error {
 	if err == nil {
 		return nil
 	}
-	failure := &StartError{c.Args[0], err}
+	name, _, assignment := strings.Cut(c.Args[0], "=")
+	if assignment {
+		name += "=…" // the rest may be a secret
+	}
+	failure := &StartError{name, err}
 	switch {
 	case errors.Is(err, unix.E2BIG):
 		return hint.With(failure, "the variables and arguments together are more than the system allows; choose some with --only")

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/envofs/envofs/internal/proc"
 )
 
 // A Result is how a supervised command ended.
@@ -54,6 +56,7 @@ type supervisor struct {
 // output has been passed on. A Result comes with an error if output was lost.
 // The signals that it forwards stay caught, so that cleaning up is not cut short.
 func (c Command) Supervise(masking Masking) (Result, error) {
+	proc.HideVariables(withheld) // the command could read its parent's
 	s := supervisor{witness: startWitness(forwarded)}
 	defer s.witness.dismiss()
 	out, err := openOutput(masking)

@@ -93,7 +93,7 @@ link_skills() {
 # agent gets the options that keep it from saving its environment to disk.
 safe_command() {
 	case ${1##*/}:$2:$# in
-	sh:-c:3 | bash:-c:3) safe_script "$3" && return ;;
+	sh:-*c:3 | bash:-*c:3 | dash:-*c:3 | zsh:-*c:3) safe_script "$3" && return ;;
 	*) find_agent "$@" && printf '%s ' "$(references 1 "$at")" "$options" "$(references $((at + 1)) $#)" && return ;;
 	esac
 	echo '"$@"'
@@ -123,7 +123,7 @@ find_agent() {
 		case $state:$word in
 		wrapper:-[uCs] | runner:-[pw] | runner:--package | runner:--registry | runner:--cache | runner:--prefix | runner:--workspace) skip=yes ;;
 		runner:--) dashes= ;;
-		wrapper:[-0-9]* | wrapper:*=* | runner:-*) ;;
+		start:exec | start:*=* | wrapper:[-0-9]* | wrapper:*=* | runner:-*) ;;
 		npm:exec | npm:x) state=runner dashes='-- ' ;; # npm would take the options for its own
 		bun:x | pnpm:dlx | pnpm:exec | yarn:dlx) state=runner ;;
 		runner:?*@*) word=${word%@*} && break ;;

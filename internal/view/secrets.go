@@ -1,6 +1,7 @@
 package view
 
 import (
+	"strings"
 	"syscall"
 
 	"github.com/envofs/envofs/crypto"
@@ -13,6 +14,11 @@ import (
 )
 
 const keysDir = "secrets/keys"
+
+// IsSecret reports whether a path below a mountpoint is that of a secret file.
+func IsSecret(path string) bool {
+	return strings.HasPrefix(strings.TrimPrefix(path, mount.EnvoDir+"/"), "secrets/") || strings.HasPrefix(path, EnvFileDir+"/")
+}
 
 func (v View) addSecrets(envo *fs.Dir) {
 	envo.Subdir("secrets").Unlisted = true

@@ -6,6 +6,7 @@ package envfile
 import (
 	"bytes"
 	"strings"
+	"unicode"
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/inplace"
@@ -42,16 +43,14 @@ func Parse(text []byte) *File {
 	file := &File{values: crypto.NewSecret(len(text))}
 	free := file.values.Bytes()[:0] // no value is longer than its text
 	position, repeated := map[string]int{}, map[string]bool{}
-	inStrayValue := false
+	inStrayValue, afterFullLine := false, false
 	text = bytes.TrimPrefix(text, []byte("\uFEFF"))
 	for line := 1; len(text) > 0; {
 		first, rest := cutLine(text)
 		name, value, after, ok := assignment(text, free)
 		switch {
 		case isComment(first):
-		case !ok || inStrayValue && len(value) <= 1 && bytes.HasSuffix(bytes.TrimRight(first, blanks), []byte("=")):
-			// The last line of an unquoted PEM block looks like "name=" or
-			// "name==". Taking it for one would publish part of a secret.
+		case !ok || endsAValue(bytes.Trim(first, blanks), name, inStrayValue, afterFullLine):
 			file.BadLines = append(file.BadLines, line)
 			inStrayValue = true
 		default:
@@ -68,6 +67,7 @@ func Parse(text []byte) *File {
 				}
 			}
 			inStrayValue = bytes.HasPrefix(value, []byte("-----BEGIN")) && !bytes.Contains(value, []byte("-----END"))
+			afterFullLine = len(value) >= 60 && only(value, "+/")
 		}
 		for len(text) > len(rest) {
 			_, text = cutLine(text)
@@ -75,6 +75,18 @@ func Parse(text []byte) *File {
 		}
 	}
 	return file
+}
+
+// endsAValue reports whether a line that reads as "name=" or "name==" is the
+// padded end of unquoted base64. Taking it for an assignment would cut the
+// value short, and publish the rest as a name.
+func endsAValue(line, name []byte, inStrayValue, afterFullLine bool) bool {
+	if padding := string(bytes.TrimPrefix(line, name)); padding != "=" && padding != "==" {
+		return false
+	}
+	mixed := bytes.ContainsFunc(name, unicode.IsLower) && bytes.ContainsFunc(name, unicode.IsUpper)
+	random := mixed && (afterFullLine || len(name) >= 16 && bytes.ContainsFunc(name, unicode.IsDigit))
+	return inStrayValue || len(line)%4 == 0 && only(name, "") && (random || len(line) == len(name)+2)
 }
 
 // assignment reads the assignment that starts text, appending its value to dst.

@@ -29,24 +29,25 @@ func valuesOf(file *File) values {
 
 func TestFormsThatPeopleWrite(t *testing.T) {
 	for text, want := range map[string]values{
-		`A="x\ny \u001b \"q\""`:         {"A": "x\ny \x1b \"q\""},
-		`A="C:\dir\\" # note`:           {"A": `C:\dir\`},
-		`A='x $y \n "q" # z'`:           {"A": `x $y \n "q" # z`},
-		"A=\"1\nB=2\n\n# 3\"\nC=4":      {"A": "1\nB=2\n\n# 3", "C": "4"},
-		"A='1\r\n2\r\n'\r\nB=2\r\n":     {"A": "1\n2\n", "B": "2"},
-		"A=p#w\nB=#F00\nC=v # note # 2": {"A": "p#w", "B": "#F00", "C": "v"},
-		"A= # note\nB = #F00\nC=\t#x":   {"A": "", "B": "#F00", "C": ""},
-		"export A=1\nexport\tB='2'":     {"A": "1", "B": "2"},
-		"export=1\nexported=2":          {"export": "1", "exported": "2"},
-		"A = 1 \nB\t=\t\"2\"\t":         {"A": "1", "B": "2"},
-		"\n  A=1\n \n\t# B=2\n\tC=3\n":  {"A": "1", "C": "3"},
-		"\uFEFFA=1\r\nB=2\rC=3":         {"A": "1", "B": "2", "C": "3"},
-		"A=$B\nB=\"${B}\"\nC=$(id)":     {"A": "$B", "B": "${B}", "C": "$(id)"},
-		"A=\nB=\"\"\nC=''":              {"A": "", "B": "", "C": ""},
-		"A=a=b==\nB=two words\nC=it's":  {"A": "a=b==", "B": "two words", "C": "it's"},
-		`A={"k": "v\n"}`:                {"A": `{"k": "v\n"}`},
-		"a.b-c=1\n1X=2":                 {"a.b-c": "1", "1X": "2"},
-		"":                              {},
+		`A="x\ny \u001b \"q\""`:                            {"A": "x\ny \x1b \"q\""},
+		`A="C:\dir\\" # note`:                              {"A": `C:\dir\`},
+		`A='x $y \n "q" # z'`:                              {"A": `x $y \n "q" # z`},
+		"A=\"1\nB=2\n\n# 3\"\nC=4":                         {"A": "1\nB=2\n\n# 3", "C": "4"},
+		"A='1\r\n2\r\n'\r\nB=2\r\n":                        {"A": "1\n2\n", "B": "2"},
+		"A=p#w\nB=#F00\nC=v # note # 2":                    {"A": "p#w", "B": "#F00", "C": "v"},
+		"A= # note\nB = #F00\nC=\t#x":                      {"A": "", "B": "#F00", "C": ""},
+		"export A=1\nexport\tB='2'":                        {"A": "1", "B": "2"},
+		"export=1\nexported=2":                             {"export": "1", "exported": "2"},
+		"A = 1 \nB\t=\t\"2\"\t":                            {"A": "1", "B": "2"},
+		"\n  A=1\n \n\t# B=2\n\tC=3\n":                     {"A": "1", "C": "3"},
+		"\uFEFFA=1\r\nB=2\rC=3":                            {"A": "1", "B": "2", "C": "3"},
+		"A=$B\nB=\"${B}\"\nC=$(id)":                        {"A": "$B", "B": "${B}", "C": "$(id)"},
+		"A=\nB=\"\"\nC=''":                                 {"A": "", "B": "", "C": ""},
+		"A=a=b==\nB=two words\nC=it's":                     {"A": "a=b==", "B": "two words", "C": "it's"},
+		`A={"k": "v\n"}`:                                   {"A": `{"k": "v\n"}`},
+		"URL=\nstripeWebhookSecret=\nAWS_S3_BUCKET_NAME2=": {"URL": "", "stripeWebhookSecret": "", "AWS_S3_BUCKET_NAME2": ""},
+		"a.b-c=1\n1X=2":                                    {"a.b-c": "1", "1X": "2"},
+		"":                                                 {},
 	} {
 		file := Parse([]byte(text))
 		if got := valuesOf(file); !maps.Equal(got, want) || file.BadLines != nil || file.Repeated != nil {
@@ -69,14 +70,17 @@ func TestLastOfARepeatedKeyWinsInThePlaceOfTheFirst(t *testing.T) {
 
 func TestBadLinesAreNumberedAndYieldNoName(t *testing.T) {
 	for text, want := range map[string][]int{
-		"A=1\nCANARY\n":                         {2},
-		"A='1\r\n\r\n2'\r\nB: CANARY\r\n":       {4},
-		"=x\nB C=x\nÉ=x\n../x=1\n..=1\nA=1":     {1, 2, 3, 4, 5},
-		"B=\"open\nA=1":                         {1},
-		"B=\"open\nA=\"1\"":                     {1},
-		"B='it'\\''s'\nA=1":                     {1},
-		"A=-----BEGIN K\nQ0F\nCANARY==\n---END": {2, 3, 4},
-		"A=-----BEGIN K\nCANARY=\n---END":       {2, 3},
+		"A=" + strings.Repeat("Q0F+", 16) + "\nCANARYtail0123456789Ag==": {2},
+		"A=" + strings.Repeat("Q0F+", 16) + "\nCANARYx=":                 {2},
+		"A=\nCANARYwhole01234567=":                                       {2},
+		"A=1\nCANARY\n":                                                  {2},
+		"A='1\r\n\r\n2'\r\nB: CANARY\r\n":                                {4},
+		"=x\nB C=x\nÉ=x\n../x=1\n..=1\nA=1":                              {1, 2, 3, 4, 5},
+		"B=\"open\nA=1":                                                  {1},
+		"B=\"open\nA=\"1\"":                                              {1},
+		"B='it'\\''s'\nA=1":                                              {1},
+		"A=-----BEGIN K\nQ0F\nCANARY==\n---END":                          {2, 3, 4},
+		"A=-----BEGIN K\nCANARY=\n---END":                                {2, 3},
 	} {
 		file := Parse([]byte(text))
 		if names := slices.Collect(maps.Keys(valuesOf(file))); !slices.Equal(file.BadLines, want) || !slices.Equal(names, []string{"A"}) {
