@@ -225,13 +225,14 @@ func TestServerEndsWithItsMount(t *testing.T) {
 	})
 }
 
-func TestDownUnmountsAStoppedServer(t *testing.T) {
+func TestStoppedServerHangsNoCommand(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	view := u.mount(fixture(fleetV1))
 	pid := view.status().PID
 	must(t, syscall.Kill(pid, syscall.SIGSTOP))
 	defer func() { must(t, syscall.Kill(pid, syscall.SIGCONT)) }()
+	u.envofs("status", view.Dir).exits(1).says("does not answer", "Ctrl-Z")
 	u.envofs("down", view.Dir).ok()
 	if left := mountsBelow(t, u.Root); len(left) > 0 {
 		t.Errorf("mounts left: %v", left)

@@ -81,7 +81,7 @@ func TestUpTwiceRepairsLinksAndRefusesAnotherSource(t *testing.T) {
 	u.envofs("up", source, "--secrets", "open").exits(1).says("with --secrets guarded")
 	u.publish(skillRelease(2, "deploy"))
 	u.envofs("up", source, "--harness", "pi").ok().says("acme/dev v2")
-	u.sh(`test -d .pi/skills/deploy; test ! -e .claude`).ok()
+	u.sh(`test -d .pi/skills/deploy; test -d .claude/skills/deploy; envofs status .`).ok().says("claude-code, pi")
 }
 
 func TestRacingUpsShareOneMount(t *testing.T) {
@@ -101,7 +101,7 @@ func TestRefreshAddsAndRemovesLinks(t *testing.T) {
 	u := newUser(t).inRepository()
 	u.envofs("up", u.publish(skillRelease(1, "stays", "goes"))).ok()
 	u.publish(skillRelease(2, "stays", "comes"))
-	u.sh(`echo 1 > .envo/control/refresh; ls .claude/skills; git status --porcelain; grep -c goes .git/info/exclude`).prints("comes\nstays\n?? CLAUDE.md\n0\n")
+	u.sh(`echo 1 > .envo/control/refresh; ls .claude/skills; git status --porcelain; grep -c /goes .git/info/exclude`).prints("comes\nstays\n?? CLAUDE.md\n0\n")
 	u.publish(skillRelease(3))
 	u.sh(`envofs refresh; test ! -e .claude`).ok()
 }

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/pflag"
 
-	"github.com/envofs/envofs/internal/mount"
+	"github.com/envofs/envofs/internal/launch"
 )
 
 func init() {
@@ -23,7 +23,7 @@ Writing to .envo/control/refresh, or sending the server SIGHUP, does the same.
 }
 
 func refresh(dir string, asJSON bool) error {
-	m, err := mount.Find(dir)
+	m, err := launch.Find(dir)
 	if err != nil {
 		return err
 	}
@@ -33,7 +33,7 @@ func refresh(dir string, asJSON bool) error {
 		return err
 	case asJSON:
 		return printJSON(status)
-	case status.LastRefresh.Changed:
+	case status.LastRefresh != nil && status.LastRefresh.Changed:
 		printLine("now at %s, from %s", status.Version(), status.Source)
 	default:
 		printLine("%s is the newest in %s", status.Version(), status.Source)

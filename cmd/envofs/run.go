@@ -125,9 +125,12 @@ func (f *runFlags) run(flags *pflag.FlagSet, args []string) error {
 // variables returns the encoded variables, and the visit if it attached the workdir.
 func (f *runFlags) variables(sources []string, isAgent bool) (*crypto.Secret, *launch.Visit, error) {
 	if len(sources) == 0 {
-		m, err := mount.Find("")
+		m, err := launch.Find("")
+		if errors.Is(err, mount.ErrNone) {
+			err = hint.With(err, "name a pack, as in `envofs run SOURCE -- COMMAND`, or attach one with `envofs up SOURCE`")
+		}
 		if err != nil {
-			return nil, nil, hint.With(err, "name a pack, as in `envofs run SOURCE -- COMMAND`, or attach one with `envofs up SOURCE`")
+			return nil, nil, err
 		}
 		text, err := m.Environ()
 		return text, nil, err

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/launch"
 	"github.com/envofs/envofs/internal/quote"
 )
@@ -31,8 +33,6 @@ func init() {
 	})
 }
 
-const deadMount = "dead: mount it again, or run `envofs down` there"
-
 func listMounts(asJSON bool) error {
 	listings, err := launch.List()
 	switch {
@@ -49,7 +49,7 @@ func listMounts(asJSON bool) error {
 		if l.Live {
 			rows = append(rows, []any{l.Dir, l.Version(), l.Secrets, l.PID, l.Source})
 		} else {
-			rows = append(rows, []any{l.Dir, "-", "-", "-", deadMount})
+			rows = append(rows, []any{l.Dir, "-", "-", "-", l.Problem})
 		}
 	}
 	return printTable(rows)
@@ -63,7 +63,7 @@ func describeMount(dir string, asJSON bool) error {
 	case asJSON:
 		err = printJSON(l)
 	case !l.Live:
-		printLine("%s is %s", l.Dir, deadMount)
+		return hint.With(errors.New(l.Problem), "%s", l.Hint)
 	default:
 		err = printTable([][]any{
 			{"pack", l.Version()},

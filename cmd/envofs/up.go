@@ -11,7 +11,7 @@ func init() {
 		name: "up", args: "SOURCE [--dir DIR] [flags]", minArgs: 1, maxArgs: 1,
 		summary: "attach the view to a workdir that has files of its own",
 		help: `Mounts the view at .envo, and links its skills, context and logins to where agents
-look for them. Your own files always win, git sees none of it, and "envofs down"
+look for them. Your own files always win, git sees no content, and "envofs down"
 leaves the workdir as it was. Running it again repairs the links and refreshes.
 
 ` + sourceHelp,

@@ -3,12 +3,11 @@ package doctor
 import (
 	"path"
 
-	"github.com/envofs/envofs/internal/quote"
 	"github.com/envofs/envofs/internal/workdir"
 )
 
 func (f Facts) howToRelink() string {
-	return "run `envofs up " + quote.Shell(f.Source.Arg()) + "` in the workdir again"
+	return "run `envofs up " + f.Source.Command() + "` in the workdir again"
 }
 
 func (f Facts) checkLinks(r *Report) {
@@ -19,7 +18,7 @@ func (f Facts) checkLinks(r *Report) {
 		return
 	}
 	var linked int
-	var lost, clashes []string
+	var lost, shared, clashes []string
 	for _, p := range f.Places {
 		switch {
 		case p.Role == workdir.LoginRole:
@@ -27,6 +26,8 @@ func (f Facts) checkLinks(r *Report) {
 			linked++
 		case p.State == workdir.Free, p.State == workdir.Abandoned:
 			lost = append(lost, p.Path)
+		case p.State == workdir.Shared:
+			shared = append(shared, p.Path)
 		case p.Role == workdir.ContextRole:
 			r.add(Warn, "clash", "%s is your own and stays as it is%s", p.Path, f.notice())
 		case p.Role == workdir.EnvFileRole:
@@ -40,6 +41,9 @@ func (f Facts) checkLinks(r *Report) {
 	r.add(OK, "links", "%s in place", Count(linked, "link"))
 	if len(lost) > 0 {
 		r.add(Fail, "lost-links", "links that are missing: %s", some(lost)).Hint = f.howToRelink()
+	}
+	if len(shared) > 0 {
+		r.add(Warn, "shared-links", "these lead to another workdir's mount until that is down: %s", some(shared))
 	}
 	if len(clashes) > 0 {
 		r.add(Warn, "clash", "these were there first, and stay in place of the pack's: %s", some(clashes)).

@@ -66,9 +66,9 @@ func Main() error {
 	}
 	switch {
 	case chore.Run != proc.ID{}:
-		_, err = workdir.Leave(chore.Dir, chore.Run)
+		_, err = workdir.Leave(chore.Run)
 	case chore.Attached:
-		_, err = workdir.Detach(chore.Dir, chore.Server)
+		err = workdir.Release(chore.Server)
 	default:
 		var table mount.Table
 		table, err = mount.ReadTable()

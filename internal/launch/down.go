@@ -2,13 +2,10 @@ package launch
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"path/filepath"
 	"time"
 
 	"github.com/envofs/envofs/internal/hint"
-	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/proc"
 	"github.com/envofs/envofs/internal/workdir"
 )
@@ -17,63 +14,25 @@ import (
 // By then the server has exited, so that no bind mount of the view works either.
 // The error is mount.ErrNone if there was nothing to undo.
 func Down(dir string) (string, error) {
-	m, notMounted := mount.Find(dir)
-	if notMounted != nil && !errors.Is(notMounted, mount.ErrNone) {
-		return "", notMounted
-	}
-	// After a reboot a workdir has links and no mount. It counts if it is nearer.
-	at, err := leftover(dir, m)
-	if err != nil && notMounted != nil {
+	m, abandoned, err := locate(dir)
+	if abandoned == "" && err != nil {
 		return "", err
-	} else if at != "" {
-		server, err := workdir.Detach(at, proc.ID{})
-		return at, cmp.Or(err, awaitExit(server))
-	} else if notMounted != nil {
-		return "", notMounted
 	}
-
-	server, err := workdir.Detach(m.Workdir(), proc.ID{})
-	if server != (proc.ID{}) {
-		return m.Workdir(), cmp.Or(err, awaitExit(server))
+	var server proc.ID
+	if at := cmp.Or(abandoned, m.Workdir()); at != m.Point {
+		if server, err = workdir.Detach(at); server != (proc.ID{}) || abandoned != "" {
+			return at, cmp.Or(err, awaitExit(server))
+		}
 	}
-	server = serverOf(m)
-	if unmountErr := m.Unmount(); unmountErr != nil {
-		return "", unmountErr
+	// A bind mount of the view has a server that lives on, and one that does
+	// not answer must not prevent the unmount.
+	if status, _ := m.Status(); status.Mountpoint == m.Point {
+		server = status.ID
+	}
+	if err := m.Unmount(); err != nil {
+		return "", err
 	}
 	return m.Point, awaitExit(server)
-}
-
-// leftover returns the workdir that DIR names if the journal knows it and it is
-// nearer than the mount that DIR names, which may be zero. Such a workdir has
-// lost its server.
-func leftover(dir string, m mount.Mount) (string, error) {
-	at, err := mount.Resolve(dir)
-	for ; err == nil && at != m.Point && at != m.Workdir(); at = filepath.Dir(at) {
-		if known, err := workdir.Known(at); known || err != nil {
-			return at, err
-		} else if dir != "" || at == "/" {
-			break
-		}
-	}
-	return "", err
-}
-
-// serverOf returns the process to wait for once m is unmounted, or zero.
-func serverOf(m mount.Mount) proc.ID {
-	answer := make(chan proc.ID, 1)
-	go func() {
-		// A bind mount of the view has a server that lives on.
-		if status, _ := m.Status(); status.Mountpoint == m.Point {
-			answer <- status.ID
-		}
-		close(answer)
-	}()
-	select {
-	case id := <-answer:
-		return id
-	case <-time.After(2 * time.Second): // a stopped server must not prevent the unmount
-		return proc.ID{}
-	}
 }
 
 // awaitExit waits for a server whose view was unmounted.

@@ -2,60 +2,55 @@ package launch
 
 import (
 	"errors"
-	"fmt"
+	"os"
 	"slices"
 
 	"github.com/envofs/envofs/internal/doctor"
 	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/mount"
-	"github.com/envofs/envofs/internal/quote"
 	"github.com/envofs/envofs/internal/workdir"
 )
 
 // Doctor reports on the mount that a command's DIR names or, if there is none,
 // on the machine.
 func Doctor(dir, keyFile string) (report doctor.Report, err error) {
-	m, err := mount.Find(dir)
-	if err == nil && !m.Dead() {
-		err = m.ReadJSON(mount.DoctorFile, &report)
-		return report, err
-	} else if err != nil && !errors.Is(err, mount.ErrNone) {
-		return report, err
+	m, err := Find(dir)
+	if err == nil {
+		if err = m.ReadJSON(mount.DoctorFile, &report); err == nil {
+			return report, nil
+		}
 	}
 	report = doctor.Machine(keyFile)
-	if err == nil {
-		report.AddError(doctor.Fail, "mount", serverGone(m.Workdir()))
-	} else if at, _ := leftover(dir, m); at != "" {
-		report.AddError(doctor.Fail, "mount", serverGone(at))
-	} else if dir != "" {
+	switch {
+	case errors.Is(err, mount.ErrNone) && dir == "":
+		report.AddError(doctor.OK, "mount", errors.New(err.Error())) // without a fix
+	case errors.Is(err, os.ErrNotExist):
+		return report, err
+	default:
 		report.AddError(doctor.Fail, "mount", err)
-	} else {
-		report.AddError(doctor.OK, "mount", errors.New(err.Error()))
 	}
 	return report, nil
 }
 
-func serverGone(dir string) error {
-	return hint.With(fmt.Errorf("the server for %s is gone", dir), "mount it again, or clean up with `envofs down %s`", quote.Shell(dir))
-}
-
 // A Listing is a mount as `envofs status` shows it.
 type Listing struct {
-	Dir string `json:"dir"`
-	// Live is false if the server is gone. There is no Status then.
-	Live bool `json:"live"`
+	Dir  string `json:"dir"`
+	Live bool   `json:"live"`
+	// A mount that is not live has a Problem and its Hint, and no Status.
+	Problem string `json:"problem,omitempty"`
+	Hint    string `json:"hint,omitempty"`
 	*mount.Status
 }
 
 // Status describes the mount that a command's DIR names.
 func Status(dir string) (Listing, error) {
-	m, err := mount.Find(dir)
-	if at, _ := leftover(dir, m); at != "" {
-		return Listing{Dir: at}, nil
+	m, abandoned, err := locate(dir)
+	if abandoned != "" {
+		return troubled(abandoned, mount.ServerGone(abandoned)), nil
 	} else if err != nil {
 		return Listing{}, err
 	}
-	return describe(m)
+	return describe(m), nil
 }
 
 // List describes all of this user's mounts, and the workdirs that have lost theirs.
@@ -66,25 +61,27 @@ func List() ([]Listing, error) {
 	}
 	listings := []Listing{}
 	for _, m := range table.Own() {
-		if listing, err := describe(m); err == nil {
+		if listing := describe(m); listing.Live || m.Mounted() {
 			listings = append(listings, listing)
-		} else if err := ignoreIfGone(m, err); err != nil {
-			return nil, err
 		}
 	}
 	dirs, err := workdir.Attached()
 	for _, dir := range dirs {
 		if !slices.ContainsFunc(listings, func(l Listing) bool { return l.Dir == dir }) {
-			listings = append(listings, Listing{Dir: dir})
+			listings = append(listings, troubled(dir, mount.ServerGone(dir)))
 		}
 	}
 	return listings, err
 }
 
-func describe(m mount.Mount) (Listing, error) {
-	if m.Dead() {
-		return Listing{Dir: m.Workdir()}, nil
-	}
+func describe(m mount.Mount) Listing {
 	status, err := m.Status()
-	return Listing{m.Workdir(), true, &status}, err
+	if err != nil {
+		return troubled(m.Workdir(), err)
+	}
+	return Listing{Dir: m.Workdir(), Live: true, Status: &status}
+}
+
+func troubled(dir string, err error) Listing {
+	return Listing{Dir: dir, Problem: err.Error(), Hint: hint.Of(err)}
 }

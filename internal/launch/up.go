@@ -24,17 +24,21 @@ func Up(request server.Request, key KeyFunc) (ready server.Ready, err error) {
 		return ready, err
 	}
 	request.Attach = true
-	for {
+	starting := request
+	if request.Run != (proc.ID{}) {
+		starting.Secrets = cmp.Or(request.Secrets, guard.Closed)
+	}
+	// Each further try means that another command has just attached or detached.
+	const tries = 10
+	for range tries {
 		if ready, joined, err := join(request); joined || err != nil {
 			return ready, err
 		}
-		if request.Run != (proc.ID{}) {
-			request.Secrets = cmp.Or(request.Secrets, guard.Closed)
-		}
-		if ready, err = start(request, key); !errors.Is(err, workdir.ErrAttached) {
-			return ready, err
+		if ready, err = start(starting, key); !errors.Is(err, workdir.ErrAttached) {
+			break
 		}
 	}
+	return ready, err
 }
 
 func resolveWorkdir(dir string) (string, error) {
@@ -48,13 +52,14 @@ func resolveWorkdir(dir string) (string, error) {
 func join(request server.Request) (ready server.Ready, joined bool, err error) {
 	table, err := mount.ReadTable()
 	m, mounted := table.In(request.Dir)
-	if !mounted || m.Dead() {
+	if !mounted {
 		return ready, false, err
 	}
 	status, err := m.Status()
-	if err != nil {
-		// It may be on its way down. If not, the next attempt finds it again.
-		return ready, false, ignoreIfGone(m, err)
+	if errors.Is(err, mount.ErrDead) || err != nil && !m.Mounted() { // a new server will clear it away
+		return ready, false, nil
+	} else if err != nil {
+		return ready, false, err
 	}
 	if err := conflict(request, status); err != nil {
 		return ready, false, hint.With(err, "run `envofs down %s` first", quote.Shell(request.Dir))
@@ -75,14 +80,6 @@ func join(request server.Request) (ready server.Ready, joined bool, err error) {
 	return ready, true, m.ReadJSON(mount.DoctorFile, &ready.Doctor)
 }
 
-func ignoreIfGone(m mount.Mount, err error) error {
-	table, _ := mount.ReadTable()
-	if _, mounted := table.Current(m); !mounted || m.Dead() {
-		return nil
-	}
-	return err
-}
-
 // conflict says why a mount with that status cannot serve the request.
 func conflict(request server.Request, status mount.Status) error {
 	has := func(format string, args ...any) error {
@@ -93,7 +90,7 @@ func conflict(request server.Request, status mount.Status) error {
 		return h.Unrecognisable() && !slices.Contains(status.Harnesses, h.Name)
 	})
 	switch {
-	case status.Source != request.Source.String():
+	case !request.Source.Is(status.Source):
 		return has("from %s", status.Source)
 	case request.Foreground:
 		return has("with a server of its own")
@@ -115,7 +112,6 @@ type Visit struct {
 	// Mount serves the workdir. Other runs, and `envofs up`, may share it.
 	Mount mount.Mount
 
-	dir     string
 	janitor *janitor.Janitor
 }
 
@@ -125,15 +121,15 @@ func Enter(request server.Request, key KeyFunc) (_ *Visit, err error) {
 		return nil, err
 	}
 	v := new(Visit)
-	if v.dir, err = resolveWorkdir(request.Dir); err != nil {
+	if request.Dir, err = resolveWorkdir(request.Dir); err != nil {
 		return nil, err
 	}
 	request.Run = proc.Self()
-	if v.janitor, err = janitor.Hire(janitor.Chore{Dir: v.dir, Run: request.Run}); err != nil {
+	if v.janitor, err = janitor.Hire(janitor.Chore{Dir: request.Dir, Run: request.Run}); err != nil {
 		return nil, err
 	}
 	if v.Ready, err = Up(request, key); err == nil {
-		v.Mount, err = mount.Find(v.dir)
+		v.Mount, err = mount.Find(request.Dir)
 	}
 	if err != nil {
 		return nil, cmp.Or(err, v.Leave())
@@ -144,6 +140,6 @@ func Enter(request server.Request, key KeyFunc) (_ *Visit, err error) {
 // Leave ends the visit. The last one out detaches the workdir.
 func (v *Visit) Leave() error {
 	defer v.janitor.Dismiss()
-	ending, err := workdir.Leave(v.dir, proc.Self())
+	ending, err := workdir.Leave(proc.Self())
 	return cmp.Or(err, awaitExit(ending))
 }

@@ -41,7 +41,7 @@ func Serve(ctx context.Context, dir, version string) error {
 		Description: "Move to the newest version of this environment. Commands started with `envofs run` then get its values.",
 	}, func() (refreshed, error) {
 		status, err := ask(dir, mount.Mount.Refresh)
-		return refreshed{status.Version(), err == nil && status.LastRefresh.Changed}, err
+		return refreshed{status.Version(), err == nil && status.LastRefresh != nil && status.LastRefresh.Changed}, err
 	})
 	return server.Run(ctx, &mcp.StdioTransport{})
 }
@@ -58,7 +58,7 @@ type refreshed struct {
 }
 
 func ask(dir string, question func(mount.Mount) (mount.Status, error)) (mount.Status, error) {
-	m, err := mount.Find(dir)
+	m, err := launch.Find(dir)
 	if err != nil {
 		return mount.Status{}, err
 	}

@@ -81,18 +81,59 @@ func (m Mount) path(name string) string {
 	return filepath.Join(m.Point, name)
 }
 
-// explain gives the cause of an error that a dead mount has caused.
+// ErrDead is wrapped by ServerGone.
+var ErrDead = errors.New("dead")
+
+// ServerGone is the error for a mountpoint or workdir that has lost its server.
+func ServerGone(dir string) error {
+	return hint.With(fmt.Errorf("the mount for %s is %w: its server is gone", dir, ErrDead),
+		"mount it again, or clean up with `envofs down %s`", quote.Shell(dir))
+}
+
+// explain gives the cause of an error from the mount, where that can be told.
 func (m Mount) explain(err error) error {
-	if err != nil && m.Dead() {
-		return hint.With(fmt.Errorf("the server of the mount at %s is gone", m.Point),
-			"mount it again, or clean up with `envofs down %s`", quote.Shell(m.Workdir()))
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, errSilent):
+		return hint.With(fmt.Errorf("the server for %s %w", m.Workdir(), err),
+			"if it was stopped, as by Ctrl-Z, continue it; `envofs down %s` unmounts it", quote.Shell(m.Workdir()))
+	case m.owner != os.Geteuid() && errors.Is(err, os.ErrPermission):
+		return m.foreign()
+	case m.Dead():
+		return ServerGone(m.Workdir())
 	}
 	return err
 }
 
+func (m Mount) foreign() error {
+	return hint.With(fmt.Errorf("the mount at %s belongs to uid %d", m.Point, m.owner), "run this as that user, or with sudo if it is root's")
+}
+
+var errSilent = errors.New("does not answer")
+
+// ask runs a call on the mount that a stopped server would leave waiting for ever.
+func ask[T any](call func() (T, error)) (answer T, err error) {
+	type outcome struct {
+		answer T
+		err    error
+	}
+	done := make(chan outcome, 1)
+	go func() {
+		answer, err := call()
+		done <- outcome{answer, err}
+	}()
+	select {
+	case o := <-done:
+		return o.answer, o.err
+	case <-time.After(8 * time.Second):
+		return answer, errSilent
+	}
+}
+
 // ReadJSON decodes one of the view's JSON files.
 func (m Mount) ReadJSON(name string, into any) error {
-	text, err := os.ReadFile(m.path(name))
+	text, err := ask(func() ([]byte, error) { return os.ReadFile(m.path(name)) })
 	if err != nil {
 		return m.explain(err)
 	}
@@ -121,7 +162,7 @@ func (m Mount) Refresh() (Status, error) {
 
 // Environ returns the mount's variables, for environ.Decode.
 func (m Mount) Environ() (*crypto.Secret, error) {
-	file, err := os.Open(m.path(EnvironFile))
+	file, err := ask(func() (*os.File, error) { return os.Open(m.path(EnvironFile)) })
 	if err != nil {
 		return nil, m.explain(err)
 	}

@@ -13,19 +13,19 @@ import (
 // Unmount takes m out of the mount table at once, even if it is in use.
 // Whoever still uses it is cut off when the server exits.
 func (m Mount) Unmount() error {
-	err := unix.Unmount(m.Point, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW)
-	if errors.Is(err, unix.EPERM) {
-		err = fusermountUnmount(m.Point)
-	}
-	if err == nil {
+	if !m.Mounted() { // the path may have a newer mount by now
 		return nil
 	}
-	if table, tableErr := ReadTable(); tableErr == nil {
-		if _, mounted := table.Current(m); !mounted {
-			return nil // someone else was quicker
-		}
+	err := unix.Unmount(m.Point, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW)
+	if errors.Is(err, unix.EPERM) && m.owner != os.Geteuid() {
+		return m.foreign()
+	} else if errors.Is(err, unix.EPERM) {
+		err = fusermountUnmount(m.Point)
 	}
-	return fmt.Errorf("cannot unmount %s: %w", m.Point, err)
+	if err != nil && m.Mounted() {
+		return fmt.Errorf("cannot unmount %s: %w", m.Point, err)
+	}
+	return nil
 }
 
 func fusermountUnmount(point string) error {

@@ -83,6 +83,13 @@ func (t Table) Current(m Mount) (Mount, bool) {
 	return m, false
 }
 
+// Mounted reports whether m is still what shows at its Point.
+func (m Mount) Mounted() bool {
+	table, _ := ReadTable()
+	now, ok := table.At(m.Point)
+	return ok && now == m
+}
+
 // Own returns this user's mounts, without their bind mounts.
 func (t Table) Own() Table {
 	var own Table
@@ -107,7 +114,7 @@ func (m Mount) Workdir() string {
 // Dead reports whether m's server is gone. A stat would not tell: the kernel
 // answers that from its cache.
 func (m Mount) Dead() bool {
-	err := syscall.Statfs(m.Point, new(syscall.Statfs_t))
+	_, err := ask(func() (any, error) { return nil, syscall.Statfs(m.Point, new(syscall.Statfs_t)) })
 	return errors.Is(err, syscall.ENOTCONN) || errors.Is(err, syscall.ECONNABORTED)
 }
 
@@ -154,12 +161,34 @@ func (m Mount) planted(dir string) bool {
 	return err != nil || info.Mode()&0o002 != 0
 }
 
+// Absolute is filepath.Abs as the kernel sees it: ".." leads to the parent of
+// where a symlink points, whatever $PWD says.
+func Absolute(path string) (string, error) {
+	if !filepath.IsAbs(path) {
+		cwd, err := syscall.Getwd()
+		if err != nil {
+			return "", hint.With(fmt.Errorf("cannot tell the current directory: %w", err), "if it was unmounted or deleted, change to another")
+		}
+		path = cwd + "/" + path
+	}
+	if i := strings.LastIndex(path+"/", "/../"); i >= 0 {
+		if parent, err := filepath.EvalSymlinks(path[:i+3]); err == nil {
+			path = parent + path[i+3:]
+		}
+	}
+	return filepath.Clean(path), nil
+}
+
 // Resolve returns the absolute path without symlinks that the mount table
 // would show for dir, even if a dead mount is there.
 func Resolve(dir string) (string, error) {
-	path, err := filepath.Abs(dir)
+	path, err := Absolute(dir)
 	if err != nil {
-		return "", fmt.Errorf("cannot tell the current directory: %w", err)
+		return "", err
+	}
+	// Looking at a mountpoint would wait for its server, which may be stopped.
+	if table, _ := ReadTable(); slices.ContainsFunc(table, func(m Mount) bool { return m.Point == path }) {
+		return path, nil
 	}
 	resolved, err := filepath.EvalSymlinks(path)
 	if errors.Is(err, syscall.ENOTCONN) || errors.Is(err, syscall.ECONNABORTED) {

@@ -61,7 +61,7 @@ func (s *Server) report() doctor.Report {
 		Attached: s.request.Attach,
 	}
 	if s.request.Attach {
-		facts.Places, facts.PlacesErr = workdir.Survey(s.workdir())
+		facts.Places, facts.PlacesErr = workdir.Survey(s.self)
 	}
 	if event, ok := s.guard.LastRefused(); ok {
 		facts.LastRefused = &event
@@ -83,6 +83,9 @@ func (s *Server) status() mount.Status {
 	}
 	if s.request.Attach {
 		status.Workdir = m.Workdir()
+		if linked := workdir.Harnesses(s.self); len(linked) > 0 { // others may have joined
+			status.Harnesses = linked
+		}
 	}
 	if s.request.Watch > 0 {
 		status.Watch = s.request.Watch.String()

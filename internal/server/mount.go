@@ -102,17 +102,9 @@ func (s *Server) current() (mount.Mount, bool) {
 	return s.mount, false
 }
 
-func (s *Server) workdir() string {
-	m, _ := s.current()
-	if m.Point == s.site.Mountpoint {
-		return s.request.Dir
-	}
-	return m.Workdir()
-}
-
 func (s *Server) unmountView() (err error) {
 	if s.request.Attach {
-		_, err = workdir.Detach(s.workdir(), s.self)
+		err = workdir.Release(s.self)
 	}
 	if m, mounted := s.current(); mounted {
 		return errors.Join(err, m.Unmount())

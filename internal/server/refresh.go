@@ -42,7 +42,7 @@ func (s *Server) refresh(load func(context.Context) (changed bool, err error)) e
 	}
 	s.showing.Unlock()
 	if changed && s.request.Attach {
-		_ = workdir.Update(s.workdir(), s.contents()) // the doctor names any link that is missing
+		_ = workdir.Update(s.self, s.contents()) // the doctor names any link that is missing
 	}
 	return err
 }
@@ -79,8 +79,7 @@ func (s *Server) refreshWhenDue(signals <-chan os.Signal) {
 		case <-signals:
 			_ = s.refreshOnRequest() // control/status has the outcome
 		case <-due:
-			_ = s.refresh(s.loader.Poll)
-			if s.state.Load().lastRefresh.Changed {
+			if s.refresh(s.loader.Poll) == nil && s.state.Load().lastRefresh.Changed {
 				releaseMemory()
 			}
 		}

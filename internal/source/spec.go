@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"strings"
 	"syscall"
 
 	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/quote"
 	"github.com/envofs/envofs/internal/registry"
 	"github.com/envofs/envofs/internal/store"
@@ -56,7 +56,7 @@ func Resolve(arg string, options Options) (Spec, error) {
 		return resolvePath(arg, info, options)
 	}
 	ref, notRef := pack.ParseRef(arg)
-	switch absent := errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR); {
+	switch absent := errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ENOTCONN); {
 	case !absent:
 		return Spec{}, err
 	case notRef != nil:
@@ -80,7 +80,7 @@ func InStore(ref pack.Ref) Spec { return Spec{Kind: Store, Path: store.Dir(ref),
 var errRefNeedsBundle = errors.New("--ref goes with a bundle file that was saved from a registry, and SOURCE is none")
 
 func resolvePath(arg string, info fs.FileInfo, options Options) (Spec, error) {
-	path, err := filepath.Abs(arg)
+	path, err := mount.Absolute(arg)
 	switch {
 	case err != nil:
 		return Spec{}, err
@@ -105,7 +105,7 @@ func shorten(arg string) string {
 	return arg
 }
 
-// String names the source for a person. Two Specs with one name are the same source.
+// String names the source for a person.
 func (s Spec) String() string {
 	switch s.Kind {
 	case Store:
@@ -114,6 +114,25 @@ func (s Spec) String() string {
 		return fmt.Sprintf("%v at %v", s.Ref, s.Registry)
 	}
 	return s.Path
+}
+
+// Is reports whether name is the String of this source, by whatever path.
+func (s Spec) Is(name string) bool {
+	ours, _ := os.Stat(s.String())
+	theirs, _ := os.Stat(name)
+	return name == s.String() || os.SameFile(ours, theirs)
+}
+
+// Command is what to type for this source after a command's name, flags included.
+func (s Spec) Command() string {
+	switch words := quote.Shell(s.Arg()); {
+	case s.Kind == Registry:
+		return words + " --registry " + quote.Shell(fmt.Sprint(s.Registry))
+	case s.Kind == BundleFile && !s.Ref.IsZero():
+		return words + " --ref " + s.Ref.String()
+	default:
+		return words
+	}
 }
 
 // Arg is what to type for this source.
@@ -137,6 +156,8 @@ func (s Spec) Locate() (string, error) {
 	switch {
 	case err != nil && !errors.Is(err, fs.ErrNotExist), versions.Newest != "":
 		return versions.Newest, err
+	case err != nil && s.Kind != Store:
+		return "", hint.With(errors.New("that directory is gone"), "if it has moved, run `envofs down` and mount it from its new place")
 	case s.Kind == Store:
 		return "", hint.With(fmt.Errorf("%w, and no such path exists", ErrNoPack),
 			"make one with `envofs pack %v --from-env FILE`, or name a registry with --registry or ENVO_REGISTRY", s.Ref)

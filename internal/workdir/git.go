@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/quote"
 )
 
@@ -25,8 +26,14 @@ func (j *journal) promiseExcludes(r *record, paths []string) map[string][]string
 			repo = findRepository(dir)
 			repositories[dir] = repo
 		}
-		if relative, ok := below(repo.top, path); ok && repo.exclude != "" {
-			blocks[repo.exclude] = append(blocks[repo.exclude], quote.GitIgnore(relative))
+		relative, inside := below(repo.top, path)
+		if !inside || repo.exclude == "" || j.usersOwn(repo.others, relative) {
+			continue
+		}
+		pattern := quote.GitIgnore(relative)
+		if blocks[repo.exclude] = append(blocks[repo.exclude], pattern); path != r.Mountpoint {
+			// A pattern with a final slash misses a symlink, and shows a real directory again.
+			blocks[repo.exclude] = append(blocks[repo.exclude], "!"+pattern+"/")
 		}
 	}
 	for file := range blocks {
@@ -43,8 +50,24 @@ func (j *journal) promiseExcludes(r *record, paths []string) map[string][]string
 	return blocks
 }
 
+// usersOwn reports whether a pattern for path would hide the user's work in one
+// of the other work trees. `git worktree remove` would then delete it unasked.
+func (j *journal) usersOwn(others []string, path string) bool {
+	return slices.ContainsFunc(others, func(top string) bool {
+		there := filepath.Join(top, path)
+		if j.find(func(r *record) bool { return r.Mountpoint == there }) != nil {
+			return false
+		}
+		info, err := os.Lstat(there)
+		return err == nil && (info.Mode().IsRegular() || info.IsDir() && strings.Contains("/"+path+"/", "/"+mount.EnvoDir+"/"))
+	})
+}
+
 // A repository is a git work tree. The zero value is none.
-type repository struct{ top, exclude string }
+type repository struct {
+	top, exclude string
+	others       []string // the work trees that share the exclude file
+}
 
 // findRepository returns the work tree that holds dir, which need not exist.
 func findRepository(dir string) repository {
@@ -52,15 +75,29 @@ func findRepository(dir string) repository {
 		// In a linked worktree or a submodule, .git is a file that points on.
 		gitDir := follow(dir, ".git", "gitdir: ", filepath.Join(dir, ".git"))
 		if exists(filepath.Join(gitDir, "HEAD")) {
-			exclude := filepath.Join(follow(gitDir, "commondir", "", gitDir), "info", "exclude")
+			common := follow(gitDir, "commondir", "", gitDir)
+			exclude := filepath.Join(common, "info", "exclude")
 			if real, err := filepath.EvalSymlinks(exclude); err == nil {
 				exclude = real
 			}
-			return repository{dir, exclude}
+			return repository{dir, exclude, slices.DeleteFunc(workTrees(common), func(top string) bool { return top == dir })}
 		} else if dir == "/" {
 			return repository{}
 		}
 	}
+}
+
+func workTrees(gitDir string) (tops []string) {
+	if main, ok := strings.CutSuffix(gitDir, "/.git"); ok {
+		tops = append(tops, main)
+	}
+	linked, _ := os.ReadDir(filepath.Join(gitDir, "worktrees"))
+	for _, entry := range linked {
+		if file := follow(filepath.Join(gitDir, "worktrees", entry.Name()), "gitdir", "", ""); file != "" {
+			tops = append(tops, filepath.Dir(file))
+		}
+	}
+	return tops
 }
 
 // follow returns the directory that a file in dir names after prefix, or
@@ -78,7 +115,7 @@ func follow(dir, file, prefix, otherwise string) string {
 
 // ignoredByGit asks git, since a .gitignore such as "!*/" overrules the exclude file.
 func ignoredByGit(path string) bool {
-	if findRepository(filepath.Dir(path)) == (repository{}) {
+	if findRepository(filepath.Dir(path)).top == "" {
 		return false
 	}
 	git := exec.Command("git", "check-ignore", "--quiet", "--no-index", "--", filepath.Base(path))

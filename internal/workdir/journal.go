@@ -2,19 +2,20 @@ package workdir
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
+	"slices"
+	"sync"
 	"syscall"
 
 	"github.com/gofrs/flock"
 
 	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/proc"
 	"github.com/envofs/envofs/internal/xdg"
 )
@@ -74,7 +75,7 @@ func readJournal() (*journal, error) {
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		return j, nil
 	} else if err != nil {
-		return nil, err
+		return nil, unusable(err)
 	}
 	if err := json.Unmarshal(text, j); j.Version > journalVersion {
 		return nil, fmt.Errorf("%s was written by a newer envofs", journalPath())
@@ -83,6 +84,7 @@ func readJournal() (*journal, error) {
 			"delete it, and remove by hand any symlinks into .envo that are left in your workdirs")
 	}
 	j.saved = text
+	j.followRenames()
 	return j, nil
 }
 
@@ -90,9 +92,9 @@ func readJournal() (*journal, error) {
 func withJournal(change func(*journal) error) error {
 	lock := flock.New(filepath.Join(xdg.State(), "workdirs.lock"))
 	if err := os.MkdirAll(xdg.State(), 0o700); err != nil {
-		return unwritable(err)
+		return unusable(err)
 	} else if err := lock.Lock(); err != nil {
-		return unwritable(err)
+		return unusable(err)
 	}
 	defer lock.Close()
 	j, err := readJournal()
@@ -104,21 +106,21 @@ func withJournal(change func(*journal) error) error {
 
 // withRecord is withJournal for a workdir that may not be attached, in which
 // case it does nothing and writes nothing.
-func withRecord(dir string, change func(*journal, *record) error) error {
-	if j, err := readJournal(); err != nil || j.find(dir) == nil {
+func withRecord(find func(*journal) *record, change func(*journal, *record) error) error {
+	if j, err := readJournal(); err != nil || find(j) == nil {
 		return err
 	}
 	return withJournal(func(j *journal) error {
-		if r := j.find(dir); r != nil {
+		if r := find(j); r != nil {
 			return change(j, r)
 		}
 		return nil
 	})
 }
 
-func unwritable(err error) error {
-	return hint.With(fmt.Errorf("cannot write the journal of changes to workdirs: %w", err),
-		"make room there or point XDG_STATE_HOME elsewhere; `envofs mount` needs no journal")
+func unusable(err error) error {
+	return hint.With(fmt.Errorf("cannot use the journal of changes to workdirs: %w", err),
+		"that directory must have room and be yours (sudo may have made it), or point XDG_STATE_HOME elsewhere; `envofs mount` needs no journal")
 }
 
 func (j *journal) save() error {
@@ -131,85 +133,78 @@ func (j *journal) save() error {
 		return err
 	}
 	if err := replaceFile(journalPath(), text, 0o600); err != nil {
-		return unwritable(err)
+		return unusable(err)
 	}
 	j.saved = text
 	return nil
 }
 
-// find returns dir's record, or nil. It follows a workdir that was renamed.
-func (j *journal) find(dir string) *record {
-	for _, r := range j.Workdirs {
-		if r.Dir == dir {
+// at returns dir's record, or nil. A directory is known by its identity. Its
+// path counts only once the server is gone, since a reboot can renumber devices.
+func (j *journal) at(dir string) *record {
+	id := identify(dir)
+	if r := j.find(func(r *record) bool { return r.Identity == id && id != identity{} }); r != nil {
+		if identify(r.Dir) != id {
+			j.move(map[*record]string{r: dir})
+		}
+		if r.Dir == dir { // and not a bind mount of it
 			return r
 		}
 	}
-	for _, r := range j.Workdirs {
-		if id := identify(dir); id != (identity{}) && r.Identity == id && identify(r.Dir) != id {
-			j.move(r, dir)
-			return r
-		}
+	return j.find(func(r *record) bool { return r.Dir == dir && !r.Server.Alive() })
+}
+
+func (j *journal) find(match func(*record) bool) *record {
+	if i := slices.IndexFunc(j.Workdirs, match); i >= 0 {
+		return j.Workdirs[i]
 	}
 	return nil
 }
 
-func (j *journal) move(r *record, dir string) {
-	moved := func(path string) string {
-		if rest, ok := below(r.Dir, path); ok {
-			return dir + "/" + rest
+// followRenames finds the workdirs that were renamed, by their mounts.
+func (j *journal) followRenames() {
+	moves := map[*record]string{}
+	readTable := sync.OnceValues(mount.ReadTable)
+	for _, r := range j.Workdirs {
+		if identify(r.Dir) == r.Identity {
+			continue
 		}
-		return path
+		table, _ := readTable()
+		if i := slices.IndexFunc(table, func(m mount.Mount) bool {
+			return m.Workdir() != m.Point && identify(m.Workdir()) == r.Identity
+		}); i >= 0 {
+			moves[r] = table[i].Workdir()
+		}
 	}
-	links := map[string]string{}
-	for path, text := range r.Links {
-		links[moved(path)] = text
+	j.move(moves)
+}
+
+// move gives records new directories, all at once: two may have changed places.
+func (j *journal) move(moves map[*record]string) {
+	moved := func(path string) string {
+		result, nearest := path, ""
+		for r, dir := range moves {
+			if rest, ok := below(r.Dir, path); ok && len(r.Dir) > len(nearest) {
+				result, nearest = dir+"/"+rest, r.Dir
+			}
+		}
+		return result
 	}
-	for _, paths := range [][]string{j.Made, r.Excludes} {
+	moveAll := func(paths []string) {
 		for i := range paths {
 			paths[i] = moved(paths[i])
 		}
 	}
-	r.Links, r.Mountpoint = links, moved(r.Mountpoint)
-	r.Dir = dir
-}
-
-// below returns path relative to dir, if it is inside.
-func below(dir, path string) (string, bool) {
-	return strings.CutPrefix(path, strings.TrimSuffix(dir, "/")+"/")
-}
-
-// pending is the suffix under which a file or link is prepared. It is fixed, so
-// that one which a crash left behind can be found.
-const pending = ".envofs-new"
-
-// replaceFile gives path new content, whole or not at all. An existing file
-// keeps its mode, and its owner if that is in our power.
-func replaceFile(path string, content []byte, perm fs.FileMode) error {
-	if err := ignoreAbsent(os.Remove(path + pending)); err != nil {
-		return err
+	moveAll(j.Made)
+	for r := range moves {
+		links := map[string]string{}
+		for path, text := range r.Links {
+			links[moved(path)] = text
+		}
+		r.Links, r.Mountpoint = links, moved(r.Mountpoint)
+		moveAll(r.Excludes)
 	}
-	file, err := os.OpenFile(path+pending, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
-	if err != nil {
-		return err
+	for r, dir := range moves {
+		r.Dir = dir
 	}
-	if old, absent := os.Stat(path); absent == nil {
-		owner := old.Sys().(*syscall.Stat_t)
-		_ = file.Chown(int(owner.Uid), int(owner.Gid))
-		_ = file.Chmod(old.Mode())
-	}
-	_, err = file.Write(content)
-	if err = cmp.Or(err, file.Sync(), file.Close()); err == nil {
-		err = os.Rename(path+pending, path)
-	}
-	if err != nil {
-		_ = os.Remove(path + pending)
-	}
-	return err
-}
-
-func ignoreAbsent(err error) error {
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
-		return nil
-	}
-	return err
 }

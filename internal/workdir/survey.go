@@ -13,6 +13,7 @@ import (
 	"github.com/envofs/envofs/harness"
 	"github.com/envofs/envofs/internal/login"
 	"github.com/envofs/envofs/internal/mount"
+	"github.com/envofs/envofs/internal/proc"
 	"github.com/envofs/envofs/internal/view"
 	"github.com/envofs/envofs/internal/xdg"
 	"github.com/envofs/envofs/pack"
@@ -59,16 +60,33 @@ type Place struct {
 	live        bool     // the login that we would link is usable
 }
 
-// Survey returns the places of an attached workdir as they are now.
-func Survey(dir string) ([]Place, error) {
-	j, err := readJournal()
+// Survey returns the places of a server's workdir as they are now.
+func Survey(server proc.ID) ([]Place, error) {
+	j, r, err := lookUp(server)
 	if err != nil {
 		return nil, err
 	}
-	if r := j.find(dir); r != nil {
-		return j.survey(r), nil
+	return j.survey(r), nil
+}
+
+// Harnesses names the harnesses that a server's workdir has links for.
+func Harnesses(server proc.ID) (names []string) {
+	if _, r, err := lookUp(server); err == nil {
+		for _, h := range r.harnesses() {
+			names = append(names, h.Name)
+		}
 	}
-	return nil, errors.New("the journal has no record of " + dir)
+	return names
+}
+
+func lookUp(server proc.ID) (*journal, *record, error) {
+	j, err := readJournal()
+	if err != nil {
+		return nil, nil, err
+	} else if r := servedBy(server)(j); r != nil {
+		return j, r, nil
+	}
+	return nil, nil, errors.New("the journal has lost its record of this workdir, so `envofs down` will leave the links")
 }
 
 // survey lists every link that r wants. It never looks inside r's mount, since
@@ -116,8 +134,9 @@ func (r *record) harnesses() []harness.Harness {
 	var all []harness.Harness
 	for _, user := range r.Users {
 		for _, name := range user.Harnesses {
-			h, _ := harness.Named(name)
-			all = append(all, h)
+			if h, _ := harness.Named(name); !slices.ContainsFunc(all, func(other harness.Harness) bool { return other.Name == h.Name }) {
+				all = append(all, h)
+			}
 		}
 	}
 	return all
@@ -195,10 +214,7 @@ func loginState(provider, path, text string) State {
 
 // owner returns the record that made the link at path with that text, or nil.
 func (j *journal) owner(path, text string) *record {
-	if i := slices.IndexFunc(j.Workdirs, func(r *record) bool { return text != "" && r.Links[path] == text }); i >= 0 {
-		return j.Workdirs[i]
-	}
-	return nil
+	return j.find(func(r *record) bool { return text != "" && r.Links[path] == text })
 }
 
 // live reports whether r's server runs. Asking its mount is the last resort,

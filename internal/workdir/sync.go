@@ -208,11 +208,6 @@ func (j *journal) removeUnneeded() {
 	j.Made = kept
 }
 
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
-}
-
 // failures are the steps that went wrong while the others went on.
 type failures []error
 

@@ -93,6 +93,9 @@ func Attach(dir string, contents Contents, user User, serve func(Site) error) er
 			Dir: dir, Identity: identify(dir), Label: dir, Mountpoint: mountpoint,
 			Server: proc.Self(), Contents: contents, Users: []User{user},
 		}
+		if j.find(func(other *record) bool { return other.Label == dir }) != nil { // it has moved away
+			r.Label = fmt.Sprintf("%s (%d)", dir, r.Server.PID)
+		}
 		j.Workdirs = append(j.Workdirs, r)
 		if !exists(mountpoint) {
 			j.willMake(mountpoint + "/")
@@ -125,6 +128,10 @@ func chooseMountpoint(dir string) (string, error) {
 		if entries, err := os.ReadDir(path); err != nil || len(entries) == 0 {
 			return path, err
 		}
+		// An agent would read the frozen files in place of the mount's.
+		if control, err := os.Lstat(filepath.Join(path, filepath.Dir(mount.StatusFile))); err == nil && control.IsDir() {
+			return "", hint.With(fmt.Errorf("%s is a copy of a mounted view", path), "delete it, unless you have added files of your own")
+		}
 	}
 	return "", hint.With(fmt.Errorf("%s has files, which a mount would hide", filepath.Join(dir, mount.LiveDir)), "move it aside")
 }
@@ -134,7 +141,7 @@ func chooseMountpoint(dir string) (string, error) {
 func Join(dir string, server proc.ID, user User) (joined bool, err error) {
 	err = withJournal(func(j *journal) error {
 		m, live, err := j.clearDead(dir)
-		r := j.find(dir)
+		r := j.at(dir)
 		switch {
 		case err != nil || !live:
 			return err
@@ -144,8 +151,13 @@ func Join(dir string, server proc.ID, user User) (joined bool, err error) {
 		case r.Server != server:
 			return nil
 		}
-		if len(user.Harnesses) == 0 && len(r.Users) > 0 {
-			user.Harnesses = r.Users[0].Harnesses
+		for _, earlier := range r.Users {
+			// A second `up` adds to the first, and a user that names none takes what is there.
+			if earlier.Run == user.Run || len(user.Harnesses) == 0 {
+				user.Harnesses = slices.Concat(earlier.Harnesses, slices.DeleteFunc(user.Harnesses, func(name string) bool {
+					return slices.Contains(earlier.Harnesses, name)
+				}))
+			}
 		}
 		joined, r.Users = true, append(r.usersBut(user.Run), user)
 		return j.sync(r)
@@ -153,10 +165,13 @@ func Join(dir string, server proc.ID, user User) (joined bool, err error) {
 	return joined, err
 }
 
-// Leave ends a run's use of dir, and detaches dir if no user is left. It
-// returns the server that then has to exit.
-func Leave(dir string, run proc.ID) (server proc.ID, err error) {
-	err = withRecord(dir, func(j *journal, r *record) error {
+// Leave ends a run's use of its workdir, and detaches that if no user is left.
+// It returns the server that then has to exit.
+func Leave(run proc.ID) (server proc.ID, err error) {
+	usedByRun := func(j *journal) *record {
+		return j.find(func(r *record) bool { return slices.ContainsFunc(r.Users, func(u User) bool { return u.Run == run }) })
+	}
+	err = withRecord(usedByRun, func(j *journal, r *record) error {
 		if r.Users = r.usersBut(run); len(r.Users) > 0 {
 			return j.sync(r)
 		}
@@ -173,48 +188,51 @@ func (r *record) usersBut(run proc.ID) []User {
 	})
 }
 
-// Update makes dir's links follow a refresh.
-func Update(dir string, contents Contents) error {
-	return withRecord(dir, func(j *journal, r *record) error {
-		if r.Server != proc.Self() {
-			return nil
-		}
+func servedBy(server proc.ID) func(*journal) *record {
+	return func(j *journal) *record { return j.find(func(r *record) bool { return r.Server == server }) }
+}
+
+// Update makes the links of a server's workdir follow a refresh.
+func Update(server proc.ID, contents Contents) error {
+	return withRecord(servedBy(server), func(j *journal, r *record) error {
 		r.Contents = contents
 		return j.sync(r)
 	})
 }
 
-// Detach undoes all that was done to dir, unmounts it, and returns its server.
-// If only is not zero, it leaves any other server's workdir alone.
-func Detach(dir string, only proc.ID) (server proc.ID, err error) {
-	err = withRecord(dir, func(j *journal, r *record) error {
-		if only != (proc.ID{}) && only != r.Server {
-			return nil
-		}
+// Release undoes all that was done to a server's workdir, and unmounts it.
+func Release(server proc.ID) error { return withRecord(servedBy(server), (*journal).undo) }
+
+// Detach is Release for whichever server dir has, and returns that.
+func Detach(dir string) (server proc.ID, err error) {
+	err = withRecord(func(j *journal) *record { return j.at(dir) }, func(j *journal, r *record) error {
 		server = r.Server
 		return j.undo(r)
 	})
 	return server, err
 }
 
-// Known reports whether the journal has a record of dir.
-func Known(dir string) (bool, error) {
+// FirstKnown returns the first of dirs that the journal has a record of, or "".
+func FirstKnown(dirs []string) (string, error) {
 	j, err := readJournal()
-	return err == nil && j.find(dir) != nil, err
+	if err != nil || len(j.Workdirs) == 0 {
+		return "", err
+	}
+	if i := slices.IndexFunc(dirs, func(dir string) bool { return j.at(dir) != nil }); i >= 0 {
+		return dirs[i], nil
+	}
+	return "", nil
 }
 
-// Attached returns the workdirs that the journal knows, whether or not their
-// servers still run.
-func Attached() ([]string, error) {
+// Attached returns the workdirs that the journal knows, whether or not they and
+// their servers still exist.
+func Attached() (dirs []string, err error) {
 	j, err := readJournal()
 	if err != nil {
 		return nil, err
 	}
-	var dirs []string
 	for _, r := range j.Workdirs {
-		if _, err := os.Lstat(r.Dir); err == nil {
-			dirs = append(dirs, r.Dir)
-		}
+		dirs = append(dirs, r.Dir)
 	}
 	return dirs, nil
 }
@@ -227,7 +245,7 @@ func (j *journal) clearDead(dir string) (m mount.Mount, live bool, err error) {
 		return m, false, err
 	}
 	m, mounted := table.In(dir)
-	r := j.find(dir)
+	r := j.at(dir)
 	switch {
 	case mounted && (r != nil && r.Server.Alive() || !m.Dead()):
 		return m, true, nil

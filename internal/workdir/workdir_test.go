@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/envofs/envofs/internal/proc"
 	"github.com/envofs/envofs/internal/testenv"
 	"github.com/envofs/envofs/internal/xdg"
 )
@@ -72,7 +71,7 @@ func TestJournalOfVersion1IsUndone(t *testing.T) {
 		os.WriteFile("project/.git/info/exclude", []byte(
 			"# >>> envofs \""+home+"/project\" (`envofs down` removes this block)\n/.envo\n# <<< envofs \""+home+"/project\"\nmine"), 0o644))
 
-	_, err := Detach(home+"/project", proc.ID{})
+	_, err := Detach(home + "/project")
 	must(t, err)
 	for path, want := range map[string]string{".codex/auth.json": "dead login", "project/.git/info/exclude": "mine"} {
 		if got, _ := os.ReadFile(path); string(got) != want {
