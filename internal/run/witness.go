@@ -19,10 +19,11 @@ import (
 //
 // Without a shell it sees nothing, and every signal is forwarded.
 type witness struct {
-	pid     int // 0 if there is no shell
-	conn    *os.File
-	answers *bufio.Scanner
-	seen    map[unix.Signal]int
+	pid      int // 0 if there is no shell
+	conn     *os.File
+	answers  *bufio.Scanner
+	seen     map[unix.Signal]int
+	leftOver map[unix.Signal]time.Time // when a count last stayed above zero
 }
 
 // witnessScript prints the number of each signal, and an empty line for each
@@ -38,7 +39,7 @@ func witnessScript(signals []unix.Signal) string {
 }
 
 func startWitness(signals []unix.Signal) *witness {
-	w := &witness{seen: map[unix.Signal]int{}}
+	w := &witness{seen: map[unix.Signal]int{}, leftOver: map[unix.Signal]time.Time{}}
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
 	if err != nil {
 		return w
@@ -72,12 +73,18 @@ func (w *witness) catchUp() {
 
 // saw reports whether a signal that we have just received went to the group.
 func (w *witness) saw(signal unix.Signal) bool {
+	// The witness may have counted two before we took the first. If those then
+	// reach us as one, the count left over must not swallow a later signal. Only
+	// a SIGTSTP is better lost than repeated, after `fg`.
+	const burst = 500 * time.Millisecond
+	if left, ok := w.leftOver[signal]; ok && time.Since(left) > burst && signal != unix.SIGTSTP {
+		delete(w.seen, signal)
+	}
+	delete(w.leftOver, signal)
 	w.catchUp()
 	n := w.seen[signal]
-	// Two signals can reach us as one, and a count left over would swallow a
-	// later one. Only a SIGTSTP is better lost than repeated, after `fg`.
-	if delete(w.seen, signal); signal == unix.SIGTSTP {
-		w.seen[signal] = max(n-1, 0)
+	if w.seen[signal] = max(n-1, 0); n > 1 {
+		w.leftOver[signal] = time.Now()
 	}
 	return n > 0
 }
