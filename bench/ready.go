@@ -7,15 +7,24 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
 	"github.com/envofs/envofs/crypto"
 )
 
-// envoManages reports whether envo can be asked to open w: its runtime has no
-// string long enough for the largest bundle.
-func (w *workload) envoManages() bool { return w.name != "huge" }
+// peer runs envo only once on the workloads that take it most of a minute, and
+// not on the largest, for which its runtime has no string that is long enough.
+func (w *workload) peer(run func() time.Duration) func() time.Duration {
+	switch {
+	case w.bigFile > 256<<20:
+		return func() time.Duration { return 0 }
+	case w.files >= 50_000:
+		return sync.OnceValue(run)
+	}
+	return run
+}
 
 func (l *lab) ready() {
 	type memory struct{ ours, envo float64 }
@@ -23,17 +32,13 @@ func (l *lab) ready() {
 	table("Bundle to ready view (ms)", "Workload", "Bundle (MiB)", "`envofs mount`", "`envo up`", "Faster by", "`envofs up`", "up ÷ mount")
 	for _, w := range l.named() {
 		var peak memory
+		envoUp := w.peer(func() time.Duration { return l.envoIn("up", w.bundle) })
 		t := medians(w.rounds, func() time.Duration {
 			dir, took := l.mount(w.bundle)
 			peak.ours = max(peak.ours, procNumber(l.status(dir).PID, "status", "VmHWM:")/1024)
 			l.down(dir)
 			return took
-		}, func() time.Duration {
-			if !w.envoManages() {
-				return 0
-			}
-			return l.envoIn("up", w.bundle)
-		}, func() time.Duration {
+		}, envoUp, func() time.Duration {
 			dir := l.newRepository()
 			defer l.down(dir)
 			syscall.Sync()
@@ -44,7 +49,7 @@ func (l *lab) ready() {
 			slowdown += verdict(t[2] <= t[0]*3/2, "at most 1.5×")
 		}
 		row(w.name, w.bundleMiB(), t[0], t[1], against(t[1], t[0], w.readyTarget), t[2], slowdown)
-		if t[1] > 0 {
+		if t[1] > 0 && w.readyTarget > 0 {
 			peak.envo = l.envoPeak("up", w.bundle)
 		}
 		peaks[w] = peak
@@ -61,7 +66,7 @@ func (l *lab) ready() {
 
 	table("Pack directory to ready view (ms)", "Workload", "`envofs mount`", "`envo pull`", "Faster by")
 	for _, w := range l.named() {
-		t := medians(w.rounds, func() time.Duration { return l.mountOnce(w.dir) }, func() time.Duration { return l.envoIn("pull", w.dir) })
+		t := medians(w.rounds, func() time.Duration { return l.mountOnce(w.dir) }, w.peer(func() time.Duration { return l.envoIn("pull", w.dir) }))
 		row(w.name, t[0], t[1], against(t[1], t[0], w.dirTarget))
 	}
 }

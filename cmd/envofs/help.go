@@ -65,19 +65,34 @@ Each command has --help.
 
 func (c *command) usage() string { return strings.TrimSpace("envofs " + c.name + " " + c.args) }
 
-// pflag shows this after every switch.
-const boolSuffix = "[=true|false]"
-
 func (c *command) fullHelp() string {
 	text := "Usage: " + c.usage() + "\n"
 	if c.help != "" {
 		text += "\n" + c.help + "\n"
 	}
 	if flags, _ := c.flags(); flags.HasAvailableFlags() {
-		text += "\nFlags:\n" + strings.ReplaceAll(flags.FlagUsagesWrapped(100), boolSuffix, strings.Repeat(" ", len(boolSuffix)))
+		text += "\nFlags:\n"
+		flags.VisitAll(func(flag *pflag.Flag) {
+			term, usage := describeFlag("--", " ", flag)
+			text += fmt.Sprintf("  %-24s %s\n", term, usage)
+		})
 	}
 	if c.example != "" {
 		text += "\nExample:\n  " + strings.ReplaceAll(c.example, "\n", "\n  ") + "\n"
 	}
 	return text
+}
+
+// describeFlag returns how a flag is typed, and what it does.
+func describeFlag(dashes, separator string, flag *pflag.Flag) (term, usage string) {
+	value, usage := pflag.UnquoteUsage(flag)
+	if term = dashes + flag.Name; flag.Shorthand != "" {
+		term = "-" + flag.Shorthand + ", " + term
+	}
+	if value != "" && flag.NoOptDefVal != "" {
+		return term + "[=" + value + "]", usage + " (" + flag.NoOptDefVal + " if none is given)"
+	} else if value != "" {
+		term += separator + value
+	}
+	return term, usage
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/author"
+	"github.com/envofs/envofs/internal/english"
 	"github.com/envofs/envofs/internal/keys"
 	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/pack"
@@ -92,7 +93,7 @@ func printSummary(spec source.Spec, s author.Summary) error {
 		if skill.Kind == pack.Referenced {
 			skill.Name += " (not bundled)"
 		} else if s.Decrypted {
-			skill.Name += fmt.Sprintf(" (%s, %s)", count(skill.Files, "file"), count(skill.Bytes, "byte"))
+			skill.Name += fmt.Sprintf(" (%s, %s)", english.Count(skill.Files, "file"), english.Count(skill.Bytes, "byte"))
 		}
 		skills = append(skills, skill.Name)
 	}
@@ -114,11 +115,4 @@ func appendRow(rows [][]any, label string, values ...string) [][]any {
 		}
 	}
 	return rows
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

@@ -67,17 +67,7 @@ func (page *manPage) command(c *command) {
 }
 
 func (page *manPage) flag(dashes, separator string, flag *pflag.Flag) {
-	value, usage := pflag.UnquoteUsage(flag)
-	term := dashes + flag.Name
-	if flag.Shorthand != "" {
-		term = "-" + flag.Shorthand + ", " + term
-	}
-	if value != "" && flag.NoOptDefVal != "" {
-		term, usage = term+"[="+value+"]", usage+" ("+flag.NoOptDefVal+" if none is given)"
-	} else if value != "" {
-		term += separator + value
-	}
-	page.item(term, usage)
+	page.item(describeFlag(dashes, separator, flag))
 }
 
 func (page *manPage) item(term, text string) {

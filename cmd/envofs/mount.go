@@ -47,7 +47,6 @@ func (f *serveFlags) declare(flags *pflag.FlagSet) {
 	flags.DurationVar(&r.Watch, "watch", 0, "refresh by itself, every `INTERVAL`")
 	flags.Lookup("watch").NoOptDefVal = "30s"
 	flags.UintSliceVar(&f.allowUIDs, "allow-uid", nil, "let the user `UID` in too, as for a container (repeatable)")
-	flags.Lookup("allow-uid").DefValue = ""
 	flags.BoolVar(&r.Foreground, "foreground", false, "stay until unmounted or interrupted")
 	f.sourceFlags.declare(flags)
 	flags.BoolVar(&r.JSON, "json", false, "print the result as JSON")

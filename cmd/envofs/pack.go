@@ -8,12 +8,12 @@ import (
 	"os"
 	"os/signal"
 	"slices"
-	"strings"
 	"syscall"
 
 	"github.com/spf13/pflag"
 
 	"github.com/envofs/envofs/internal/author"
+	"github.com/envofs/envofs/internal/english"
 	"github.com/envofs/envofs/internal/registry"
 	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/internal/store"
@@ -119,7 +119,7 @@ func (p *packFlags) readValues(stdinTaken bool) error {
 		if err != nil {
 			return err
 		} else if len(repeated) > 0 {
-			say("the last value counts for these repeated names: %s", someOf(repeated))
+			say("the last value counts for these repeated names: %s", english.Some(repeated))
 		}
 		p.Changes.Vars = append(p.Changes.Vars, vars...)
 	}
@@ -147,7 +147,7 @@ func (p *packFlags) consultRegistry(ctx context.Context) error {
 
 func (p *packFlags) print(result *author.Result) error {
 	if len(result.Missing) > 0 {
-		say("required but not set: %s", someOf(result.Missing))
+		say("required but not set: %s", english.Some(result.Missing))
 	}
 	for _, name := range p.Changes.Set {
 		if os.Getenv(name) != "" && !slices.Contains(result.Added, name) && !slices.Contains(result.Changed, name) {
@@ -159,22 +159,13 @@ func (p *packFlags) print(result *author.Result) error {
 	}
 	printLine("packed %v v%d in %s", p.Ref, result.PackVersion, result.Dir)
 	rows := [][]any{{"holds", fmt.Sprintf("%s, %s and %s, for %s",
-		count(result.SecretCount, "secret"), count(len(result.Skills), "skill"), count(len(result.Auth), "provider"), result.Harness)}}
+		english.Count(result.SecretCount, "secret"), english.Count(len(result.Skills), "skill"), english.Count(len(result.Auth), "provider"), result.Harness)}}
 	if base := result.Base; base != nil {
 		rows = append(rows, []any{"made from", fmt.Sprintf("v%d in the %s", base.PackVersion, base.From)})
 	}
-	rows = appendRow(rows, "added", someOf(result.Added))
-	rows = appendRow(rows, "changed", someOf(result.Changed))
-	rows = appendRow(rows, "removed", someOf(result.Removed))
-	rows = appendRow(rows, "new credential", someOf(result.Recaptured))
+	rows = appendRow(rows, "added", english.Some(result.Added))
+	rows = appendRow(rows, "changed", english.Some(result.Changed))
+	rows = appendRow(rows, "removed", english.Some(result.Removed))
+	rows = appendRow(rows, "new credential", english.Some(result.Recaptured))
 	return printTable(appendRow(rows, "bundle", result.Bundle))
-}
-
-// someOf keeps a list of names to a line or two.
-func someOf(names []string) string {
-	const shown = 12
-	if len(names) > shown {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
-	}
-	return strings.Join(names, ", ")
 }

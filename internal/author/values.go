@@ -7,7 +7,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -16,6 +15,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/internal/english"
 	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/prompt"
 	"github.com/envofs/envofs/pack"
@@ -71,19 +71,10 @@ func readAll(r io.Reader, name string) (*crypto.Secret, error) {
 
 // lineList names lines by number only, since their text may be a secret.
 func lineList(lines []int) string {
-	const shown = 10
-	var numbers []string
-	for _, line := range lines[:min(len(lines), shown)] {
-		numbers = append(numbers, strconv.Itoa(line))
+	if len(lines) == 1 {
+		return "line " + english.Some(lines)
 	}
-	switch list := strings.Join(numbers, ", "); {
-	case len(lines) == 1:
-		return "line " + list
-	case len(lines) > shown:
-		return fmt.Sprintf("lines %s and %d more", list, len(lines)-shown)
-	default:
-		return "lines " + list
-	}
+	return "lines " + english.Some(lines)
 }
 
 // ReadValues finds a value for each name: in the environment, else in the pipe

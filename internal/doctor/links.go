@@ -3,6 +3,7 @@ package doctor
 import (
 	"path"
 
+	"github.com/envofs/envofs/internal/english"
 	"github.com/envofs/envofs/internal/workdir"
 )
 
@@ -38,15 +39,15 @@ func (f Facts) checkLinks(r *Report) {
 			clashes = append(clashes, p.Path)
 		}
 	}
-	r.add(OK, "links", "%s in place", Count(linked, "link"))
+	r.add(OK, "links", "%s in place", english.Count(linked, "link"))
 	if len(lost) > 0 {
-		r.add(Fail, "lost-links", "links that are missing: %s", some(lost)).Hint = f.howToRelink()
+		r.add(Fail, "lost-links", "links that are missing: %s", english.Some(lost)).Hint = f.howToRelink()
 	}
 	if len(shared) > 0 {
-		r.add(Warn, "shared-links", "these lead to another workdir's mount until that is down: %s", some(shared))
+		r.add(Warn, "shared-links", "these lead to another workdir's mount until that is down: %s", english.Some(shared))
 	}
 	if len(clashes) > 0 {
-		r.add(Warn, "clash", "these were there first, and stay in place of the pack's: %s", some(clashes)).
+		r.add(Warn, "clash", "these were there first, and stay in place of the pack's: %s", english.Some(clashes)).
 			fix("to use the pack's, move them away and %s", f.howToRelink())
 	}
 }
@@ -62,5 +63,5 @@ func (f Facts) notice() string {
 	if len(paths) == 0 {
 		return ""
 	}
-	return "; the agent learns of the environment through " + some(paths)
+	return "; the agent learns of the environment through " + english.Some(paths)
 }

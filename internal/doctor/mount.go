@@ -6,6 +6,7 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/harness"
+	"github.com/envofs/envofs/internal/english"
 	"github.com/envofs/envofs/internal/guard"
 	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/login"
@@ -72,17 +73,17 @@ func (f Facts) checkSource(r *Report) {
 func (f Facts) checkSkills(r *Report) {
 	m := f.Pack.Manifest
 	if bundled := m.SkillNames(pack.Bundled); len(bundled) > 0 {
-		r.add(OK, "skills", "%s: %s", Count(len(bundled), "skill"), some(bundled))
+		r.add(OK, "skills", "%s: %s", english.Count(len(bundled), "skill"), english.Some(bundled))
 	}
 	if referenced := m.SkillNames(pack.Referenced); len(referenced) > 0 {
-		r.add(Warn, "ref-skills", "skills that are named but not bundled: %s", some(referenced)).
+		r.add(Warn, "ref-skills", "skills that are named but not bundled: %s", english.Some(referenced)).
 			fix("install them yourself, or %s", f.howToChange("--skill DIR"))
 	}
 	for _, h := range f.Harnesses {
 		switch _, known := harness.Named(h.Name); {
 		case !known:
 			r.add(Warn, "harness", "the harness %.80q is unknown, so only the paths in .envo are served", h.Name).
-				fix("mount with --harness and one of: %s", some(harness.Names()))
+				fix("mount with --harness and one of: %s", english.Some(harness.Names()))
 		case h.SkillsInHome() && !f.Attached:
 			r.add(Warn, "harness", "%s reads skills from %s, outside the mount", h.Name, h.SkillsDir).fix("use `envofs up`, which links them there")
 		}
@@ -105,13 +106,13 @@ func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 // when gives a time, and roughly how far off it is.
 func (f Facts) when(t time.Time) string {
 	gap := t.Sub(f.Now).Abs()
-	rough := Count(int(gap.Minutes()), "minute")
+	rough := english.Count(int(gap.Minutes()), "minute")
 	if gap < time.Minute {
 		rough = "less than a minute"
 	} else if gap >= 48*time.Hour {
-		rough = Count(int(gap.Hours()/24), "day")
+		rough = english.Count(int(gap.Hours()/24), "day")
 	} else if gap >= 2*time.Hour {
-		rough = Count(int(gap.Hours()), "hour")
+		rough = english.Count(int(gap.Hours()), "hour")
 	}
 	if t.After(f.Now) {
 		return fmt.Sprintf("in %s (%s)", rough, timestamp(t))

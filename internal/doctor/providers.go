@@ -13,9 +13,10 @@ import (
 )
 
 func (f Facts) checkProviders(r *Report) {
+	variables := slices.Sorted(slices.Values(f.Pack.Env.Names(func(pack.Var) bool { return true })))
 	for _, declared := range f.Pack.Manifest.Auth {
 		captured := slices.ContainsFunc(f.Pack.Credentials, func(c pack.Credential) bool { return c.Provider == declared.Provider })
-		if !captured && (declared.Kind != pack.EnvKind || len(f.Pack.Env.Missing([]string{declared.EnvKey})) > 0) {
+		if _, isVariable := slices.BinarySearch(variables, declared.EnvKey); !captured && !isVariable {
 			r.add(Fail, "provider", "the credential of %s is declared, but is not in the pack", declared.Provider).Hint = f.howToCapture(declared.Provider)
 		}
 	}

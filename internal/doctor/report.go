@@ -78,24 +78,3 @@ func (r Report) Format(label func(Level) string) string {
 	}
 	return text.String()
 }
-
-// some lists the first few of many items.
-func some[T any](items []T) string {
-	const shown = 12
-	var texts []string
-	for _, item := range items[:min(len(items), shown)] {
-		texts = append(texts, fmt.Sprintf("%.120s", fmt.Sprint(item)))
-	}
-	if len(items) > shown {
-		texts = append(texts, fmt.Sprintf("and %d more", len(items)-shown))
-	}
-	return strings.Join(texts, ", ")
-}
-
-// Count returns "1 skill" or "2 skills".
-func Count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
-}

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/envofs/envofs/internal/english"
 	"github.com/envofs/envofs/internal/quote"
 	"github.com/envofs/envofs/pack"
 	"github.com/envofs/envofs/pack/envfile"
@@ -14,9 +15,9 @@ func (f Facts) checkKeys(r *Report) {
 	missing := env.Missing(f.Pack.Manifest.RequiredKeys)
 	switch {
 	case len(required) == 0 || len(missing) > 0:
-		r.add(OK, "secrets", "%s", Count(len(env.Vars), "variable"))
+		r.add(OK, "secrets", "%s", english.Count(len(env.Vars), "variable"))
 	default:
-		r.add(OK, "secrets", "%s, with all that are required", Count(len(env.Vars), "variable"))
+		r.add(OK, "secrets", "%s, with all that are required", english.Count(len(env.Vars), "variable"))
 	}
 	for _, name := range missing {
 		r.add(Fail, "required-key", "the required key %s is missing", name).Hint = f.howToChange("--set " + quote.Shell(name))
@@ -34,11 +35,11 @@ func (f Facts) checkValues(r *Report) {
 	env := f.Pack.Env
 	warn := func(id string, names []string, problem, fix string) {
 		if len(names) > 0 {
-			r.add(Warn, id, "%s: %s", problem, some(names)).Hint = fix
+			r.add(Warn, id, "%s: %s", problem, english.Some(names)).Hint = fix
 		}
 	}
 	if len(env.BadLines) > 0 {
-		r.add(Warn, "bad-lines", "lines of the env file that are not NAME=value, and are ignored: %s", some(env.BadLines)).
+		r.add(Warn, "bad-lines", "lines of the env file that are not NAME=value, and are ignored: %s", english.Some(env.BadLines)).
 			fix("put quotes around a value of several lines, and pack again")
 	}
 	warn("repeated-keys", env.Repeated, "assigned more than once, and the last value counts", "remove the earlier lines, and pack again")

@@ -15,6 +15,7 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/harness"
+	"github.com/envofs/envofs/internal/durable"
 	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/quote"
 	"github.com/envofs/envofs/internal/xdg"
@@ -146,7 +147,7 @@ func replaceFile(path string, content []byte) error {
 	if err := renameio.WriteFile(path, content, 0o600, renameio.WithTempDir(dir)); err != nil {
 		return err
 	}
-	return syncDir(dir)
+	return durable.Sync(dir)
 }
 
 // probe finds out whether replaceFile would work, and changes nothing.
@@ -157,13 +158,4 @@ func probe(path string) error {
 	}
 	_, err = file.Write(make([]byte, probeSize))
 	return cmp.Or(err, file.Sync(), file.Cleanup())
-}
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return dir.Sync()
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/internal/durable"
 	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/inplace"
 	"github.com/envofs/envofs/internal/oauth"
@@ -153,7 +154,7 @@ func (r record) alias(refresh crypto.Sealed) error {
 	if err := os.Symlink(name, dir+alias); err != nil && !errors.Is(err, fs.ErrExist) {
 		return unwritable(err)
 	}
-	return syncDir(dir)
+	return durable.Sync(dir)
 }
 
 // lock waits until no other process is renewing the login. The kernel releases

@@ -55,9 +55,6 @@ func New(secrets []Secret) *Matcher {
 	return m
 }
 
-// Empty reports whether m has nothing to look for.
-func (m *Matcher) Empty() bool { return len(m.forms) == 0 }
-
 // Close wipes the values. Nothing made from m may be used afterwards.
 func (m *Matcher) Close() {
 	m.forms = nil

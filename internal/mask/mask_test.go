@@ -147,7 +147,7 @@ func TestOverlappingValuesLeaveNoPiece(t *testing.T) {
 }
 
 func TestShortValuesAndNearMissesAreLeftAlone(t *testing.T) {
-	if m := matcher(t, "A", "1", "B", "true", "C", "8080", "D", "1234567"); !m.Empty() {
+	if m := matcher(t, "A", "1", "B", "true", "C", "8080", "D", "1234567"); len(m.forms) > 0 {
 		t.Error("short values are looked for")
 	}
 	text := "1234\n5678 1234567 \x00\xff" + strings.Repeat("QUJD", 19) + "\r\n\\n\n1234"

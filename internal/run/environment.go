@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/internal/english"
 	"github.com/envofs/envofs/internal/environ"
 	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/keys"
@@ -177,9 +178,5 @@ func noSuchVariable(flag, name string, items []environ.Item) error {
 	if len(names) == 0 {
 		return hint.With(err, "the pack has no variables; `envofs pack` adds them")
 	}
-	const most = 20
-	if len(names) > most {
-		names = append(names[:most], fmt.Sprintf("and %d more", len(names)-most))
-	}
-	return hint.With(err, "the pack has %s", strings.Join(names, ", "))
+	return hint.With(err, "the pack has %s", english.Some(names))
 }

@@ -57,7 +57,7 @@ func (v View) context() string {
 		say("In %s: %s.", file(SkillsDir+"/"), list(bundled, "that directory"))
 	}
 	if len(referenced) > 0 {
-		say("Named, but not included: %s.", list(referenced, file("doctor")))
+		say("Named, but not included: %s.", list(referenced, file("state.json")))
 	}
 
 	say("## When something is wrong")

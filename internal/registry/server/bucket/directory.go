@@ -10,6 +10,8 @@ import (
 
 	"gocloud.dev/blob"
 	"gocloud.dev/blob/fileblob"
+
+	"github.com/envofs/envofs/internal/durable"
 )
 
 // A directory is a store on a filesystem. It does its own writing, because
@@ -73,11 +75,7 @@ func (d directory) create(key string, content io.Reader) error {
 func (d directory) syncParents(key string) error {
 	for key != "." {
 		key = path.Dir(key)
-		dir, err := os.Open(d.path(key))
-		if err != nil {
-			return err
-		}
-		if err := errors.Join(dir.Sync(), dir.Close()); err != nil {
+		if err := durable.Sync(d.path(key)); err != nil {
 			return err
 		}
 	}
