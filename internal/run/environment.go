@@ -40,9 +40,10 @@ func Outdated(items []environ.Item) (outdated []environ.Item) {
 		current[name] = nil
 	}
 	for _, item := range items {
-		if item.Kind == environ.Secret {
+		switch item.Kind {
+		case environ.Secret:
 			current[item.Name] = item.Value
-		} else if item.Kind == environ.Plain {
+		case environ.Plain:
 			delete(current, item.Name)
 		}
 	}
