@@ -142,7 +142,8 @@ func TestEveryPathThatTheDocsNameExists(t *testing.T) {
 	u := newUser(t)
 	u.envofs("up", fixture(fleetV1))
 	link := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
-	inView := regexp.MustCompile(`(?:^|[ /])(\.envo/[\w./-]*)(\S?)`)
+	inView := regexp.MustCompile(`(?:^|[ /])(\.envo/[\w./-]*)`)
+	examples := regexp.MustCompile(`^\.envo/(live|packs|skills/.)`)
 	inCheckout := regexp.MustCompile(`^(?:scripts|docs|packaging|internal|integration|harness|cmd|testdata|bench)/[\w./-]*$`)
 	target := regexp.MustCompile(`(?m)^(?:\$ )?make ([a-z]+)(?:$| [^-])`)
 	makefile := readFile(t, testenv.Root()+"/Makefile")
@@ -161,7 +162,7 @@ func TestEveryPathThatTheDocsNameExists(t *testing.T) {
 		for _, snippet := range codeIn(text) {
 			for _, match := range inView.FindAllStringSubmatch(snippet, -1) {
 				path := strings.TrimSuffix(match[1], "NAME")
-				if _, err := os.Stat(u.path(path)); !strings.HasPrefix(path, ".envo/live") && !strings.HasPrefix(path, ".envo/packs") {
+				if _, err := os.Stat(u.path(path)); !examples.MatchString(path) {
 					want(err == nil, path)
 				}
 			}

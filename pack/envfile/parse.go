@@ -81,7 +81,7 @@ func Parse(text []byte) *File {
 // padded end of unquoted base64. Taking it for an assignment would cut the
 // value short, and publish the rest as a name.
 func endsAValue(line, name []byte, inStrayValue, afterFullLine bool) bool {
-	if padding := string(bytes.TrimPrefix(line, name)); padding != "=" && padding != "==" {
+	if padding := bytes.TrimPrefix(line, name); string(padding) != "=" && string(padding) != "==" {
 		return false
 	}
 	mixed := bytes.ContainsFunc(name, unicode.IsLower) && bytes.ContainsFunc(name, unicode.IsUpper)
