@@ -51,7 +51,11 @@ func (l *lab) readWorkload(w *workload) {
 		}
 		return times
 	}
-	t := medianColumns(min(w.rounds, 5), func() []time.Duration {
+	rounds := min(w.rounds, 5)
+	if w.files >= 50_000 {
+		rounds = 1 // a round takes gocryptfs minutes
+	}
+	t := medianColumns(rounds, func() []time.Duration {
 		l.run("/", "sync")
 		dir, _ := l.mount(w.bundle)
 		ours := tasks(dir + "/.envo/skills")

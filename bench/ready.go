@@ -82,7 +82,7 @@ func (l *lab) mountOnce(source string) time.Duration {
 func (l *lab) startRegistry() (env []string, stop func()) {
 	store := l.newDir()
 	token := must(l.command("/", "envofs-registry", "token", "create", "bench", "--scope", "push", "--store", store).Output())
-	server := l.command("/", "envofs-registry", "serve", "--store", store, "--listen", "127.0.0.1:0")
+	server := l.command("/", "envofs-registry", "serve", "--store", store, "--listen", "127.0.0.1:0", "--max-size", "2GiB")
 	logs := bufio.NewScanner(must(server.StderrPipe()))
 	check(server.Start())
 	var first struct{ URL string }

@@ -103,7 +103,8 @@ func (c *Client) Whoami(ctx context.Context) (Identity, error) {
 func (c *Client) request(method, path string) *http.Request {
 	target := *c.base
 	target.Path, target.RawPath = target.Path+"/"+path, ""
-	request := &http.Request{Method: method, URL: &target, Header: http.Header{"User-Agent": {"envofs"}}}
+	// net/http waits for "100 Continue" only if the request says that it is HTTP/1.1.
+	request := &http.Request{Method: method, URL: &target, ProtoMajor: 1, ProtoMinor: 1, Header: http.Header{"User-Agent": {"envofs"}}}
 	if c.settings.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.settings.Token)
 	}

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -287,5 +288,21 @@ func TestRedirectFromTLSToPlainHTTPIsRefused(t *testing.T) {
 	c.http.Transport = secure.Client().Transport
 	if _, err := c.Open(t.Context(), ref); !strings.Contains(fmt.Sprint(err), "plain HTTP") || requests.Load() != 0 {
 		t.Errorf("got %v after %d plain requests", err, requests.Load())
+	}
+}
+
+func TestRefusedPushSendsNoBodyAndGivesTheReason(t *testing.T) {
+	c, _ := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Length", "0")
+		w.WriteHeader(http.StatusRequestEntityTooLarge)
+		_ = http.NewResponseController(w).Flush()
+	})
+	var sent atomic.Int64
+	c.Progress = func(done, _ int64) { sent.Store(done) }
+	bundle := make([]byte, 64<<20)
+	for range 20 {
+		if _, err := c.Push(t.Context(), ref, bytes.NewReader(bundle), int64(len(bundle))); !errors.Is(err, ErrTooLarge) || sent.Load() > 0 {
+			t.Fatalf("got %v after sending %d bytes", err, sent.Load())
+		}
 	}
 }

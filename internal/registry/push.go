@@ -70,7 +70,10 @@ func (c *Client) put(ctx context.Context, ref pack.Ref, replaces string, body io
 	}
 	request := c.request(http.MethodPut, "v1/packs/"+ref.String())
 	request.Header.Set("Content-Type", "application/octet-stream")
-	request.Header.Set("Expect", "100-continue") // a refusal then costs no upload
+	// A refusal then costs no upload. To keep the connection net/http would send
+	// the body anyway, and the server's reset would hide its answer.
+	request.Header.Set("Expect", "100-continue")
+	request.Close = true
 	if replaces != "" {
 		request.Header.Set(ReplacesHeader, replaces)
 	}
