@@ -15,7 +15,7 @@ import (
 )
 
 // peer runs envo only once on the workloads that take it most of a minute, and
-// not on the largest, for which its runtime has no string that is long enough.
+// not on the largest, since it needs over six times a bundle in memory.
 func (w *workload) peer(run func() time.Duration) func() time.Duration {
 	switch {
 	case w.bigFile > 256<<20:

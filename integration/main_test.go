@@ -26,6 +26,10 @@ const (
 	rootVariable  = "ENVOFS_TEST_REAL_ROOT"
 )
 
+// codexSockets is where Codex, as uid 0, wants a directory of its own whatever
+// TMPDIR says. The namespaces get one that the machine does not share.
+const codexSockets = "/tmp/codex-daemon-0"
+
 // ordinaryUID is a user without privileges, who exists only in the namespaces.
 const ordinaryUID = 4242
 
@@ -79,6 +83,9 @@ func buildAndEnter() error {
 		return err
 	}
 
+	if os.Mkdir(codexSockets, 0o700) == nil {
+		defer os.Remove(codexSockets)
+	}
 	runtime.LockOSThread() // Pdeathsig follows the thread
 	tests := stage("init", suiteVariable+"="+suite)
 	tests.SysProcAttr = &syscall.SysProcAttr{
@@ -141,7 +148,8 @@ func furnish() error {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return err
 	}
-	if err := cmp.Or(unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, loopback), unix.Mount("proc", "/proc", "proc", 0, "")); err != nil || !realRoot() {
+	if err := cmp.Or(unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, loopback), unix.Mount("proc", "/proc", "proc", 0, ""),
+		unix.Mount("codex", codexSockets, "tmpfs", 0, "mode=700")); err != nil || !realRoot() {
 		return err
 	}
 	// The ordinary user gets a name, FUSE, and a fuse.conf that tests may edit.
