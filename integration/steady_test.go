@@ -36,7 +36,7 @@ func TestFullHomeFailsClearlyAndLosesNothing(t *testing.T) {
 	u.mount("acme/dev").run("cat", ".envo/secrets/keys/A").prints("first-value")
 	attached.envofs("down").says("no space left") // but the workdir is restored
 	attached.run("ls", "-A", attached.Dir).prints("")
-	u.sh(`rm ~/filler; envofs down $1; envofs down $2; envofs status`, attached.Dir, other.Dir).ok().hides("dead")
+	u.sh(`rm ~/filler; envofs down $1; envofs down $2; envofs status`, attached.Dir, other.Dir).ok().hides(attached.Dir+" is dead", other.Dir+" is dead")
 }
 
 func TestFullWorkdirKeepsItsExcludeFile(t *testing.T) {

@@ -171,7 +171,8 @@ func (j *journal) followRenames() {
 		}
 		table, _ := readTable()
 		if i := slices.IndexFunc(table, func(m mount.Mount) bool {
-			return m.Workdir() != m.Point && identify(m.Workdir()) == r.Identity
+			// A live mount without r's server is in a new directory that reuses the inode.
+			return m.Workdir() != m.Point && identify(m.Workdir()) == r.Identity && (r.Server.Alive() || m.Dead())
 		}); i >= 0 {
 			moves[r] = table[i].Workdir()
 		}
