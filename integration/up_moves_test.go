@@ -38,7 +38,7 @@ func TestWorkdirThatLostItsMountDoesNotGetItsParents(t *testing.T) {
 	inner := u.in("inner")
 	inner.envofs("up", fixture(fleetV1), "--harness", "hermes")
 	inner.crash(true)
-	inner.run("umount", ".envo").ok()
+	inner.run("umount", "--lazy", ".envo").ok()
 	u.envofs("up", u.publish(skillRelease(1, "s"))).ok()
 	inner.envofs("run", "-c", "echo $TOKEN").exits(1).says("inner is dead").hides("CANARY")
 	inner.envofs("doctor").exits(3).says("inner is dead")

@@ -244,13 +244,13 @@ func TestWorkdirIsRestoredHoweverTheServerEnds(t *testing.T) {
 	t.Parallel()
 	forBothUsers(t, func(t *testing.T, u *user) {
 		source, before := u.publish(skillRelease(1, "a")), u.inRepository().snapshot(".")
-		for _, end := range []string{`kill $1`, `kill -9 $1`, `fusermount3 -u .envo`} {
+		for _, end := range []string{`kill $1`, `kill -9 $1`, `fusermount3 -uz .envo`} {
 			u.envofs("up", source).ok()
 			u.sh(end, fmt.Sprint(u.status().PID)).ok()
 			eventually(t, "the server and janitor are gone", func() bool { return len(backgroundBelow(u.Root)) == 0 })
 			u.wantSnapshot(before, ".")
 		}
-		for _, reboot := range []string{`true`, `fusermount3 -u .envo`} {
+		for _, reboot := range []string{`true`, `fusermount3 -uz .envo`} {
 			for _, again := range []string{`true`, `envofs up $1; cat .claude/skills/a/SKILL.md`} {
 				u.envofs("up", source).ok()
 				u.crash(true)
