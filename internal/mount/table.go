@@ -28,7 +28,7 @@ const (
 // A Mount is an envofs entry of the mount table.
 type Mount struct {
 	Point string
-	// id and device tell this mount from a later one at the same Point.
+	// id and device are unique among live mounts only: the kernel reuses both at once.
 	id, device int
 	owner      int
 }
@@ -115,6 +115,11 @@ func (m Mount) Workdir() string {
 // answers that from its cache.
 func (m Mount) Dead() bool {
 	_, err := ask(func() (any, error) { return nil, syscall.Statfs(m.Point, new(syscall.Statfs_t)) })
+	return disconnected(err)
+}
+
+// disconnected reports whether err is the kernel's word for a mount without a server.
+func disconnected(err error) bool {
 	return errors.Is(err, syscall.ENOTCONN) || errors.Is(err, syscall.ECONNABORTED)
 }
 
@@ -191,7 +196,7 @@ func Resolve(dir string) (string, error) {
 		return path, nil
 	}
 	resolved, err := filepath.EvalSymlinks(path)
-	if errors.Is(err, syscall.ENOTCONN) || errors.Is(err, syscall.ECONNABORTED) {
+	if disconnected(err) {
 		parent, err := Resolve(filepath.Dir(path))
 		return filepath.Join(parent, filepath.Base(path)), err
 	} else if errors.Is(err, os.ErrNotExist) {
