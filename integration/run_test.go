@@ -31,7 +31,11 @@ func packOfValues(u *user, values map[string]string, plain ...string) string {
 	defer key.Close()
 	draft := pack.Draft{Manifest: pack.Manifest{Project: "acme", Environment: "values", PackVersion: 1, Harness: "shell"}}
 	for _, name := range slices.Sorted(maps.Keys(values)) {
-		draft.Vars = append(draft.Vars, pack.Var{Name: name, Value: crypto.Seal([]byte(values[name])), Plain: slices.Contains(plain, name)})
+		v := pack.Var{Name: name, Value: crypto.Seal([]byte(values[name]))}
+		if slices.Contains(plain, name) {
+			v.Mark = pack.MarkedPlain
+		}
+		draft.Vars = append(draft.Vars, v)
 	}
 	p, err := draft.Build(key)
 	must(u.t, err)

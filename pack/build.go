@@ -21,7 +21,7 @@ type Draft struct {
 	// Build fills in the fields that follow from the rest of the draft:
 	// Version, Writer, Runtime, SecretKeys, PlainKeys, Auth and CreatedAt.
 	Manifest    Manifest
-	Vars        []Var // only Name, Value and Plain count
+	Vars        []Var // only Name, Value and Mark count
 	Credentials []Credential
 	SkillFiles  []File
 }
@@ -70,7 +70,7 @@ func (d Draft) manifest() Manifest {
 	m.CreatedAt = time.Now().UTC().Format("2006-01-02T15:04:05.000Z")
 	env := Env{Vars: d.Vars}
 	m.SecretKeys = env.Names(func(Var) bool { return true })
-	m.PlainKeys = env.Names(func(v Var) bool { return v.Plain })
+	m.PlainKeys = env.Names(func(v Var) bool { return v.Mark == MarkedPlain })
 	// envo needs these as arrays, never null.
 	m.RequiredKeys, m.Skills, m.Auth = append([]string{}, m.RequiredKeys...), append([]Skill{}, m.Skills...), []Auth{}
 	for _, c := range d.Credentials {

@@ -24,8 +24,7 @@ type Env struct {
 type Var struct {
 	Name  string
 	Value crypto.Sealed
-	// Plain is set if the author marked the value as no secret.
-	Plain bool
+	Mark  Mark
 	// FromAuth is set if the value comes from auth.enc, not from secrets.enc.
 	FromAuth bool
 	// Undeliverable is set if no process could receive the value.
@@ -33,6 +32,16 @@ type Var struct {
 	// These are set if that reader of the env file would get another value.
 	ShellMisreads, DockerMisreads bool
 }
+
+// A Mark is the author's word on whether a value is a secret.
+type Mark uint8
+
+// The marks. Without one, the name and the value decide.
+const (
+	Unmarked Mark = iota
+	MarkedPlain
+	MarkedSecret
+)
 
 // maxVarSize is the kernel's limit for one "NAME=value" and its closing NUL.
 const maxVarSize = 128 << 10
@@ -95,7 +104,9 @@ func newEnv(text *crypto.Secret, credentials []Credential, plain []string) Env {
 	plain = slices.Sorted(slices.Values(plain))
 	for i, v := range env.Vars {
 		_, marked := slices.BinarySearch(plain, v.Name)
-		env.Vars[i].Plain = marked && !v.FromAuth
+		if marked && !v.FromAuth {
+			env.Vars[i].Mark = MarkedPlain
+		}
 	}
 	return env
 }

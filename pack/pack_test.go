@@ -137,7 +137,7 @@ var drafts = rapid.Custom(func(t *rapid.T) Draft {
 		return crypto.Seal(bytes.Repeat(unit, rapid.SampledFrom([]int{1, 7, 20_000}).Draw(t, "times")))
 	})
 	for i, value := range rapid.SliceOf(text).Draw(t, "values") {
-		d.Vars = append(d.Vars, Var{Name: fmt.Sprint("V", i), Value: sealed(value), Plain: i%2 == 0})
+		d.Vars = append(d.Vars, Var{Name: fmt.Sprint("V", i), Value: sealed(value), Mark: Mark(1 - i%2)})
 	}
 	for i, name := range rapid.SliceOfN(rapid.StringMatching(`[a手"\\ \n.]{1,4}(/[b-]{1,2}){0,2}`), 0, 6).Draw(t, "names") {
 		d.Manifest.Skills = []Skill{{"s", Bundled}}
@@ -161,7 +161,7 @@ func TestPackSurvivesADirectoryAndABundle(t *testing.T) {
 		ref := rapid.SampledFrom([]Ref{{}, fleet}).Draw(t, "ref")
 		for _, p := range []*Pack{must(OpenDir(dir, testKey)), must(openBlob(must(built.Bundle(testKey, ref)), ref))} {
 			for i, v := range d.Vars {
-				if got := p.Env.Vars[i]; got.Name != v.Name || plain(got.Value) != plain(v.Value) || got.Plain != v.Plain {
+				if got := p.Env.Vars[i]; got.Name != v.Name || plain(got.Value) != plain(v.Value) || got.Mark != v.Mark {
 					t.Fatalf("%s became %q", v.Name, plain(got.Value))
 				}
 			}
@@ -219,7 +219,7 @@ func TestProviderKeyIsAppendedOnlyWhereItIsAbsent(t *testing.T) {
 		if got := plain(p.Env.File); got != want.file || values(&p)["K"] != want.value {
 			t.Errorf("%q gave %q and the values %q", text, got, values(&p))
 		}
-		if v := p.Env.Vars[len(p.Env.Vars)-1]; v.Plain == v.FromAuth {
+		if v := p.Env.Vars[len(p.Env.Vars)-1]; (v.Mark == MarkedPlain) == v.FromAuth {
 			t.Errorf("%q: a provider's key can be marked plain, or a secret cannot", text)
 		}
 	}

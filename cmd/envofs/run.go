@@ -10,13 +10,13 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/environ"
 	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/launch"
 	"github.com/envofs/envofs/internal/login"
 	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/proc"
 	"github.com/envofs/envofs/internal/run"
+	"github.com/envofs/envofs/internal/secret"
 	"github.com/envofs/envofs/internal/server"
 	"github.com/envofs/envofs/internal/source"
 )
@@ -166,13 +166,13 @@ func (f *sourceFlags) openVariables(spec source.Spec) (*crypto.Secret, error) {
 	if err != nil {
 		return nil, err
 	}
-	return environ.Encode(p, login.Tokens(p)).Open(), nil
+	return secret.Encode(p, login.Tokens(p)).Open(), nil
 }
 
 // execute returns only if it has to supervise the command, or fails.
 func (f *runFlags) execute(args []string, text *crypto.Secret, visit *launch.Visit) (run.Result, error) {
 	defer text.Close()
-	items, err := environ.Decode(text.Bytes())
+	items, err := secret.Decode(text.Bytes())
 	if err != nil {
 		return run.Result{}, err
 	}

@@ -11,12 +11,12 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/envofs/envofs/harness"
-	"github.com/envofs/envofs/internal/environ"
 	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/keys"
 	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/run"
 	"github.com/envofs/envofs/internal/scan"
+	"github.com/envofs/envofs/internal/secret"
 	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/internal/xdg"
 )
@@ -62,11 +62,11 @@ func newScanner(f *sourceFlags, arg string) (*scan.Scanner, error) {
 		return nil, err
 	}
 	defer text.Close()
-	items, err := environ.Decode(text.Bytes())
+	items, err := secret.Decode(text.Bytes())
 	if err != nil {
 		return nil, err
 	}
-	scanner := scan.New(environ.Secrets(append(items, run.Withheld(f.key)...)))
+	scanner := scan.New(secret.Secrets(append(items, run.Withheld(f.key)...)))
 	scanner.Expect(run.TokenName, filepath.Join(xdg.Envo(), "config.json"))
 	for _, place := range append(keys.PlaintextCopies(f.key), f.file) {
 		scanner.Expect(run.KeyName, place)

@@ -13,6 +13,7 @@ import (
 	"github.com/envofs/envofs/harness"
 	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/quote"
+	"github.com/envofs/envofs/internal/secret"
 	"github.com/envofs/envofs/pack"
 	"github.com/envofs/envofs/pack/envfile"
 )
@@ -141,8 +142,8 @@ func (c Changes) applyVars(d *pack.Draft) error {
 		return nil
 	}
 	err := cmp.Or(
-		edit("--plain", c.Plain, func(v *pack.Var) { v.Plain = true }),
-		edit("--drop-plain", c.DropPlain, func(v *pack.Var) { v.Plain = false }),
+		edit("--plain", c.Plain, func(v *pack.Var) { v.Mark = pack.MarkedPlain }),
+		edit("--drop-plain", c.DropPlain, func(v *pack.Var) { v.Mark = pack.MarkedSecret }),
 		edit("--unset", c.Unset, func(v *pack.Var) { v.Name = "" }),
 	)
 	d.Vars = slices.DeleteFunc(d.Vars, func(v pack.Var) bool { return v.Name == "" })
@@ -164,7 +165,7 @@ func (c Changes) applyRequired(d *pack.Draft) error {
 	// As after `--require $NAME`. A name is shown to everyone.
 	for _, name := range (pack.Env{Vars: d.Vars}).Missing(c.Require) {
 		sum := crypto.Seal([]byte(name)).Sum()
-		if i := slices.IndexFunc(d.Vars, func(v pack.Var) bool { return !v.Plain && v.Value.Sum() == sum }); i >= 0 {
+		if i := slices.IndexFunc(d.Vars, func(v pack.Var) bool { return !secret.IsPlain(v) && v.Value.Sum() == sum }); i >= 0 {
 			return fmt.Errorf("--require takes a name, and was given the value of %s", d.Vars[i].Name)
 		}
 	}

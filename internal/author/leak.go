@@ -14,6 +14,7 @@ import (
 	"github.com/envofs/envofs/internal/login"
 	"github.com/envofs/envofs/internal/mask"
 	"github.com/envofs/envofs/internal/mount"
+	"github.com/envofs/envofs/internal/secret"
 	"github.com/envofs/envofs/internal/view"
 	"github.com/envofs/envofs/pack"
 )
@@ -81,7 +82,7 @@ func newMatcher(p *pack.Pack, key *crypto.Key) *mask.Matcher {
 	var names []string
 	var values []crypto.Sealed
 	for _, v := range p.Env.Vars {
-		if !v.Plain {
+		if !secret.IsPlain(v) {
 			names, values = append(names, v.Name), append(values, v.Value)
 		}
 	}

@@ -3,6 +3,7 @@ package author
 import (
 	"strings"
 
+	"github.com/envofs/envofs/internal/secret"
 	"github.com/envofs/envofs/pack"
 )
 
@@ -44,7 +45,7 @@ func Describe(p *pack.Pack) Summary {
 	s.Decrypted = true
 	s.Secrets = p.Env.Names(func(v pack.Var) bool { return !v.FromAuth })
 	s.SecretCount = len(s.Secrets)
-	s.Plain = p.Env.Names(func(v pack.Var) bool { return v.Plain })
+	s.Plain = p.Env.Names(secret.IsPlain)
 	s.Missing = p.Env.Missing(s.Required)
 	for i := range s.Skills {
 		skill := &s.Skills[i]

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/environ"
 	"github.com/envofs/envofs/internal/oauth"
+	"github.com/envofs/envofs/internal/secret"
 	"github.com/envofs/envofs/pack"
 )
 
@@ -34,7 +34,7 @@ type Keeper struct {
 
 	mu       sync.Mutex // also guards the changing fields of files and renewers
 	files    []*servedFile
-	packed   []environ.SealedToken
+	packed   []secret.SealedToken
 	renewers map[record]*renewer // of this pack and earlier ones
 }
 
@@ -172,7 +172,7 @@ func (k *Keeper) Logins() []Login {
 
 // Tokens returns the secrets inside the pack's credential files and the latest
 // successors of those, for masking.
-func (k *Keeper) Tokens() []environ.SealedToken {
+func (k *Keeper) Tokens() []secret.SealedToken {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	tokens := slices.Clone(k.packed)
@@ -180,7 +180,7 @@ func (k *Keeper) Tokens() []environ.SealedToken {
 		for _, e := range f.current().Entries {
 			for _, token := range []crypto.Sealed{e.Access, e.Refresh, e.ID} {
 				if !e.Issued.IsZero() && token.Len() > 0 {
-					tokens = append(tokens, environ.SealedToken{Provider: f.Provider, Value: token})
+					tokens = append(tokens, secret.SealedToken{Provider: f.Provider, Value: token})
 				}
 			}
 		}

@@ -13,10 +13,10 @@ import (
 	"time"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/environ"
 	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/oauth"
 	"github.com/envofs/envofs/internal/oauth/oauthtest"
+	"github.com/envofs/envofs/internal/secret"
 	"github.com/envofs/envofs/internal/xdg"
 )
 
@@ -355,7 +355,7 @@ func TestLoginLivesAsLongAsAnythingInItsFile(t *testing.T) {
 func TestTokensCoverThePacksAndTheRenewed(t *testing.T) {
 	m := newMachine(t)
 	p := m.pack("codex", m.issuer.LogIn("ann", expired).File("codex"))
-	check := func(tokens []environ.SealedToken) {
+	check := func(tokens []secret.SealedToken) {
 		t.Helper()
 		var got []string
 		for _, token := range tokens {

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/environ"
 	"github.com/envofs/envofs/internal/oauth"
+	"github.com/envofs/envofs/internal/secret"
 	"github.com/envofs/envofs/pack"
 )
 
@@ -47,12 +47,12 @@ func Dead(provider string, content []byte, now time.Time) bool {
 }
 
 // Tokens returns the secrets inside p's credential files, for masking.
-func Tokens(p *pack.Pack) []environ.SealedToken {
-	var tokens []environ.SealedToken
+func Tokens(p *pack.Pack) []secret.SealedToken {
+	var tokens []secret.SealedToken
 	for _, c := range p.Credentials {
 		if c.Kind == pack.FileKind {
-			for _, secret := range oauth.Parse(c.Provider, c.Data).Secrets() {
-				tokens = append(tokens, environ.SealedToken{Provider: c.Provider, Value: secret})
+			for _, value := range oauth.Parse(c.Provider, c.Data).Secrets() {
+				tokens = append(tokens, secret.SealedToken{Provider: c.Provider, Value: value})
 			}
 		}
 	}

@@ -8,9 +8,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/fs"
-	"github.com/envofs/envofs/internal/environ"
 	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/proc"
 	"github.com/envofs/envofs/internal/quote"
@@ -158,14 +156,4 @@ func (m Mount) Refresh() (Status, error) {
 		failure = cause
 	}
 	return status, fmt.Errorf("%s stays mounted: %w", status.Version(), failure)
-}
-
-// Environ returns the mount's variables, for environ.Decode.
-func (m Mount) Environ() (*crypto.Secret, error) {
-	file, err := ask(func() (*os.File, error) { return os.Open(m.path(EnvironFile)) })
-	if err != nil {
-		return nil, m.explain(err)
-	}
-	defer file.Close()
-	return crypto.ReadSecret(file, environ.MaxSize)
 }

@@ -9,9 +9,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/environ"
 	"github.com/envofs/envofs/internal/mask"
 	"github.com/envofs/envofs/internal/proc"
+	"github.com/envofs/envofs/internal/secret"
 )
 
 // BackgroundCommand is the hidden command of envofs that calls MaskBackground.
@@ -20,7 +20,7 @@ const BackgroundCommand = "_mask"
 // handOver leaves a relay to a process of its own, for as long as something
 // that the command put in the background writes to it. Waiting would hang
 // `run -c 'server &'`, and closing it would kill the server with SIGPIPE.
-func handOver(r *relay, items []environ.Item) (err error) {
+func handOver(r *relay, items []secret.Item) (err error) {
 	defer func() {
 		if err != nil {
 			err = fmt.Errorf("cannot go on masking what the command left in the background: %w", err)
@@ -56,15 +56,15 @@ func MaskBackground() error {
 	const outlet = 3
 	unix.CloseOnExec(outlet) // which spares it
 	proc.CloseInherited()
-	text, err := crypto.ReadSecret(os.Stdin, environ.MaxSize)
+	text, err := crypto.ReadSecret(os.Stdin, secret.MaxSize)
 	if err != nil {
 		return err
 	}
-	items, err := environ.Decode(text.Bytes())
+	items, err := secret.Decode(text.Bytes())
 	if err != nil {
 		return err
 	}
-	matcher := mask.New(environ.Secrets(items))
+	matcher := mask.New(secret.Secrets(items))
 	defer matcher.Close()
 	text.Close()
 	w := matcher.NewWriter(os.Stdout)

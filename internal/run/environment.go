@@ -9,11 +9,11 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/english"
-	"github.com/envofs/envofs/internal/environ"
 	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/keys"
 	"github.com/envofs/envofs/internal/mask"
 	"github.com/envofs/envofs/internal/registry"
+	"github.com/envofs/envofs/internal/secret"
 	"github.com/envofs/envofs/pack"
 )
 
@@ -34,22 +34,22 @@ func given() []string { return strings.Fields(os.Getenv(givenList)) }
 
 // Outdated returns, for masking, the inherited values of secrets that the pack
 // has changed or dropped since.
-func Outdated(items []environ.Item) (outdated []environ.Item) {
+func Outdated(items []secret.Item) (outdated []secret.Item) {
 	current := map[string][]byte{}
 	for _, name := range given() {
 		current[name] = nil
 	}
 	for _, item := range items {
 		switch item.Kind {
-		case environ.Secret:
+		case secret.Secret:
 			current[item.Name] = item.Value
-		case environ.Plain:
+		case secret.Plain:
 			delete(current, item.Name)
 		}
 	}
 	for name, value := range current {
 		if inherited := os.Getenv(name); inherited != "" && inherited != string(value) {
-			outdated = append(outdated, environ.Item{Kind: environ.Token, Name: name, Value: []byte(inherited)})
+			outdated = append(outdated, secret.Item{Kind: secret.Token, Name: name, Value: []byte(inherited)})
 		}
 	}
 	return outdated
@@ -57,10 +57,10 @@ func Outdated(items []environ.Item) (outdated []environ.Item) {
 
 // Withheld returns the secrets that no command receives, for masking: the
 // user's token and key. A nil key stands for one that can be had without asking.
-func Withheld(key *crypto.Key) (items []environ.Item) {
+func Withheld(key *crypto.Key) (items []secret.Item) {
 	add := func(name string, value []byte) {
 		if value = bytes.TrimSpace(value); len(value) > 0 {
-			items = append(items, environ.Item{Kind: environ.Token, Name: name, Value: value})
+			items = append(items, secret.Item{Kind: secret.Token, Name: name, Value: value})
 		}
 	}
 	for _, name := range withheld {
@@ -91,10 +91,10 @@ type Selection struct {
 }
 
 // Environment returns inherited with the selected items put over it.
-func (s Selection) Environment(inherited []string, items []environ.Item) ([]string, error) {
-	variables := map[string]environ.Item{}
+func (s Selection) Environment(inherited []string, items []secret.Item) ([]string, error) {
+	variables := map[string]secret.Item{}
 	for _, item := range items {
-		if item.Kind != environ.Token {
+		if item.Kind != secret.Token {
 			variables[item.Name] = item
 		}
 	}
@@ -117,19 +117,19 @@ func (s Selection) Environment(inherited []string, items []environ.Item) ([]stri
 		name, value, _ := strings.Cut(variable, "=")
 		_, wasGiven := slices.BinarySearch(earlier, name)
 		item := variables[name]
-		if secret := wasGiven || item.Kind == environ.Secret && value == string(item.Value); !secret || s.Only == nil {
+		if hidden := wasGiven || item.Kind == secret.Secret && value == string(item.Value); !hidden || s.Only == nil {
 			set(name, value)
 		}
 	}
-	names := slices.Compact(slices.Sorted(slices.Values(append(earlier, environ.Names(items, environ.Secret)...))))
+	names := slices.Compact(slices.Sorted(slices.Values(append(earlier, secret.Names(items, secret.Secret)...))))
 	if list := strings.Join(names, " "); s.ForAgent && pack.Deliverable(givenList, []byte(list)) {
 		set(givenList, list)
 	}
-	var lacking []environ.Item
+	var lacking []secret.Item
 	for _, item := range items {
 		switch {
-		case item.Kind == environ.Token, s.Only != nil && !slices.Contains(s.Only, item.Name):
-		case item.Kind == environ.Secret, item.Kind == environ.Plain:
+		case item.Kind == secret.Token, s.Only != nil && !slices.Contains(s.Only, item.Name):
+		case item.Kind == secret.Secret, item.Kind == secret.Plain:
 			set(item.Name, string(item.Value))
 		default:
 			lacking = append(lacking, item)
@@ -143,7 +143,7 @@ func (s Selection) Environment(inherited []string, items []environ.Item) ([]stri
 			return nil, fmt.Errorf("--env %s comes to more than the 128 KiB that a process can receive", name)
 		}
 		set(name, value)
-		lacking = slices.DeleteFunc(lacking, func(item environ.Item) bool { return item.Name == name })
+		lacking = slices.DeleteFunc(lacking, func(item secret.Item) bool { return item.Name == name })
 	}
 	if len(lacking) > 0 && !s.Force {
 		return nil, cannotGive(lacking)
@@ -158,24 +158,24 @@ func (s Selection) Environment(inherited []string, items []environ.Item) ([]stri
 	return env, nil
 }
 
-func cannotGive(lacking []environ.Item) error {
+func cannotGive(lacking []secret.Item) error {
 	const otherwise = "; --force runs the command without"
-	if names := environ.Names(lacking, environ.Missing); len(names) > 0 {
+	if names := secret.Names(lacking, secret.Missing); len(names) > 0 {
 		return hint.With(fmt.Errorf("the pack lacks the required %s", strings.Join(names, ", ")),
 			"the pack's author adds what is missing with `envofs pack`"+otherwise)
 	}
 	return hint.With(fmt.Errorf("no process can receive %s: a value has a NUL byte or is over 128 KiB",
-		strings.Join(environ.Names(lacking, environ.Undeliverable), ", ")),
+		strings.Join(secret.Names(lacking, secret.Undeliverable), ", ")),
 		"pack such a value in base64, or in parts"+otherwise)
 }
 
-func noSuchVariable(flag, name string, items []environ.Item) error {
+func noSuchVariable(flag, name string, items []secret.Item) error {
 	shown := fmt.Sprintf("%q", name)
 	if _, secret := secretIn(name, items); secret || mask.LooksLikeCredential(name) {
 		shown = "what looks like a value"
 	}
 	err := fmt.Errorf("%s names %s, which is not a variable of the pack", flag, shown)
-	names := environ.Names(items, environ.Secret, environ.Plain)
+	names := secret.Names(items, secret.Secret, secret.Plain)
 	if len(names) == 0 {
 		return hint.With(err, "the pack has no variables; `envofs pack` adds them")
 	}

@@ -5,19 +5,19 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/envofs/envofs/internal/environ"
 	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/secret"
 )
 
-func item(kind environ.Kind, name, value string) environ.Item {
-	return environ.Item{Kind: kind, Name: name, Value: []byte(value)}
+func item(kind secret.Kind, name, value string) secret.Item {
+	return secret.Item{Kind: kind, Name: name, Value: []byte(value)}
 }
 
-var items = []environ.Item{
-	item(environ.Secret, "PASS", "thursday-CANARY-71"),
-	item(environ.Secret, "NESTED", "{{secret:PASS}}"),
-	item(environ.Plain, "REGION", "eu-central-1"),
-	item(environ.Token, "codex", "login-CANARY"),
+var items = []secret.Item{
+	item(secret.Secret, "PASS", "thursday-CANARY-71"),
+	item(secret.Secret, "NESTED", "{{secret:PASS}}"),
+	item(secret.Plain, "REGION", "eu-central-1"),
+	item(secret.Token, "codex", "login-CANARY"),
 }
 
 func TestEnvironment(t *testing.T) {
@@ -84,7 +84,7 @@ func TestBadAssignmentsSayWhatToTypeAndNoValue(t *testing.T) {
 }
 
 func TestVariableThatThePackCannotGiveStopsTheCommand(t *testing.T) {
-	for _, kind := range []environ.Kind{environ.Missing, environ.Undeliverable} {
+	for _, kind := range []secret.Kind{secret.Missing, secret.Undeliverable} {
 		items := append(slices.Clone(items), item(kind, "DSN", ""))
 		for _, refused := range []Selection{{}, {Only: []string{"DSN"}}, {Force: true, Assignments: []string{"A={{secret:DSN}}"}}} {
 			if _, err := refused.Environment(nil, items); err == nil || !strings.Contains(err.Error(), "DSN") {

@@ -8,14 +8,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/envofs/envofs/internal/environ"
 	"github.com/envofs/envofs/internal/mask"
+	"github.com/envofs/envofs/internal/secret"
 )
 
 // Masking says which of a command's outputs to mask, and what to look for.
 type Masking struct {
 	Stdout, Stderr bool
-	Items          []environ.Item
+	Items          []secret.Item
 }
 
 // DefaultMasking masks output that a model or a CI log will receive. What a
@@ -34,7 +34,7 @@ func DefaultMasking(byAgent bool) Masking {
 
 // Needed reports whether m could change anything.
 func (m Masking) Needed() bool {
-	return (m.Stdout || m.Stderr) && slices.ContainsFunc(environ.Secrets(m.Items), func(s mask.Secret) bool {
+	return (m.Stdout || m.Stderr) && slices.ContainsFunc(secret.Secrets(m.Items), func(s mask.Secret) bool {
 		return len(s.Value) >= mask.MinLength
 	})
 }
@@ -43,7 +43,7 @@ func (m Masking) Needed() bool {
 type output struct {
 	descriptors [3]uintptr // the child's
 	relays      []*relay
-	items       []environ.Item
+	items       []secret.Item
 	matcher     *mask.Matcher
 }
 
@@ -77,7 +77,7 @@ func sameFile(a, b *os.File) bool {
 // start is called once the child has its descriptors.
 func (o *output) start() {
 	if len(o.relays) > 0 {
-		o.matcher = mask.New(environ.Secrets(o.items))
+		o.matcher = mask.New(secret.Secrets(o.items))
 	}
 	for _, r := range o.relays {
 		r.start(o.matcher)

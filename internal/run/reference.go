@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/envofs/envofs/internal/environ"
 	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/mask"
+	"github.com/envofs/envofs/internal/secret"
 	"github.com/envofs/envofs/pack/envfile"
 )
 
@@ -22,7 +22,7 @@ func HasReference(args []string) bool {
 
 // resolve returns the variable that an argument of --env describes. No error
 // repeats its value, which may be a secret that was pasted by mistake.
-func resolve(assignment string, variables map[string]environ.Item, items []environ.Item) (name, value string, err error) {
+func resolve(assignment string, variables map[string]secret.Item, items []secret.Item) (name, value string, err error) {
 	name, template, ok := strings.Cut(assignment, "=")
 	if _, secret := secretIn(name, items); secret || !ok || !envfile.ValidName(name) || mask.LooksLikeCredential(name) {
 		return "", "", hint.With(errors.New("--env takes NAME=VALUE"), "for example: --env 'TOKEN={{secret:NAME}}'")
@@ -50,8 +50,8 @@ func resolve(assignment string, variables map[string]environ.Item, items []envir
 		switch item, known := variables[referenced]; {
 		case !known:
 			return "", "", noSuchVariable("--env "+name, referenced, items)
-		case item.Kind == environ.Missing, item.Kind == environ.Undeliverable:
-			return "", "", hint.With(cannotGive([]environ.Item{item}), "--env %s refers to it; `envofs pack` gives it a value", name)
+		case item.Kind == secret.Missing, item.Kind == secret.Undeliverable:
+			return "", "", hint.With(cannotGive([]secret.Item{item}), "--env %s refers to it; `envofs pack` gives it a value", name)
 		default:
 			resolved.Write(item.Value)
 			literal.WriteByte(' ')
@@ -59,10 +59,10 @@ func resolve(assignment string, variables map[string]environ.Item, items []envir
 	}
 
 	text := literal.String()
-	secret, found := secretIn(text, items)
-	if variables[secret].Kind == environ.Secret {
-		return "", "", hint.With(fmt.Errorf("--env %s holds the value of %s, and ps and shell history show a command line", name, secret),
-			"write --env '%s={{secret:%s}}' in single quotes; if an agent saw the value, rotate it", name, secret)
+	held, found := secretIn(text, items)
+	if variables[held].Kind == secret.Secret {
+		return "", "", hint.With(fmt.Errorf("--env %s holds the value of %s, and ps and shell history show a command line", name, held),
+			"write --env '%s={{secret:%s}}' in single quotes; if an agent saw the value, rotate it", name, held)
 	}
 	if found || mask.LooksLikeCredential(text) || text == template && namedAsCredential(name, text) {
 		return "", "", hint.With(fmt.Errorf("--env %s looks like a credential, and ps and shell history show a command line", name),
@@ -72,9 +72,9 @@ func resolve(assignment string, variables map[string]environ.Item, items []envir
 }
 
 // secretIn returns the name of a secret whose value is in text.
-func secretIn(text string, items []environ.Item) (name string, found bool) {
+func secretIn(text string, items []secret.Item) (name string, found bool) {
 	// Most values are too long to be there, even without a closing CRLF.
-	secrets := slices.DeleteFunc(environ.Secrets(items), func(s mask.Secret) bool { return len(s.Value) > len(text)+2 })
+	secrets := slices.DeleteFunc(secret.Secrets(items), func(s mask.Secret) bool { return len(s.Value) > len(text)+2 })
 	m := mask.New(secrets)
 	defer m.Close()
 	_ = m.NewFinder().Find(strings.NewReader(text), func(f mask.Finding) { name, found = f.Name, true })

@@ -2,16 +2,13 @@ package server
 
 import (
 	"encoding/json"
-	"os"
-	"path"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/envofs/envofs/fs"
 	"github.com/envofs/envofs/internal/doctor"
-	"github.com/envofs/envofs/internal/guard"
 	"github.com/envofs/envofs/internal/mount"
+	"github.com/envofs/envofs/internal/proc"
 	"github.com/envofs/envofs/internal/view"
 	"github.com/envofs/envofs/internal/workdir"
 	"github.com/envofs/envofs/pack"
@@ -20,19 +17,17 @@ import (
 // tree builds the view of the current state.
 func (s *Server) tree() *fs.Dir {
 	now := s.state.Load()
-	program, _ := os.Executable()
 	v := view.View{
-		Pack: now.pack, Logins: s.logins.Logins(), Tokens: s.logins.Tokens(),
+		Pack: now.pack, Logins: s.logins.Logins(),
 		Harnesses: s.harnesses, Secrets: s.guard.Mode,
 		Source: s.request.Source.Arg(), LoadedAt: now.loadedAt,
-		EnvoDir: mount.EnvoDir, Program: program,
+		EnvoDir: mount.EnvoDir, OnlyRuns: s.request.Run != proc.ID{}, Access: s.access(),
 
 		Doctor:     func() []byte { return []byte(s.report().Format(doctor.Level.Label)) },
 		DoctorJSON: func() []byte { return asJSON(s.report()) },
 		Status:     func() []byte { return asJSON(s.status()) },
 		Audit:      s.guard.Audit,
 		Refresh:    s.refreshOnRequest,
-		Admit:      s.admit,
 	}
 	if !s.request.Attach {
 		return v.Whole()
@@ -43,28 +38,15 @@ func (s *Server) tree() *fs.Dir {
 	return v.Attached(s.site.IgnoredByGit)
 }
 
-func (s *Server) admit(caller fs.Caller, file string, class guard.Class) syscall.Errno {
-	switch {
-	case !s.guard.Admit(caller, file, class):
-		return syscall.EACCES
-	case class == guard.Credential && s.logins.Opened(path.Base(file)):
-		return syscall.ESTALE // it was renewed, and the kernel will open the new file
-	}
-	return 0
-}
-
 func (s *Server) report() doctor.Report {
 	now := s.state.Load()
 	facts := doctor.Facts{
 		Now: time.Now(), Pack: now.pack, Logins: s.logins.Logins(), Harnesses: s.harnesses,
-		Source: s.request.Source, Stale: now.stale, NewerInStore: now.newerInStore, RefreshErr: now.lastRefresh.Err(),
-		Attached: s.request.Attach,
+		Source: s.request.Source, State: now.source, RefreshErr: now.lastRefresh.Err(),
+		Attached: s.request.Attach, Protection: s.protection(),
 	}
 	if s.request.Attach {
 		facts.Places, facts.PlacesErr = workdir.Survey(s.self)
-	}
-	if event, ok := s.guard.LastRefused(); ok {
-		facts.LastRefused = &event
 	}
 	return doctor.Mount(facts)
 }

@@ -24,7 +24,7 @@ func (s *Server) refresh(load func(context.Context) (changed bool, err error)) e
 	changed, err := load(s.life)
 
 	next := *s.state.Load()
-	next.stale, next.newerInStore = s.loader.Stale, s.loader.NewerInStore()
+	next.source = s.loader.State()
 	next.lastRefresh = &mount.RefreshLog{At: time.Now().UTC(), Changed: changed}
 	next.refreshes++
 	if err != nil {

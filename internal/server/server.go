@@ -22,7 +22,6 @@ import (
 	"github.com/envofs/envofs/internal/login"
 	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/proc"
-	"github.com/envofs/envofs/internal/registry"
 	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/internal/workdir"
 	"github.com/envofs/envofs/pack"
@@ -57,10 +56,9 @@ type Server struct {
 // A state is what the server shows at one time. The doctor and status files
 // read it without a lock, since a refresh waits for their lookups.
 type state struct {
-	pack         *pack.Pack
-	loadedAt     time.Time
-	stale        *registry.Stale
-	newerInStore int
+	pack     *pack.Pack
+	loadedAt time.Time
+	source   source.State
 
 	lastRefresh         *mount.RefreshLog
 	refreshes, failures int
@@ -121,7 +119,7 @@ func (s *Server) prepare() {
 		Changed:      s.show,
 	})
 	s.logins.Adopt(p)
-	s.state.Store(&state{pack: p, loadedAt: time.Now(), stale: s.loader.Stale, newerInStore: s.loader.NewerInStore()})
+	s.state.Store(&state{pack: p, loadedAt: time.Now(), source: s.loader.State()})
 }
 
 // Serve returns when ctx has ended or the view was unmounted, with everything

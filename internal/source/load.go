@@ -35,6 +35,15 @@ type Loader struct {
 	refusal error
 }
 
+// A State is what a Loader knows of its source besides the pack.
+type State struct {
+	Stale        *registry.Stale
+	NewerInStore int
+}
+
+// State returns the state after the latest Load.
+func (l *Loader) State() State { return State{l.Stale, l.NewerInStore()} }
+
 // Load reads the source's newest version and reports whether it differs from
 // Pack. On an error Pack stays as it was.
 func (l *Loader) Load(ctx context.Context) (changed bool, err error) {

@@ -6,14 +6,23 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/fs"
-	"github.com/envofs/envofs/internal/environ"
 	"github.com/envofs/envofs/internal/guard"
 	"github.com/envofs/envofs/internal/mount"
+	"github.com/envofs/envofs/internal/secret"
 	"github.com/envofs/envofs/pack"
 	"github.com/envofs/envofs/pack/envfile"
 )
 
 const keysDir = "secrets/keys"
+
+// Access is how commands come by the secrets.
+type Access struct {
+	Tokens []secret.SealedToken
+	// Program is the path of the envofs binary.
+	Program string
+	// Admit is asked at each open of a secret file, which is named by its path.
+	Admit func(caller fs.Caller, file string, class guard.Class) syscall.Errno
+}
 
 // IsSecret reports whether a path below a mountpoint is that of a secret file.
 func IsSecret(path string) bool {
@@ -30,7 +39,7 @@ func (v View) addSecrets(envo *fs.Dir) {
 	}
 	add(EnvFile, v.Pack.Env.File, guard.Values)
 	add("secrets/env.sh", exportScript(v.Pack.Env.Vars), guard.Script)
-	add(mount.EnvironFile, environ.Encode(v.Pack, v.Tokens), guard.Handover)
+	add(mount.EnvironFile, secret.Encode(v.Pack, v.Tokens), guard.Handover)
 	for _, variable := range v.Pack.Env.Vars {
 		add(keysDir+"/"+variable.Name, variable.Value, guard.Values)
 	}
@@ -41,13 +50,13 @@ func (v View) addSecrets(envo *fs.Dir) {
 
 func (v View) secret(path string, content crypto.Sealed, class guard.Class) *fs.Secret {
 	admit := v.Admit // capturing v would keep the whole pack in memory
-	secret := &fs.Secret{Content: content, Perm: 0o400, Admit: func(caller fs.Caller) syscall.Errno {
+	file := &fs.Secret{Content: content, Perm: 0o400, Admit: func(caller fs.Caller) syscall.Errno {
 		return admit(caller, path, class)
 	}}
 	if class == guard.Credential {
-		secret.Perm = 0o600
+		file.Perm = 0o600
 	}
-	return secret
+	return file
 }
 
 // exportScript returns env.sh, which has the variables that a shell can hold.

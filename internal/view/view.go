@@ -3,15 +3,12 @@
 package view
 
 import (
-	"path"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/fs"
 	"github.com/envofs/envofs/harness"
-	"github.com/envofs/envofs/internal/environ"
 	"github.com/envofs/envofs/internal/guard"
 	"github.com/envofs/envofs/internal/login"
 	"github.com/envofs/envofs/internal/mount"
@@ -40,7 +37,6 @@ var Entries = []string{ContextFile, "schema.json", "state.json", SkillsDir, "doc
 type View struct {
 	Pack      *pack.Pack
 	Logins    []login.Login
-	Tokens    []environ.SealedToken
 	Harnesses []harness.Harness
 	Secrets   guard.Mode
 	// Source and LoadedAt say where and when the pack was read.
@@ -48,13 +44,12 @@ type View struct {
 	LoadedAt time.Time
 	// EnvoDir is where an agent finds the view's .envo, from its workdir.
 	EnvoDir string
-	// Program is the path of the envofs binary.
-	Program string
+	// OnlyRuns is set while the view serves `envofs run` and nothing else.
+	OnlyRuns bool
+	Access
 
 	Doctor, DoctorJSON, Status, Audit fs.Live
 	Refresh                           fs.Trigger
-	// Admit is asked at each open of a secret file, which is named by its path.
-	Admit func(caller fs.Caller, file string, class guard.Class) syscall.Errno
 }
 
 // Whole returns the tree for `envofs mount`: .envo, and every path that a
@@ -116,25 +111,6 @@ func (v View) envo() *fs.Dir {
 	envo.Add(SkillsDir, v.skills())
 	v.addSecrets(envo)
 	return envo
-}
-
-func (v View) skills() *fs.Dir {
-	skills := new(fs.Dir)
-	for _, name := range v.Pack.Manifest.SkillNames(pack.Bundled) {
-		// Neighbours mostly share a directory, so it is looked up once for them.
-		var parent *fs.Dir
-		var parentPath string
-		for _, file := range v.Pack.Skill(name) {
-			dir, base := path.Split(strings.TrimPrefix(file.Path, pack.SkillsDir+"/"))
-			if dir != parentPath {
-				parent, parentPath = skills.Subdir(strings.TrimSuffix(dir, "/")), dir
-			}
-			if !file.IsDir() {
-				parent.Add(base, &fs.File{Content: file.Content, Executable: file.Executable})
-			}
-		}
-	}
-	return skills
 }
 
 func textFile(text string) *fs.File { return &fs.File{Content: crypto.Seal([]byte(text))} }

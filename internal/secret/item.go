@@ -1,9 +1,9 @@
-// Package environ is what `envofs run` needs of a pack, in one piece that a
+// Package secret is what `envofs run` needs of a pack, in one piece that a
 // live mount can hand over in a single read. Unlike the env file, it is exact
 // for every name and value.
 //
 // The encoding is a run of records: a kind byte, NAME=value, and a NUL.
-package environ
+package secret
 
 import (
 	"bytes"
@@ -92,7 +92,7 @@ func Encode(p *pack.Pack, tokens []SealedToken) crypto.Sealed {
 			switch {
 			case v.Undeliverable:
 				record(Undeliverable, v.Name, crypto.Sealed{})
-			case v.Plain:
+			case IsPlain(v):
 				record(Plain, v.Name, v.Value)
 			default:
 				record(Secret, v.Name, v.Value)

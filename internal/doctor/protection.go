@@ -1,0 +1,23 @@
+package doctor
+
+import (
+	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/internal/guard"
+	"github.com/envofs/envofs/internal/quote"
+)
+
+// Protection is what a server knows of who reaches its secrets, and how.
+type Protection struct {
+	LastRefused *guard.Event
+}
+
+func (f Facts) checkGuard(r *Report) {
+	if e := f.LastRefused; e != nil {
+		r.add(Warn, "guard", "%s (pid %d) was refused %s at %s, because %s", e.Program, e.PID, e.File, timestamp(e.Time), e.Refusal).
+			fix("give a command the values with `envofs run -c %s`; whoever mounts decides who reads the files, with --secrets", quote.Shell(`command "$NAME"`))
+	}
+	if crypto.LockRefused() {
+		r.add(Warn, "memory", "the kernel would not lock all secrets in memory, so one that is open could be swapped out").
+			fix("raise the limit with `ulimit -l 8192`, and mount again")
+	}
+}

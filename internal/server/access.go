@@ -1,0 +1,36 @@
+package server
+
+import (
+	"os"
+	"path"
+	"syscall"
+
+	"github.com/envofs/envofs/fs"
+	"github.com/envofs/envofs/internal/doctor"
+	"github.com/envofs/envofs/internal/guard"
+	"github.com/envofs/envofs/internal/view"
+)
+
+// access is how the view hands out secrets.
+func (s *Server) access() view.Access {
+	program, _ := os.Executable()
+	return view.Access{Tokens: s.logins.Tokens(), Program: program, Admit: s.admit}
+}
+
+func (s *Server) admit(caller fs.Caller, file string, class guard.Class) syscall.Errno {
+	switch {
+	case !s.guard.Admit(caller, file, class):
+		return syscall.EACCES
+	case class == guard.Credential && s.logins.Opened(path.Base(file)):
+		return syscall.ESTALE // it was renewed, and the kernel will open the new file
+	}
+	return 0
+}
+
+// protection is what the doctor checks of that.
+func (s *Server) protection() (p doctor.Protection) {
+	if event, ok := s.guard.LastRefused(); ok {
+		p.LastRefused = &event
+	}
+	return p
+}
