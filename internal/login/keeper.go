@@ -59,7 +59,7 @@ func (k *Keeper) Adopt(p *pack.Pack) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	previous := k.files
-	k.files, k.packed = nil, Tokens(p)
+	k.files, k.packed = nil, Secrets(p, k.key)
 	for _, c := range p.Credentials {
 		if c.Kind != pack.FileKind {
 			continue
@@ -178,11 +178,7 @@ func (k *Keeper) Tokens() []secret.SealedToken {
 	tokens := slices.Clone(k.packed)
 	for _, f := range k.files {
 		for _, e := range f.current().Entries {
-			for _, token := range []crypto.Sealed{e.Access, e.Refresh, e.ID} {
-				if !e.Issued.IsZero() && token.Len() > 0 {
-					tokens = append(tokens, secret.SealedToken{Provider: f.Provider, Value: token})
-				}
-			}
+			tokens = appendRenewed(tokens, f.Provider, e.Tokens)
 		}
 	}
 	return tokens

@@ -365,8 +365,33 @@ func TestTokensCoverThePacksAndTheRenewed(t *testing.T) {
 			t.Errorf("tokens = %q, want %q", got, want)
 		}
 	}
-	check(Tokens(p))
+	check(Secrets(p, m.key))
 	mount := m.mount(p)
 	mount.Opened("codex")
+	m.wantRequests(1)
 	check(mount.Tokens())
+	check(Secrets(p, m.key))
+	check(m.mount(p).Tokens())
+}
+
+func TestSecretsKeepTheAccessTokenThatARenewalReplaced(t *testing.T) {
+	m := newMachine(t)
+	p := m.pack("codex", m.issuer.LogIn("ann", expired).File("codex"))
+	m.issuer.SetLifetime(time.Second)
+	first := m.mount(p)
+	first.Opened("codex")
+	first.Close()
+	replaced := m.lastGrant()
+	m.issuer.SetLifetime(time.Hour)
+	time.Sleep(time.Until(replaced.Expires) + time.Second)
+	mount := m.mount(p)
+	mount.Opened("codex")
+
+	for _, tokens := range [][]secret.SealedToken{Secrets(p, m.key), mount.Tokens()} {
+		for _, want := range []string{replaced.Access, m.lastGrant().Access, m.lastGrant().Refresh} {
+			if !slices.ContainsFunc(tokens, func(token secret.SealedToken) bool { return plain(token.Value) == want }) {
+				t.Errorf("%s is missing", want)
+			}
+		}
+	}
 }

@@ -12,8 +12,6 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/oauth"
-	"github.com/envofs/envofs/internal/secret"
-	"github.com/envofs/envofs/pack"
 )
 
 // A Login is a file-kind credential as a mount serves it.
@@ -44,19 +42,6 @@ func (l Login) Live(now time.Time) bool {
 // that envofs does not understand.
 func Dead(provider string, content []byte, now time.Time) bool {
 	return oauth.Parse(provider, crypto.Seal(content)).Dead(now)
-}
-
-// Tokens returns the secrets inside p's credential files, for masking.
-func Tokens(p *pack.Pack) []secret.SealedToken {
-	var tokens []secret.SealedToken
-	for _, c := range p.Credentials {
-		if c.Kind == pack.FileKind {
-			for _, value := range oauth.Parse(c.Provider, c.Data).Secrets() {
-				tokens = append(tokens, secret.SealedToken{Provider: c.Provider, Value: value})
-			}
-		}
-	}
-	return tokens
 }
 
 // margin is how long before its expiry a token is renewed. Harnesses try it

@@ -114,7 +114,7 @@ func (r record) open(header string, text []byte) (t oauth.Tokens, err error) {
 			return time.UnixMilli(ms)
 		}
 		t = oauth.Tokens{
-			Access: token("access"), Refresh: token("refresh"), ID: token("id"),
+			Access: token("access"), Refresh: token("refresh"), ID: token("id"), Replaced: token("replaced"),
 			Issued: moment("issued"), Expires: moment("expires"),
 		}
 	})
@@ -138,6 +138,7 @@ func (r record) save(t oauth.Tokens) error {
 		token("access", t.Access)
 		token("refresh", t.Refresh)
 		token("id", t.ID)
+		token("replaced", t.Replaced)
 		plain.WriteByte('}')
 		box = crypto.SealBox(r.key, r.context(line), plain.Bytes()).Indented()
 	})

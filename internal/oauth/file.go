@@ -18,6 +18,8 @@ import (
 // Tokens are what an issuer grants. Any of them may be absent.
 type Tokens struct {
 	Access, Refresh, ID crypto.Sealed
+	// Replaced is the access token before Access, which may work for a while yet.
+	Replaced crypto.Sealed
 	// Expires is when Access stops working.
 	Expires time.Time
 	// Issued is known only for tokens that envofs obtained itself.

@@ -170,10 +170,11 @@ func readGrant(answer value, old Tokens, asked time.Time) Tokens {
 		lifetime = left
 	}
 	return Tokens{
-		Access:  answer.get("access_token").seal(),
-		Refresh: replacing(old.Refresh, "refresh_token"),
-		ID:      replacing(old.ID, "id_token"),
-		Issued:  asked,
-		Expires: asked.Add(cmp.Or(lifetime, assumedLifetime)),
+		Access:   answer.get("access_token").seal(),
+		Refresh:  replacing(old.Refresh, "refresh_token"),
+		ID:       replacing(old.ID, "id_token"),
+		Replaced: old.Access,
+		Issued:   asked,
+		Expires:  asked.Add(cmp.Or(lifetime, assumedLifetime)),
 	}
 }
