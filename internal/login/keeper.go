@@ -8,7 +8,6 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/oauth"
-	"github.com/envofs/envofs/internal/secret"
 	"github.com/envofs/envofs/pack"
 )
 
@@ -34,7 +33,7 @@ type Keeper struct {
 
 	mu       sync.Mutex // also guards the changing fields of files and renewers
 	files    []*servedFile
-	packed   []secret.SealedToken
+	packed   []Token
 	renewers map[record]*renewer // of this pack and earlier ones
 }
 
@@ -172,7 +171,7 @@ func (k *Keeper) Logins() []Login {
 
 // Tokens returns the secrets inside the pack's credential files and the latest
 // successors of those, for masking.
-func (k *Keeper) Tokens() []secret.SealedToken {
+func (k *Keeper) Tokens() []Token {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	tokens := slices.Clone(k.packed)

@@ -16,7 +16,6 @@ import (
 	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/oauth"
 	"github.com/envofs/envofs/internal/oauth/oauthtest"
-	"github.com/envofs/envofs/internal/secret"
 	"github.com/envofs/envofs/internal/xdg"
 )
 
@@ -355,7 +354,7 @@ func TestLoginLivesAsLongAsAnythingInItsFile(t *testing.T) {
 func TestTokensCoverThePacksAndTheRenewed(t *testing.T) {
 	m := newMachine(t)
 	p := m.pack("codex", m.issuer.LogIn("ann", expired).File("codex"))
-	check := func(tokens []secret.SealedToken) {
+	check := func(tokens []Token) {
 		t.Helper()
 		var got []string
 		for _, token := range tokens {
@@ -387,9 +386,9 @@ func TestSecretsKeepTheAccessTokenThatARenewalReplaced(t *testing.T) {
 	mount := m.mount(p)
 	mount.Opened("codex")
 
-	for _, tokens := range [][]secret.SealedToken{Secrets(p, m.key), mount.Tokens()} {
+	for _, tokens := range [][]Token{Secrets(p, m.key), mount.Tokens()} {
 		for _, want := range []string{replaced.Access, m.lastGrant().Access, m.lastGrant().Refresh} {
-			if !slices.ContainsFunc(tokens, func(token secret.SealedToken) bool { return plain(token.Value) == want }) {
+			if !slices.ContainsFunc(tokens, func(token Token) bool { return plain(token.Value) == want }) {
 				t.Errorf("%s is missing", want)
 			}
 		}

@@ -5,15 +5,20 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/oauth"
-	"github.com/envofs/envofs/internal/secret"
 	"github.com/envofs/envofs/pack"
 )
+
+// A Token is a secret string inside a provider's credential.
+type Token struct {
+	Provider string
+	Value    crypto.Sealed
+}
 
 // Secrets returns the secrets inside p's credential files, and the tokens that
 // renewals on this machine have put in their place. key is the one that opened p.
 // It reads one small file for each renewable login, and nothing otherwise.
-func Secrets(p *pack.Pack, key *crypto.Key) []secret.SealedToken {
-	var tokens []secret.SealedToken
+func Secrets(p *pack.Pack, key *crypto.Key) []Token {
+	var tokens []Token
 	for _, c := range p.Credentials {
 		if c.Kind != pack.FileKind {
 			continue
@@ -35,10 +40,10 @@ func Secrets(p *pack.Pack, key *crypto.Key) []secret.SealedToken {
 }
 
 // Tokens is Secrets without the renewed tokens.
-func Tokens(p *pack.Pack) []secret.SealedToken { return Secrets(p, nil) }
+func Tokens(p *pack.Pack) []Token { return Secrets(p, nil) }
 
 // appendRenewed adds the tokens of t, if they came from a renewal.
-func appendRenewed(tokens []secret.SealedToken, provider string, t oauth.Tokens) []secret.SealedToken {
+func appendRenewed(tokens []Token, provider string, t oauth.Tokens) []Token {
 	if t.Issued.IsZero() {
 		return tokens
 	}
@@ -48,10 +53,10 @@ func appendRenewed(tokens []secret.SealedToken, provider string, t oauth.Tokens)
 	return tokens
 }
 
-func appendOnce(tokens []secret.SealedToken, provider string, value crypto.Sealed) []secret.SealedToken {
-	isSame := func(token secret.SealedToken) bool { return token.Value.Sum() == value.Sum() }
+func appendOnce(tokens []Token, provider string, value crypto.Sealed) []Token {
+	isSame := func(token Token) bool { return token.Value.Sum() == value.Sum() }
 	if value.Len() == 0 || slices.ContainsFunc(tokens, isSame) {
 		return tokens
 	}
-	return append(tokens, secret.SealedToken{Provider: provider, Value: value})
+	return append(tokens, Token{Provider: provider, Value: value})
 }

@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/internal/login"
 	"github.com/envofs/envofs/internal/mask"
 	"github.com/envofs/envofs/pack"
 )
@@ -71,14 +72,8 @@ func Secrets(items []Item) []mask.Secret {
 	return secrets
 }
 
-// A SealedToken is a secret string inside a provider's credential.
-type SealedToken struct {
-	Provider string
-	Value    crypto.Sealed
-}
-
 // Encode returns the items of p, and tokens, for Decode.
-func Encode(p *pack.Pack, tokens []SealedToken) crypto.Sealed {
+func Encode(p *pack.Pack, tokens []login.Token) crypto.Sealed {
 	var sealed crypto.Sealed
 	crypto.Discreetly(func() {
 		var text, value crypto.Secret

@@ -7,6 +7,7 @@ import (
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/fs"
 	"github.com/envofs/envofs/internal/guard"
+	"github.com/envofs/envofs/internal/login"
 	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/secret"
 	"github.com/envofs/envofs/pack"
@@ -17,7 +18,7 @@ const keysDir = "secrets/keys"
 
 // Access is how commands come by the secrets.
 type Access struct {
-	Tokens []secret.SealedToken
+	Tokens []login.Token
 	// Program is the path of the envofs binary.
 	Program string
 	// Admit is asked at each open of a secret file, which is named by its path.
