@@ -1,0 +1,63 @@
+// Package disk holds the file operations that several packages need done one
+// way: replacing a file whole, waiting for a lock, and resolving a path.
+package disk
+
+import (
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"syscall"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/envofs/envofs/internal/durable"
+)
+
+// A Staged file is the next content of a path. It is on disk, under a hidden
+// name in the same directory.
+type Staged struct {
+	file *renameio.PendingFile
+	dir  string
+}
+
+// Stage writes content beside path, and leaves path as it is. A file that is
+// already at path passes its permissions on; a new one gets perm.
+func Stage(path string, content []byte, perm fs.FileMode) (*Staged, error) {
+	dir := filepath.Dir(path)
+	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(dir), renameio.WithPermissions(perm), renameio.WithExistingPermissions())
+	if err != nil {
+		return nil, err
+	}
+	staged := &Staged{file, dir}
+	if _, err := file.Write(content); err != nil {
+		staged.Discard()
+		return nil, err
+	}
+	return staged, nil
+}
+
+// Commit puts the content in place, where it survives a power cut.
+func (s *Staged) Commit() error {
+	defer s.Discard()
+	if err := s.file.CloseAtomicallyReplace(); err != nil {
+		return err
+	}
+	return durable.Sync(s.dir)
+}
+
+// Discard removes the staged file. After Commit it does nothing.
+func (s *Staged) Discard() { _ = s.file.Cleanup() }
+
+// Replace gives path new content, whole or not at all. It is Stage and Commit.
+func Replace(path string, content []byte, perm fs.FileMode) error {
+	staged, err := Stage(path, content, perm)
+	if err != nil {
+		return err
+	}
+	return staged.Commit()
+}
+
+// IsAbsent reports whether err says that a path leads to nothing.
+func IsAbsent(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}
