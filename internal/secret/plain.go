@@ -7,6 +7,8 @@ import (
 	"sync"
 
 	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/internal/ascii"
+	"github.com/envofs/envofs/internal/secret/shape"
 	"github.com/envofs/envofs/pack"
 )
 
@@ -41,9 +43,9 @@ func IsPlainValue(v pack.Var, value []byte) bool {
 		// corrupt the output, and tell its reader what the password is.
 		return true
 	case hasPublicPrefix(v.Name):
-		return !NameSuggestsSecret(v.Name) && !holdsCredential(value)
+		return !shape.NameSuggestsSecret(v.Name) && !shape.HoldsCredential(value)
 	case isNumber(value), isAddress(value), isBareURL(value), isMailSetting(v.Name, value):
-		return !NameSuggestsSecret(v.Name)
+		return !shape.NameSuggestsSecret(v.Name)
 	}
 	return false
 }
@@ -82,7 +84,7 @@ func hasPublicPrefix(name string) bool {
 func isNumber(value []byte) bool {
 	const mostDigits = 20
 	whole, fraction, hasPoint := bytes.Cut(bytes.TrimPrefix(value, []byte("-")), []byte("."))
-	return len(whole)+len(fraction) <= mostDigits && consistsOf(whole, isDigit) && (!hasPoint || consistsOf(fraction, isDigit))
+	return len(whole)+len(fraction) <= mostDigits && ascii.ConsistsOf(whole, ascii.IsDigit) && (!hasPoint || ascii.ConsistsOf(fraction, ascii.IsDigit))
 }
 
 // isAddress accepts an IP address or a domain name, and any host with a port.
@@ -93,7 +95,7 @@ func isAddress(value []byte) bool {
 	if isIP(value) || isIP(host) {
 		return true
 	}
-	return isHostName(host) && longestRun(host, isAlphanumeric) <= longestWord && (hasPort || hasTopLevelDomain(host))
+	return isHostName(host) && ascii.LongestRun(host, ascii.IsAlphanumeric) <= longestWord && (hasPort || hasTopLevelDomain(host))
 }
 
 // isBareURL accepts a URL with no user, path, query or fragment.
@@ -111,36 +113,36 @@ func isMailSetting(name string, value []byte) bool {
 
 func cutPort(address []byte) (host []byte, hasPort bool) {
 	colon := bytes.LastIndexByte(address, ':')
-	if port := address[colon+1:]; colon > 0 && len(port) <= len("65535") && consistsOf(port, isDigit) {
+	if port := address[colon+1:]; colon > 0 && len(port) <= len("65535") && ascii.ConsistsOf(port, ascii.IsDigit) {
 		return address[:colon], true
 	}
 	return address, false
 }
 
 func isScheme(text []byte) bool {
-	return consistsOf(text, isSchemeByte) && isLetter(text[0])
+	return ascii.ConsistsOf(text, isSchemeByte) && ascii.IsLetter(text[0])
 }
 
-func isSchemeByte(c byte) bool { return isAlphanumeric(c) || c == '+' || c == '-' || c == '.' }
+func isSchemeByte(c byte) bool { return ascii.IsAlphanumeric(c) || c == '+' || c == '-' || c == '.' }
 
 func isHostName(text []byte) bool {
 	const longest = 253
-	return len(text) <= longest && consistsOf(text, func(c byte) bool { return isLower(c) || isDigit(c) || c == '-' || c == '_' || c == '.' })
+	return len(text) <= longest && ascii.ConsistsOf(text, func(c byte) bool { return ascii.IsLower(c) || ascii.IsDigit(c) || c == '-' || c == '_' || c == '.' })
 }
 
 func hasTopLevelDomain(host []byte) bool {
 	dot := bytes.LastIndexByte(host, '.')
 	domain := host[dot+1:]
-	return dot > 0 && 2 <= len(domain) && len(domain) <= len("localdomain") && consistsOf(domain, isLower)
+	return dot > 0 && 2 <= len(domain) && len(domain) <= len("localdomain") && ascii.ConsistsOf(domain, ascii.IsLower)
 }
 
 // isIP does without net/netip, which would need the value in a string.
 func isIP(text []byte) bool {
 	if bytes.Count(text, []byte(".")) == 3 {
-		return longestRun(text, isDigit) <= 3 && consistsOf(text, func(c byte) bool { return isDigit(c) || c == '.' })
+		return ascii.LongestRun(text, ascii.IsDigit) <= 3 && ascii.ConsistsOf(text, func(c byte) bool { return ascii.IsDigit(c) || c == '.' })
 	}
 	text = bytes.TrimSuffix(bytes.TrimPrefix(text, []byte("[")), []byte("]"))
 	colons := bytes.Count(text, []byte(":"))
 	return (colons == 7 || colons < 7 && bytes.Contains(text, []byte("::"))) &&
-		longestRun(text, isHexDigit) <= 4 && consistsOf(text, func(c byte) bool { return isHexDigit(c) || c == ':' })
+		ascii.LongestRun(text, ascii.IsHexDigit) <= 4 && ascii.ConsistsOf(text, func(c byte) bool { return ascii.IsHexDigit(c) || c == ':' })
 }

@@ -1,21 +1,25 @@
-package secret
+// Package shape guesses whether text is a secret, from its look or its name.
+package shape
 
 import (
 	"bytes"
 	"os"
 	"slices"
 	"strings"
+
+	"github.com/envofs/envofs/internal/ascii"
 )
 
 // LooksLikeCredential reports whether text holds something of a well-known
 // shape: an issuer's token, a JWT, a private key, a password in a URL or an
 // Authorization header. It is for values that no pack has.
-func LooksLikeCredential(text string) bool { return holdsCredential([]byte(text)) }
+func LooksLikeCredential(text string) bool { return HoldsCredential([]byte(text)) }
 
-func holdsCredential(text []byte) bool {
+// HoldsCredential is LooksLikeCredential for bytes, of which it makes no copy.
+func HoldsCredential(text []byte) bool {
 	for i := range text {
 		rest := text[i:]
-		startsWord := i == 0 || !isAlphanumeric(text[i-1]) && text[i-1] != '_'
+		startsWord := i == 0 || !ascii.IsAlphanumeric(text[i-1]) && text[i-1] != '_'
 		if startsWord && (startsIssuedToken(rest) || startsJWT(rest)) || startsPrivateKey(rest) || startsURLPassword(rest) {
 			return true
 		}
@@ -34,17 +38,17 @@ var tokenShapes = []tokenShape{
 	{[]string{
 		"sk-", "sk_live_", "sk_test_", "rk_live_", "rk_test_", "whsec_", "gho_", "ghp_", "ghs_", "ghu_", "ghr_", "github_pat_", "glpat-",
 		"xoxa-", "xoxb-", "xoxe-", "xoxp-", "xoxr-", "xoxs-", "xai-", "gsk_", "AIza", "ya29.",
-	}, 12, isTokenByte},
-	{[]string{"hf_", "npm_"}, 30, isAlphanumeric},
-	{[]string{"AKIA", "ASIA"}, 16, func(c byte) bool { return isUpper(c) || isDigit(c) }},
-	{[]string{"Bearer ", "Basic "}, 16, func(c byte) bool { return isTokenByte(c) || strings.IndexByte("+/=.", c) >= 0 }},
+	}, 12, ascii.IsTokenByte},
+	{[]string{"hf_", "npm_"}, 30, ascii.IsAlphanumeric},
+	{[]string{"AKIA", "ASIA"}, 16, func(c byte) bool { return ascii.IsUpper(c) || ascii.IsDigit(c) }},
+	{[]string{"Bearer ", "Basic "}, 16, func(c byte) bool { return ascii.IsTokenByte(c) || strings.IndexByte("+/=.", c) >= 0 }},
 }
 
 func startsIssuedToken(text []byte) bool {
-	for _, shape := range tokenShapes {
-		for _, prefix := range shape.prefixes {
-			end := len(prefix) + shape.length
-			if hasPrefix(text, prefix) && len(text) >= end && consistsOf(text[len(prefix):end], shape.class) {
+	for _, known := range tokenShapes {
+		for _, prefix := range known.prefixes {
+			end := len(prefix) + known.length
+			if ascii.HasPrefix(text, prefix) && len(text) >= end && ascii.ConsistsOf(text[len(prefix):end], known.class) {
 				return true
 			}
 		}
@@ -54,12 +58,12 @@ func startsIssuedToken(text []byte) bool {
 
 // startsJWT looks for a header and a payload, each with its dot.
 func startsJWT(text []byte) bool {
-	if !hasPrefix(text, "eyJ") {
+	if !ascii.HasPrefix(text, "eyJ") {
 		return false
 	}
 	for range 2 {
-		n := leadingRun(text, isTokenByte)
-		if n < 8 || !hasPrefix(text[n:], ".") {
+		n := ascii.LeadingRun(text, ascii.IsTokenByte)
+		if n < 8 || !ascii.HasPrefix(text[n:], ".") {
 			return false
 		}
 		text = text[n+1:]
@@ -68,41 +72,41 @@ func startsJWT(text []byte) bool {
 }
 
 func startsPrivateKey(text []byte) bool {
-	if !hasPrefix(text, pemBegin) {
+	if !ascii.HasPrefix(text, pemBegin) {
 		return false
 	}
 	label := text[len(pemBegin):]
-	label = label[:leadingRun(label, func(c byte) bool { return isUpper(c) || c == ' ' })]
+	label = label[:ascii.LeadingRun(label, func(c byte) bool { return ascii.IsUpper(c) || c == ' ' })]
 	return bytes.Contains(label, []byte("PRIVATE KEY"))
 }
 
 const pemBegin = "-----BEGIN "
 
 func startsURLPassword(text []byte) bool {
-	if !hasPrefix(text, "://") {
+	if !ascii.HasPrefix(text, "://") {
 		return false
 	}
 	text = text[len("://"):]
-	n := leadingRun(text, func(c byte) bool { return c > ' ' && c != '/' && c != '@' })
+	n := ascii.LeadingRun(text, func(c byte) bool { return c > ' ' && c != '/' && c != '@' })
 	_, password, _ := bytes.Cut(text[:n], []byte(":"))
-	return len(password) > 0 && hasPrefix(text[n:], "@")
+	return len(password) > 0 && ascii.HasPrefix(text[n:], "@")
 }
 
 // LooksLikeKey reports whether text holds a pack's key, even one that lost or
 // gained something in pasting.
-func LooksLikeKey(text string) bool { return longestRun([]byte(text), isHexDigit) >= 32 }
+func LooksLikeKey(text string) bool { return ascii.LongestRun([]byte(text), ascii.IsHexDigit) >= 32 }
 
 // LooksLikeToken reports whether a string from a credential's file, whose
 // field is unknown, could be a token.
 func LooksLikeToken(text []byte) bool {
 	const shortest = 20
-	return len(text) >= shortest && slices.ContainsFunc(text, isDigit) && !bytes.ContainsAny(text, " \t") && !IsEndpoint(text)
+	return len(text) >= shortest && slices.ContainsFunc(text, ascii.IsDigit) && !bytes.ContainsAny(text, " \t") && !IsEndpoint(text)
 }
 
 // IsEndpoint reports whether text is an HTTPS URL with no user or query, such
 // as a credential's file gives for its issuer.
 func IsEndpoint(text []byte) bool {
-	return hasPrefix(text, "https://") && !bytes.ContainsAny(text, "@?")
+	return ascii.HasPrefix(text, "https://") && !bytes.ContainsAny(text, "@?")
 }
 
 // MisplacedInArgument reports whether an argument that should be a name or a
