@@ -1,6 +1,7 @@
 package crypto
 
 import (
+	"bytes"
 	"crypto/aes"
 	"crypto/cipher"
 	"crypto/rand"
@@ -58,6 +59,17 @@ func (s Sealed) keystream(offset int64) cipher.Stream {
 		stream.XORKeyStream(skip, skip)
 	}
 	return stream
+}
+
+// Detach returns the same content without the rest of the Buffer that it lies in.
+// Content that is most of its Buffer stays there.
+func (s Sealed) Detach() Sealed {
+	if s.owner == nil || s.Len() > s.owner.size/2 {
+		return s
+	}
+	detached := Sealed{bytes.Clone(s.ciphertext), s.nonce, s.sum, nil}
+	runtime.KeepAlive(s.owner)
+	return detached
 }
 
 // Len returns the length of the plaintext.

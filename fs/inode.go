@@ -14,6 +14,8 @@ import (
 // forever is how long the kernel may cache what Swap would tell it about.
 const forever = 365 * 24 * time.Hour
 
+var noContent Content = &crypto.Sealed{}
+
 // An inode is a node at a path that the kernel knows.
 type inode struct {
 	id       uint64 // the kernel's handle, never reused
@@ -27,9 +29,11 @@ type inode struct {
 	live   bool        // node is one rendering of a Live file
 	primed atomic.Bool // the content was pushed to the page cache
 
+	readers  int  // how many have it open
+	replaced bool // a Swap has put other content at its path, or none
+
 	// All readers of a Secret share its plaintext, which keeps many of them
 	// within the limit on locked memory.
-	readers   int
 	plaintext *crypto.Secret
 }
 
@@ -44,14 +48,16 @@ func (in *inode) childNumber(name string, node Node) uint64 {
 	return maphash.Comparable(hashSeed, identity{in.number, contentOf(node).Sum(), name})>>1 | 2
 }
 
-func contentOf(node Node) crypto.Sealed {
+func contentOf(node Node) Content {
 	switch node := node.(type) {
 	case *File:
-		return node.Content
+		if node.Content != nil {
+			return node.Content
+		}
 	case *Secret:
-		return node.Content
+		return &node.Content
 	}
-	return crypto.Sealed{}
+	return noContent
 }
 
 func modeOf(node Node) uint32 {
@@ -99,7 +105,7 @@ func (s *Server) liveChild(dir *inode, name string, render Live, content crypto.
 	}
 	delete(dir.children, name)
 	in := s.child(dir, name, render)
-	in.node, in.live = &File{Content: content, stamp: now()}, true
+	in.node, in.live = &File{Content: content, Unencrypted: true, stamp: now()}, true
 	s.liveInodes++
 	return in
 }
@@ -165,6 +171,8 @@ func (h handler) Forget(id, lookups uint64) {
 		delete(h.inodes, in.id)
 		if in.live {
 			h.liveInodes--
+		} else if in.replaced {
+			h.collectSoon()
 		}
 		if in.parent.children[in.name] == in {
 			delete(in.parent.children, in.name)

@@ -3,6 +3,7 @@ package fs
 import (
 	"cmp"
 	"hash/maphash"
+	"io"
 	"slices"
 	"strings"
 	"sync"
@@ -23,10 +24,21 @@ type Caller struct {
 	UID    uint32
 }
 
+// Content is the bytes of a file, such as a [crypto.Sealed]. They never change.
+type Content interface {
+	Len() int
+	// Sum differs between any two contents that differ.
+	Sum() uint64
+	// An error other than io.EOF reaches the file's reader as EIO.
+	io.ReaderAt
+}
+
 // A File is content that the kernel may cache.
 type File struct {
-	Content    crypto.Sealed
+	Content    Content
 	Executable bool
+	// Unencrypted keeps reads of the file out of Counters.BytesDecrypted.
+	Unencrypted bool
 	stamp
 }
 
@@ -56,6 +68,7 @@ type Dir struct {
 	stamp
 
 	children map[string]Node
+	unlisted []string
 	sortOnce sync.Once
 	sorted   []dirEntry
 }
@@ -76,6 +89,10 @@ func (d *Dir) Add(path string, node Node) {
 	}
 	d.children[path] = node
 }
+
+// Unlist leaves the children with these names out of d's listing. They can
+// still be reached by name.
+func (d *Dir) Unlist(names ...string) { d.unlisted = append(d.unlisted, names...) }
 
 // Subdir returns the directory at a path below d, making it if need be.
 func (d *Dir) Subdir(path string) *Dir {
@@ -123,7 +140,9 @@ func (d *Dir) listing() []dirEntry {
 	d.sortOnce.Do(func() {
 		d.sorted = make([]dirEntry, 0, len(d.children))
 		for name, node := range d.children {
-			if dir, ok := node.(*Dir); !ok || !dir.Unlisted {
+			dir, isDir := node.(*Dir)
+			hidden := isDir && dir.Unlisted || slices.Contains(d.unlisted, name)
+			if !hidden {
 				d.sorted = append(d.sorted, dirEntry{name, node, maphash.String(hashSeed, name)>>2 + offsetParent + 1})
 			}
 		}

@@ -1,12 +1,12 @@
 package fs
 
 import (
+	"errors"
+	"io"
 	"sync"
 	"syscall"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
-
-	"github.com/envofs/envofs/crypto"
 )
 
 // primeLimit is the largest file that is pushed to the page cache at its first
@@ -31,60 +31,77 @@ func (h handler) Open(_ <-chan struct{}, request *fuse.OpenIn, out *fuse.OpenOut
 		if !in.live {
 			h.opens.Add(1)
 		}
-		h.prime(in, node.Content)
+		h.addReader(in)
+		h.prime(in, node)
 	case *Secret:
 		if errno := node.Admit(Caller{int(request.Pid), request.Uid}); errno != 0 {
 			return fuse.Status(errno)
 		}
 		h.secretOpens.Add(1)
-		h.addReader(in, node.Content)
+		h.addReader(in)
 	}
 	return fuse.OK
 }
 
-func (s *Server) prime(in *inode, content crypto.Sealed) {
-	if content.Len() == 0 || content.Len() > primeLimit || in.primed.Swap(true) {
+// prime pushes a small file to the page cache. If that fails the kernel sends a
+// READ, which reports any error.
+func (s *Server) prime(in *inode, file *File) {
+	size := contentOf(file).Len()
+	if size == 0 || size > primeLimit || in.primed.Swap(true) {
 		return
 	}
 	buffer := primeBuffers.Get().(*[primeLimit]byte)
 	defer primeBuffers.Put(buffer)
-	// If the kernel declines, it sends a READ instead.
-	s.kernel.InodeNotifyStoreCache(in.id, 0, s.decrypt(in, content, buffer[:content.Len()], 0))
+	if data, status := s.readFile(file, buffer[:size], 0); status.Ok() {
+		s.kernel.InodeNotifyStoreCache(in.id, 0, data)
+	}
 }
 
-func (s *Server) decrypt(in *inode, content crypto.Sealed, buffer []byte, offset int64) []byte {
-	n, _ := content.ReadAt(buffer, offset) // a short read is the end of the file
-	if !in.live {
+func (s *Server) readFile(file *File, buffer []byte, offset int64) ([]byte, fuse.Status) {
+	n, err := contentOf(file).ReadAt(buffer, offset)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, fuse.EIO
+	}
+	if !file.Unencrypted {
 		s.decrypted.Add(uint64(n))
 	}
-	return buffer[:n]
+	return buffer[:n], fuse.OK
 }
 
-func (s *Server) addReader(in *inode, content crypto.Sealed) {
+func (s *Server) addReader(in *inode) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if in.readers++; in.readers == 1 {
-		in.plaintext = content.Open()
+	in.readers++
+	if secret, ok := in.node.(*Secret); ok && in.readers == 1 {
+		in.plaintext = secret.Content.Open()
+	}
+	if in.replaced {
+		in.keepOwnContent()
 	}
 }
 
 func (h handler) Read(_ <-chan struct{}, request *fuse.ReadIn, buffer []byte) (fuse.ReadResult, fuse.Status) {
 	in, node := h.get(request.NodeId)
-	if _, ok := node.(*Secret); ok {
+	switch node := node.(type) {
+	case *File:
+		data, status := h.readFile(node, buffer, int64(request.Offset))
+		return fuse.ReadResultData(data), status
+	case *Secret:
 		// The reply is written straight from locked memory. The caller has the
 		// file open, so no release can wipe it meanwhile.
 		plain := in.plaintext.Bytes()
 		plain = plain[min(request.Offset, uint64(len(plain))):]
 		return fuse.ReadResultData(plain[:min(len(buffer), len(plain))]), fuse.OK
 	}
-	return fuse.ReadResultData(h.decrypt(in, contentOf(node), buffer, int64(request.Offset))), fuse.OK
+	return fuse.ReadResultData(nil), fuse.OK
 }
 
 func (h handler) Release(_ <-chan struct{}, request *fuse.ReleaseIn) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if in := h.inodes[request.NodeId]; in != nil && in.readers > 0 {
-		if in.readers--; in.readers == 0 {
+		in.readers--
+		if in.readers == 0 && in.plaintext != nil {
 			in.plaintext.Close()
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 )
@@ -39,6 +40,7 @@ type Server struct {
 	inodes     map[uint64]*inode
 	lastID     uint64
 	liveInodes int
+	collector  *time.Timer
 
 	opens, secretOpens, decrypted atomic.Uint64
 }

@@ -89,6 +89,10 @@ func (stale *staleness) rebind(dir *inode, next *Dir) {
 		case !same(old.children[name], node):
 			delete(dir.children, name)
 			stale.names = append(stale.names, staleName{dir.id, name})
+			child.replaced = true
+			if child.readers > 0 {
+				child.keepOwnContent()
+			}
 			if isDir { // someone may be standing in it
 				stale.rebind(child, &Dir{stamp: now()})
 			}

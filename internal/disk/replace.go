@@ -4,6 +4,7 @@ package disk
 
 import (
 	"errors"
+	"io"
 	"io/fs"
 	"path/filepath"
 	"syscall"
@@ -23,13 +24,21 @@ type Staged struct {
 // Stage writes content beside path, and leaves path as it is. A file that is
 // already at path passes its permissions on; a new one gets perm.
 func Stage(path string, content []byte, perm fs.FileMode) (*Staged, error) {
+	return StageStream(path, perm, func(w io.Writer) error {
+		_, err := w.Write(content)
+		return err
+	})
+}
+
+// StageStream is Stage for the content that write produces.
+func StageStream(path string, perm fs.FileMode, write func(io.Writer) error) (*Staged, error) {
 	dir := filepath.Dir(path)
 	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(dir), renameio.WithPermissions(perm), renameio.WithExistingPermissions())
 	if err != nil {
 		return nil, err
 	}
 	staged := &Staged{file, dir}
-	if _, err := file.Write(content); err != nil {
+	if err := write(file); err != nil {
 		staged.Discard()
 		return nil, err
 	}

@@ -31,7 +31,7 @@ func text(t *testing.T, root *fs.Dir, path string) string {
 	if !ok {
 		t.Fatalf("%s is no file", path)
 	}
-	content := file.Content.Open()
+	content := file.Content.(crypto.Sealed).Open()
 	defer content.Close()
 	return string(content.Bytes())
 }
