@@ -149,6 +149,8 @@ func (h handler) Lookup(_ <-chan struct{}, header *fuse.InHeader, name string, o
 	switch node := dir.node.(*Dir).children[name].(type) {
 	case nil:
 		out.SetEntryTimeout(forever) // with no node id, this caches the absence
+	case Lock:
+		return h.lookUpLock(dir, name, out)
 	case Live:
 		h.handOut(h.liveChild(dir, name, node, rendered), out)
 	default:

@@ -13,7 +13,7 @@ import (
 	"github.com/envofs/envofs/crypto"
 )
 
-// A Node is a *Dir, *File, *Secret, Live or Trigger. It must not be changed
+// A Node is a *Dir, *File, *Secret, Live, Trigger or Lock. It must not be changed
 // once its tree is being served.
 type Node interface{ isNode() }
 
@@ -141,7 +141,8 @@ func (d *Dir) listing() []dirEntry {
 		d.sorted = make([]dirEntry, 0, len(d.children))
 		for name, node := range d.children {
 			dir, isDir := node.(*Dir)
-			hidden := isDir && dir.Unlisted || slices.Contains(d.unlisted, name)
+			_, isLock := node.(Lock)
+			hidden := isLock || isDir && dir.Unlisted || slices.Contains(d.unlisted, name)
 			if !hidden {
 				d.sorted = append(d.sorted, dirEntry{name, node, maphash.String(hashSeed, name)>>2 + offsetParent + 1})
 			}

@@ -96,6 +96,7 @@ func (stale *staleness) rebind(dir *inode, next *Dir) {
 			if isDir { // someone may be standing in it
 				stale.rebind(child, &Dir{stamp: now()})
 			}
+		case isLockAt(dir, name): // it stays taken
 		case isDir:
 			stale.rebind(child, node.(*Dir))
 		case !child.live:

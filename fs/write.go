@@ -16,11 +16,14 @@ func (h handler) Write(_ <-chan struct{}, request *fuse.WriteIn, data []byte) (u
 	return uint32(len(data)), fuse.OK
 }
 
-// SetAttr accepts only the truncation with which ">" opens a Trigger.
+// SetAttr accepts only the truncation with which ">" opens a Trigger, and a Lock's time.
 func (h handler) SetAttr(_ <-chan struct{}, request *fuse.SetAttrIn, out *fuse.AttrOut) fuse.Status {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	in := h.inodes[request.NodeId]
+	if in.parent != nil && isLockAt(in.parent, in.name) {
+		return h.touchLock(in, request, out)
+	}
 	_, isTrigger := in.node.(Trigger)
 	if size, resized := request.GetSize(); !isTrigger || !resized || size != 0 {
 		return fuse.EROFS
@@ -36,10 +39,6 @@ type readOnly struct{ fuse.RawFileSystem }
 type cancel = <-chan struct{}
 
 func (readOnly) Unlink(cancel, *fuse.InHeader, string) fuse.Status { return fuse.EROFS }
-
-func (readOnly) Rmdir(cancel, *fuse.InHeader, string) fuse.Status { return fuse.EROFS }
-
-func (readOnly) Mkdir(cancel, *fuse.MkdirIn, string, *fuse.EntryOut) fuse.Status { return fuse.EROFS }
 
 func (readOnly) Mknod(cancel, *fuse.MknodIn, string, *fuse.EntryOut) fuse.Status { return fuse.EROFS }
 

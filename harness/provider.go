@@ -7,17 +7,12 @@ type Provider struct {
 	EnvKey string
 	// Path is the file that holds its login.
 	Path string
+	// Locks is set if the harness cannot read that file without making a
+	// directory beside it, under the file's real path with ".lock" added.
+	Locks bool
 	// LinkPrefix goes before the absolute target of a link at Path.
 	LinkPrefix string
 }
-
-// unresolvable leads the kernel to the root directory, and Node's fs.realpath,
-// which cancels "root/.." as text, to nowhere.
-//
-// When its token expires, pi makes a lock beside the real path of its file.
-// In a read-only directory it tries that for about a minute. If there is no real
-// path it gives up at once. Either way it then reads the file, and the new token.
-const unresolvable = "/proc/self/root/.."
 
 // Providers lists the known providers.
 var Providers = []Provider{
@@ -31,7 +26,7 @@ var Providers = []Provider{
 	{Name: "claude-code", Path: "~/.claude/.credentials.json"},
 	{Name: "codex", Path: "~/.codex/auth.json"},
 	{Name: "opencode", Path: "~/.local/share/opencode/auth.json"},
-	{Name: "pi", Path: "~/.pi/agent/auth.json", LinkPrefix: unresolvable},
+	{Name: "pi", Path: "~/.pi/agent/auth.json", Locks: true},
 	{Name: "gemini-cli", Path: "~/.gemini/oauth_creds.json"},
 }
 

@@ -36,9 +36,10 @@ func forEachSubscribedAgent(t *testing.T, test func(*testing.T, subscriber, *age
 func TestAgentSendsThePacksTokenAndThenTheRenewedOne(t *testing.T) {
 	forEachSubscribedAgent(t, func(t *testing.T, s subscriber, cli *agent.CLI) {
 		// The model decides when the token has expired, but pi goes by its own clock.
+		const piMargin = 5 * time.Minute // it takes a token with less left for expired
 		left := 10 * time.Minute
 		if cli == agent.Pi {
-			left = 15 * time.Second
+			left = piMargin + 15*time.Second
 		}
 		login, model := s.issuer.LogIn("ann", left), agent.NewModel(t)
 		s.issuerIsDown() // until the agent has used the pack's token
@@ -53,7 +54,7 @@ func TestAgentSendsThePacksTokenAndThenTheRenewedOne(t *testing.T) {
 				}
 			}
 			if cli == agent.Pi {
-				time.Sleep(time.Until(login.Expires))
+				time.Sleep(time.Until(login.Expires) - piMargin)
 			}
 			model.Reject(login.Access)
 			expiredAt = time.Now()
@@ -99,21 +100,26 @@ func TestGrantIsTheOneThatTheHarnessSends(t *testing.T) {
 		entry string
 		args  []string
 	}{
-		"claude-code":  {cli: agent.ClaudeCode},
-		"codex":        {cli: agent.Codex},
-		"opencode":     {cli: agent.OpenCode},
-		"pi/anthropic": {cli: agent.Pi},
-		"pi/openai":    {agent.Pi, "openai-codex", []string{"--provider", "openai-codex", "--model", "gpt-5.5"}},
+		"claude-code":     {cli: agent.ClaudeCode},
+		"codex":           {cli: agent.Codex},
+		"opencode":        {cli: agent.OpenCode},
+		"pi/anthropic":    {cli: agent.Pi},
+		"pi/openai-codex": {agent.Pi, "openai-codex", []string{"--provider", "openai-codex", "--model", "gpt-5.5"}},
+		"pi/openai":       {agent.Pi, "openai", []string{"--provider", "openai", "--model", "gpt-5.5"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c.cli.Require(t)
 			u, issuer, model := newUser(t), oauthtest.UseIssuer(t), agent.NewModel(t)
 			model.Handle("POST /oauth/token", issuer)
 			model.Handle("POST /v1/oauth/token", issuer)
+			model.Handle("POST /api/accounts/oauth/token", issuer)
 			login := issuer.LogIn("ann", longExpired)
 			file := login.File(c.cli.Harness)
 			if c.entry != "" {
 				file = "{" + login.Entry(c.entry) + "}"
+			}
+			if c.entry == "openai" {
+				file = strings.Replace(file, `"type"`, `"clientId": "registered-at-login", "type"`, 1)
 			}
 			u.write(loginPath(c.cli.Harness), file)
 			// The model is also the agent's proxy, so it hears the issuer's real name.

@@ -111,16 +111,19 @@ var OpenCode = &CLI{
 	skill: tool{"skill", "name"},
 }
 
-// Pi talks to its Anthropic provider.
+// Pi talks to its Anthropic provider. It trusts the workdir, or it would load no skill from there.
 var Pi = &CLI{
 	Harness:     "pi",
 	Program:     "pi",
 	args:        []string{"--provider", "anthropic", "--model", "claude-sonnet-4-5", "-p", "hi"},
 	keyVariable: "ANTHROPIC_API_KEY",
 	env:         []string{"PI_OFFLINE=1", "PI_TELEMETRY=0", "PI_SKIP_VERSION_CHECK=1"},
-	files:       map[string]string{".pi/agent/models.json": `{"providers":{"anthropic":{"baseUrl":"$URL"}}}`},
-	shell:       tool{"bash", "command"},
-	read:        tool{"read", "path"},
+	files: map[string]string{
+		".pi/agent/models.json": `{"providers":{"anthropic":{"baseUrl":"$URL"}}}`,
+		".pi/agent/trust.json":  `{"$DIR":true}`,
+	},
+	shell: tool{"bash", "command"},
+	read:  tool{"read", "path"},
 	skillPath: func(prompt, name string) string {
 		return submatch(prompt, `(?s)<name>`+regexp.QuoteMeta(name)+`</name>.*?<location>(.*?)</location>`)
 	},

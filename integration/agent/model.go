@@ -12,6 +12,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/envofs/envofs/internal/testenv"
 )
 
 // A Model is a loopback server that speaks Anthropic's Messages API and
@@ -20,7 +22,7 @@ type Model struct {
 	URL string
 
 	mux   *http.ServeMux
-	proxy *proxy
+	proxy *testenv.Proxy
 
 	mu       sync.Mutex
 	requests []Request
@@ -37,7 +39,7 @@ func NewModel(t testing.TB) *Model {
 	t.Helper()
 	m := &Model{mux: http.NewServeMux(), rejected: map[string]bool{}, played: func() {}}
 	m.mux.HandleFunc("/", m.serveAPI)
-	m.proxy = newProxy(t, http.HandlerFunc(m.record))
+	m.proxy = testenv.NewProxy(t, http.HandlerFunc(m.record))
 	server := httptest.NewServer(http.HandlerFunc(m.record))
 	t.Cleanup(server.Close)
 	m.URL = server.URL
@@ -64,7 +66,7 @@ func (m *Model) Requests() []Request {
 
 // ProxyEnv returns the variables that send a program's HTTPS requests for the
 // providers' own hosts to the model. Every agent gets them.
-func (m *Model) ProxyEnv() []string { return m.proxy.env() }
+func (m *Model) ProxyEnv() []string { return m.proxy.Env() }
 
 // begin starts a turn. The channel closes once the agent has answered the whole script.
 func (m *Model) begin(cli *CLI, script []Step) <-chan struct{} {

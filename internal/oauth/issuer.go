@@ -51,6 +51,11 @@ func openAI(encode encoding, extra map[string]string) *Issuer {
 	return &Issuer{"https://auth.openai.com/oauth/token", "app_EMoamEEZ73f0CkXaXp7hrann", encode, extra}
 }
 
+// registeredWithOpenAI is for pi, which registers a client of its own at each login.
+func registeredWithOpenAI(client string) *Issuer {
+	return &Issuer{"https://auth.openai.com/api/accounts/oauth/token", client, formBody, map[string]string{"resource": "https://api.openai.com/v1"}}
+}
+
 type encoding func(fields map[string]string) (contentType string, body []byte)
 
 func jsonBody(fields map[string]string) (string, []byte) {

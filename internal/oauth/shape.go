@@ -93,6 +93,8 @@ func readByProvider(f *File, root value) {
 		switch {
 		case e.Name == "anthropic":
 			e.Issuer = anthropic(nil)
+		case e.Name == "openai" && len(login.get("clientId").text()) > 0:
+			e.Issuer = registeredWithOpenAI(string(login.get("clientId").text()))
 		case e.Name == "openai" || e.Name == "openai-codex":
 			e.Issuer = openAI(formBody, nil)
 		case strings.HasPrefix(e.Name, "github-copilot"):

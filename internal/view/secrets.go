@@ -6,6 +6,7 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/fs"
+	"github.com/envofs/envofs/harness"
 	"github.com/envofs/envofs/internal/guard"
 	"github.com/envofs/envofs/internal/login"
 	"github.com/envofs/envofs/internal/mount"
@@ -46,6 +47,9 @@ func (v View) addSecrets(envo *fs.Dir) {
 	}
 	for _, login := range v.Logins {
 		add(LoginsDir+"/"+login.Provider, login.Content, guard.Credential)
+		if provider, _ := harness.ProviderNamed(login.Provider); provider.Locks {
+			envo.Add(LoginsDir+"/"+login.Provider+".lock", fs.Lock{})
+		}
 	}
 }
 

@@ -1,4 +1,4 @@
-package agent
+package testenv
 
 import (
 	"crypto/ecdsa"
@@ -12,6 +12,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,22 +20,28 @@ import (
 	"time"
 )
 
-// fixedHosts are those that an agent calls whatever its settings say.
-var fixedHosts = []string{"chatgpt.com", "auth.openai.com", "api.anthropic.com", "platform.claude.com"}
+// providerHosts are those that agents and envofs call whatever their settings say.
+var providerHosts = []string{"chatgpt.com", "auth.openai.com", "api.openai.com", "api.anthropic.com", "platform.claude.com"}
 
-// A proxy answers CONNECT for fixedHosts with a loopback server of its own. It forwards nothing.
-type proxy struct {
-	url, certificateFile string
+// A Proxy plays the model providers' own hosts, on loopback. It forwards nothing.
+type Proxy struct {
+	URL string
+
+	certificate     tls.Certificate
+	certificateFile string
 }
 
-func newProxy(t testing.TB, handler http.Handler) *proxy {
+// NewProxy starts a proxy that gives every HTTPS request to handler, and stops with the test.
+func NewProxy(t testing.TB, handler http.Handler) *Proxy {
 	t.Helper()
 	certificate := selfSigned(t)
-	file := filepath.Join(t.TempDir(), "model.pem")
+	// Unlike t.TempDir, this is open to the other users that a test acts as.
+	file := filepath.Join(os.TempDir(), "envofs-proxy-"+rand.Text()+".pem")
 	encoded := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Certificate[0]})
-	if err := os.WriteFile(file, encoded, 0o600); err != nil {
+	if err := os.WriteFile(file, encoded, 0o644); err != nil {
 		t.Fatal(err)
 	}
+	t.Cleanup(func() { _ = os.Remove(file) })
 
 	secure := httptest.NewUnstartedServer(handler)
 	secure.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}
@@ -42,19 +49,30 @@ func newProxy(t testing.TB, handler http.Handler) *proxy {
 	t.Cleanup(secure.Close)
 
 	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Method != http.MethodConnect || !slices.Contains(fixedHosts, r.URL.Hostname()) {
+		if r.Method != http.MethodConnect || !slices.Contains(providerHosts, r.URL.Hostname()) {
 			http.Error(w, "the mock does not play this host", http.StatusForbidden)
 			return
 		}
 		tunnel(w, secure.Listener.Addr().String())
 	}))
 	t.Cleanup(front.Close)
-	return &proxy{url: front.URL, certificateFile: file}
+	return &Proxy{URL: front.URL, certificate: certificate, certificateFile: file}
 }
 
-func (p *proxy) env() []string {
+// Transport sends this process's requests through the proxy.
+func (p *Proxy) Transport() *http.Transport {
+	trusted := x509.NewCertPool()
+	trusted.AddCert(p.certificate.Leaf)
+	return &http.Transport{
+		Proxy:           func(*http.Request) (*url.URL, error) { return url.Parse(p.URL) },
+		TLSClientConfig: &tls.Config{RootCAs: trusted, MinVersion: tls.VersionTLS12},
+	}
+}
+
+// Env returns the variables that send another program's requests through the proxy.
+func (p *Proxy) Env() []string {
 	return []string{
-		"HTTPS_PROXY=" + p.url,
+		"HTTPS_PROXY=" + p.URL,
 		"NO_PROXY=127.0.0.1,localhost",
 		"NODE_EXTRA_CA_CERTS=" + p.certificateFile,
 		"SSL_CERT_FILE=" + p.certificateFile,
@@ -89,8 +107,8 @@ func selfSigned(t testing.TB) tls.Certificate {
 		t.Fatal(err)
 	}
 	template := &x509.Certificate{
-		Subject:   pkix.Name{CommonName: "mock model"},
-		DNSNames:  fixedHosts,
+		Subject:   pkix.Name{CommonName: "mock provider"},
+		DNSNames:  providerHosts,
 		NotBefore: time.Now().Add(-time.Hour),
 		NotAfter:  time.Now().Add(time.Hour),
 	}
@@ -98,5 +116,9 @@ func selfSigned(t testing.TB) tls.Certificate {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}
+	leaf, err := x509.ParseCertificate(der)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key, Leaf: leaf}
 }
