@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"pgregory.net/rapid"
 
@@ -63,7 +64,7 @@ func TestReadTakesTheListAndPassesOverTheRest(t *testing.T) {
 		t.Fatalf("got %q, %v", got, err)
 	}
 	if string(top.Get("n")) != "7" || top.Get("empty") == nil || top.Get("a") != nil {
-		t.Errorf("the top is %q", top)
+		t.Errorf("the top is %v", top)
 	}
 }
 
@@ -86,4 +87,30 @@ func TestReadRefusesWhatIsNotOneBoundedObject(t *testing.T) {
 			t.Errorf("%.30s gave %v", text, err)
 		}
 	}
+}
+
+func FuzzParseAndReadAgreeWithTheStandardLibrary(f *testing.F) {
+	f.Add(`{"a":"x\n","list":[{"a":"1","b":[{"a":2}]},3],"c":{"a":null}}`)
+	f.Add(`{"a":[}]`)
+	f.Fuzz(func(t *testing.T, text string) {
+		root := Parse([]byte(text))
+		top, readErr := Read([]byte(text), "list", func(Object) error { return nil })
+		var want map[string]json.RawMessage
+		if json.Unmarshal([]byte(text), &want) != nil || want == nil {
+			if root.IsObject() {
+				t.Fatal("Parse took what is no JSON object")
+			}
+			return
+		}
+		if len(text) > 2*maxDepth || strings.Contains(text, `\u`) {
+			return // it may be over a limit, or spell a key another way
+		}
+		if !root.IsObject() || readErr != nil || !bytes.Equal(root.Get("a").Raw, want["a"]) {
+			t.Fatalf("a is %s, want %s; Read gave %v", root.Get("a").Raw, want["a"], readErr)
+		}
+		var decoded string
+		if root.Get("a").IsString() && utf8.ValidString(text) && json.Unmarshal(want["a"], &decoded) == nil && string(top.Get("a")) != decoded {
+			t.Fatalf("Read gave %q, want %q", top.Get("a"), decoded)
+		}
+	})
 }

@@ -9,83 +9,114 @@ import (
 	"github.com/segmentio/encoding/json"
 )
 
-// The formats are two levels deep and have a handful of fields. The slack is
-// for fields that a later writer may add.
+// No file of ours or of a harness comes near these. They bound the memory that a damaged one takes.
 const (
 	maxDepth  = 32
-	maxFields = 64
+	maxValues = 1 << 14 // in a tree from Parse
+	maxFields = 128     // in the objects that Read holds at one time
 )
 
 // ErrSyntax stands in for the tokenizer's own errors, which quote the input.
 var ErrSyntax = errors.New("it is cut short or is not a JSON object")
 
-// An Object holds the strings and numbers of a JSON object. They are slices
-// of the text that it was read from.
-type Object []field
-
-type field struct{ key, value []byte }
-
-// Get returns the value of a field, or nil if there is none. Of a repeated
-// field it returns the last, as JavaScript does.
-func (o Object) Get(key string) []byte {
-	for _, f := range slices.Backward(o) {
-		if string(f.key) == key {
-			return f.value
-		}
-	}
-	return nil
+// A Value is a JSON value and its place in a text. Its bytes are slices of that
+// text. The zero Value stands for an absent one.
+type Value struct {
+	// Key is the value's name in its object, without the quotes.
+	Key     []byte
+	Raw     []byte
+	Span    Span
+	Members []Value // of an object or an array
 }
 
-// Read returns the object in text. It calls each for the objects in the array
-// named list, reusing the Object but not the values. Escaped strings are
-// decoded over themselves, so text is no longer JSON afterwards.
-func Read(text []byte, list string, each func(Object) error) (Object, error) {
-	var top, element Object
+// A Span is a range of offsets in a text.
+type Span struct{ Start, End int }
+
+// Parse returns the object in text, which it does not change, or the zero Value
+// if text is anything else.
+func Parse(text []byte) Value {
+	root, err := walk(text, maxValues, func(*Value, []Value) (bool, error) { return true, nil })
+	// The tokenizer alone lets missing commas and colons through.
+	if err != nil || !json.Valid(text) {
+		return Value{}
+	}
+	return root
+}
+
+// IsObject reports whether v is a JSON object.
+func (v Value) IsObject() bool { return v.startsWith('{') }
+
+// IsString reports whether v is a JSON string.
+func (v Value) IsString() bool { return v.startsWith('"') }
+
+func (v Value) startsWith(first byte) bool { return len(v.Raw) > 0 && v.Raw[0] == first }
+
+// Get returns a member of an object. Of a repeated one it returns the last, as JavaScript does.
+func (v Value) Get(key string) Value {
+	for _, member := range slices.Backward(v.Members) {
+		if string(member.Key) == key {
+			return member
+		}
+	}
+	return Value{}
+}
+
+// Text returns what stands between the quotes of a string, escapes included,
+// and nil for any other value.
+func (v Value) Text() []byte {
+	if !v.IsString() {
+		return nil
+	}
+	return v.Raw[1 : len(v.Raw)-1]
+}
+
+// walk returns the object in text. It shows each value inside that to keep once
+// the value is complete, along with the containers around it, outermost first.
+// Only the values that are kept become members, and at most limit may be.
+func walk(text []byte, limit int, keep func(v *Value, around []Value) (bool, error)) (Value, error) {
+	var open, spare []Value // spare is the memory of a container that was not kept
 	var key []byte
-	var inList, closed bool
+	var v Value
+	kept := 0
 	tokens := json.NewTokenizer(text)
-	if !tokens.Next() || tokens.Delim != '{' {
-		return nil, ErrSyntax
-	}
-	for tokens.Next() {
-		if closed || tokens.Depth > maxDepth || len(top) > maxFields || len(element) > maxFields {
-			return nil, ErrSyntax
-		}
-		switch delim, depth := tokens.Delim, tokens.Depth; {
-		case delim == '}' && depth == 0:
-			closed = true
-		case depth == 1 && (delim == '[' || delim == ']'):
-			inList = delim == '[' && each != nil && string(key) == list
-		case delim == '}' && depth == 2 && inList:
-			if err := each(element); err != nil {
-				return nil, err
-			}
-			element = element[:0]
-		case delim != 0 || tokens.Value.Null():
+	for tokens.Next() && len(open) <= maxDepth && kept <= limit {
+		end := len(text) - tokens.Remaining()
+		v = Value{Key: key, Span: Span{end - len(tokens.Value), end}}
+		switch delim := tokens.Delim; {
+		case len(open) == 0 && delim != '{':
+			return Value{}, ErrSyntax
+		case delim == '{' || delim == '[':
+			v.Members, spare = spare, nil
+			open, key = append(open, v), nil
+			continue
+		case delim == '}' || delim == ']':
+			v, open = open[len(open)-1], open[:len(open)-1]
+			v.Span.End = end
+		case delim != 0:
+			continue
 		case tokens.IsKey:
-			key = scalar(tokens)
-		case depth == 1:
-			top = append(top, field{key, scalar(tokens)})
-		case depth == 3 && inList:
-			element = append(element, field{key, scalar(tokens)})
+			key = Value{Raw: tokens.Value}.Text()
+			continue
+		}
+		v.Raw, key = text[v.Span.Start:end], nil
+		if len(open) == 0 {
+			if tokens.Next() || tokens.Err != nil {
+				break
+			}
+			return v, nil
+		}
+		wanted, err := keep(&v, open)
+		switch {
+		case err != nil:
+			return Value{}, err
+		case wanted:
+			parent := &open[len(open)-1]
+			parent.Members = append(parent.Members, v)
+			kept++
+		case v.Members != nil:
+			kept -= len(v.Members)
+			spare = v.Members[:0]
 		}
 	}
-	if tokens.Err != nil || !closed {
-		return nil, ErrSyntax
-	}
-	return top, nil
-}
-
-func scalar(tokens *json.Tokenizer) []byte {
-	value := tokens.Value
-	if !value.String() {
-		return value
-	}
-	value = value[1 : len(value)-1]
-	if tokens.Kind() == json.Unescaped {
-		return value
-	}
-	decoded := AppendUnescaped(value[:0], value)
-	clear(value[len(decoded):])
-	return decoded
+	return Value{}, ErrSyntax
 }
