@@ -27,66 +27,105 @@ type Harness struct {
 	// SandboxDirs must exist for it to run a command in one.
 	SandboxDirs []string
 
-	// Commands are the names that start the harness.
+	// Commands are the names that start the harness, and that its process may have.
 	Commands []string
-	// Package is the npm package that npx starts it from.
-	Package string
-	// Processes are the names that its processes show in /proc. Without any,
-	// the guard cannot tell the harness from the user.
+	// Alias also starts it, but is too common a name to go by anywhere else.
+	Alias string
+	// Packages are the npm packages that hold it.
+	Packages []string
+	// Processes are the names that its processes are known to show in /proc.
+	// Without any, the guard may fail to tell the harness from the user.
 	Processes []string
-	// Marker is a variable that it sets for the commands that it runs.
-	Marker string
-	// NoSnapshotArgs stop the harness from saving its environment to disk.
+	// Executables are patterns for the end of its program's path.
+	Executables []string
+	// Markers are variables that it sets for the commands that it runs.
+	Markers []string
+
+	// ModelVariables are what it reads to reach its model. They are the only
+	// secrets that its own process gets unasked.
+	ModelVariables []string
+	// ShellPrefix is a variable that names a program to run its commands through.
+	ShellPrefix string
+	// SavesVariables is set if it writes a command's variables to disk from
+	// inside that command. Its shell must then never hold a secret.
+	SavesVariables bool
+	// NoSnapshotArgs stop it from replaying a saved environment over a command's.
 	NoSnapshotArgs []string
-	// NoDaemonFlag stops it from leaving its environment with a process that
-	// outlives it. It may be given once, and not with RemoteFlag.
-	NoDaemonFlag, RemoteFlag string
+	Daemon         Daemon
 	// Transcripts are where it keeps conversations. One that starts with a
 	// variable counts only if that is set.
 	Transcripts []string
+}
+
+// A Daemon is a process that outlives a harness and runs the commands of its
+// later sessions, in the environment of the first.
+type Daemon struct {
+	// Off is the flag that does without it, from the version Since on.
+	Off, Since string
+	// Unless are the flags and subcommands that do not go with Off.
+	Unless []string
+}
+
+var claudeVariables = []string{
+	"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_BASE_URL", "ANTHROPIC_CUSTOM_HEADERS",
+	"ANTHROPIC_MODEL", "AWS_BEARER_TOKEN_BEDROCK", "ANTHROPIC_FOUNDRY_API_KEY",
+}
+
+// anyProvider is for a harness that talks to whichever provider it has a key for.
+var anyProvider = []string{
+	"OPENAI_API_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_OAUTH_TOKEN", "OPENROUTER_API_KEY", "XAI_API_KEY", "GROQ_API_KEY", "GEMINI_API_KEY",
+	"GOOGLE_GENERATIVE_AI_API_KEY", "MISTRAL_API_KEY", "DEEPSEEK_API_KEY", "OPENCODE_API_KEY",
 }
 
 // All lists the known harnesses.
 var All = []Harness{
 	{
 		Name: "claude-code", SkillsDir: ".claude/skills", ContextFile: "CLAUDE.md", RulesFile: ".claude/rules/envo.md",
-		Commands: []string{"claude"}, Package: "@anthropic-ai/claude-code", Processes: []string{"claude", "claude.exe"},
-		Marker: "CLAUDECODE", Transcripts: []string{"~/.claude", "~/.claude.json", "$CLAUDE_CONFIG_DIR"},
+		Commands: []string{"claude"}, Packages: []string{"@anthropic-ai/claude-code"}, Processes: []string{"claude", "claude.exe"},
+		Executables: []string{"claude/versions/*"}, Markers: []string{"CLAUDECODE"},
+		ModelVariables: claudeVariables, ShellPrefix: "CLAUDE_CODE_SHELL_PREFIX",
+		Transcripts: []string{"~/.claude", "~/.claude.json", "$CLAUDE_CONFIG_DIR"},
 	},
 	{
 		Name: "codex", SkillsDir: ".agents/skills", ContextFile: "AGENTS.md", SandboxDirs: []string{".git", ".codex", ".aws"},
-		Commands: []string{"codex"}, Package: "@openai/codex", Processes: []string{"codex"},
-		NoSnapshotArgs: []string{"-c", "features.shell_snapshot=false"}, NoDaemonFlag: "--no-daemon", RemoteFlag: "--remote",
-		Marker: "CODEX_THREAD_ID", Transcripts: []string{"~/.codex", "$CODEX_HOME"},
+		Commands: []string{"codex"}, Packages: []string{"@openai/codex"}, Processes: []string{"codex"},
+		Executables: []string{"codex-*-unknown-linux-*", "codex-*-apple-darwin"}, Markers: []string{"CODEX_THREAD_ID"},
+		ModelVariables: []string{"OPENAI_API_KEY", "CODEX_API_KEY", "OPENAI_BASE_URL"},
+		NoSnapshotArgs: []string{"-c", "features.shell_snapshot=false"},
+		Daemon:         Daemon{Off: "--no-daemon", Since: "0.156.0", Unless: []string{"--remote", "queue", "agents", "remote-control"}},
+		Transcripts:    []string{"~/.codex", "$CODEX_HOME"},
 	},
 	{
 		Name: "opencode", SkillsDir: ".opencode/skills", ContextFile: "AGENTS.md", IgnoreFile: ".opencode/.gitignore",
 		HomeSkillsDir: ".config/opencode/skills",
-		Commands:      []string{"opencode"}, Package: "opencode-ai", Processes: []string{"opencode", "opencode.exe"},
-		Marker: "OPENCODE_PID", Transcripts: []string{"~/.local/share/opencode", "$XDG_DATA_HOME/opencode"},
+		Commands:      []string{"opencode"}, Packages: []string{"opencode-ai", "@opencode/cli"}, Processes: []string{"opencode", "opencode.exe"},
+		Markers: []string{"OPENCODE_PID", "OPENCODE"}, ModelVariables: anyProvider,
+		Transcripts: []string{"~/.local/share/opencode", "$XDG_DATA_HOME/opencode"},
 	},
 	{
 		Name: "pi", SkillsDir: ".pi/skills", ContextFile: "AGENTS.md", HomeSkillsDir: ".pi/agent/skills",
-		Commands: []string{"pi"}, Package: "@mariozechner/pi-coding-agent", Processes: []string{"pi"},
-		Marker: "PI_CODING_AGENT", Transcripts: []string{"~/.pi/agent", "$PI_CODING_AGENT_DIR"},
+		Commands: []string{"pi"}, Packages: []string{"@earendil-works/pi-coding-agent", "@mariozechner/pi-coding-agent"},
+		Processes: []string{"pi", "pi-rpc"}, Markers: []string{"PI_CODING_AGENT"}, ModelVariables: anyProvider,
+		Transcripts: []string{"~/.pi/agent", "$PI_CODING_AGENT_DIR"},
 	},
 	{
 		Name: "cursor", SkillsDir: ".cursor/skills", ContextFile: ".cursor/rules/envo.md", FrontMatterRule: ".cursor/rules/envo.mdc",
-		Commands: []string{"cursor-agent"},
+		Commands: []string{"cursor-agent"}, Alias: "agent", Executables: []string{"cursor-agent/versions/*/*"},
+		Markers: []string{"CURSOR_AGENT"}, ModelVariables: []string{"CURSOR_API_KEY"},
 	},
 	{
 		Name: "hermes", SkillsDir: "~/.hermes/skills", ContextFile: "AGENTS.md",
-		Commands: []string{"hermes"},
+		Commands: []string{"hermes"}, Markers: []string{"HERMES_AGENT"}, ModelVariables: anyProvider, SavesVariables: true,
 	},
-	{ // its processes are all called "node"
+	{
 		Name: "gemini-cli", SkillsDir: ".gemini/skills", ContextFile: "GEMINI.md",
-		Commands: []string{"gemini"}, Package: "@google/gemini-cli",
-		Marker: "GEMINI_CLI", Transcripts: []string{"~/.gemini"},
+		Commands: []string{"gemini"}, Packages: []string{"@google/gemini-cli"}, Markers: []string{"GEMINI_CLI"},
+		ModelVariables: []string{"GEMINI_API_KEY", "GOOGLE_API_KEY"}, Transcripts: []string{"~/.gemini"},
 	},
-	{ // its process is called "MainThread", like that of any program on a recent Node.js
+	{
 		Name: "copilot", SkillsDir: ".github/skills", ContextFile: "AGENTS.md", HomeSkillsDir: ".copilot/skills",
-		Commands: []string{"copilot"}, Package: "@github/copilot",
-		Marker: "COPILOT_CLI", Transcripts: []string{"~/.copilot"},
+		Commands: []string{"copilot"}, Packages: []string{"@github/copilot"}, Markers: []string{"COPILOT_CLI"},
+		ModelVariables: []string{"COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN"}, Transcripts: []string{"~/.copilot"},
 	},
 	{Name: "devin"},
 	{Name: "shell"},
@@ -103,11 +142,6 @@ func Named(name string) (h Harness, known bool) {
 		h.Name = name
 	}
 	return h, known
-}
-
-// ByProcess returns the harness whose processes have that name.
-func ByProcess(name string) (Harness, bool) {
-	return find(func(h Harness) bool { return slices.Contains(h.Processes, name) })
 }
 
 // Names lists the names of the known harnesses.

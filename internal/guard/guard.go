@@ -6,6 +6,7 @@ package guard
 import (
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/envofs/envofs/fs"
@@ -51,12 +52,24 @@ var shells = []string{"sh", "ash", "bash", "dash", "zsh", "ksh", "mksh", "busybo
 
 // A Guard judges the opens of one mount.
 type Guard struct {
-	Mode Mode
-	// Exempt are agents that do not count as such, because they asked for the mount.
-	Exempt []proc.ID
-
-	audit audit
+	// exempt are agents that do not count as such, because they asked for the mount.
+	exempt []proc.ID
+	mode   atomic.Pointer[Mode]
+	audit  audit
 }
+
+// New returns a Guard that does not count the exempt agents as such.
+func New(mode Mode, exempt []proc.ID) *Guard {
+	g := &Guard{exempt: exempt}
+	g.SetMode(mode)
+	return g
+}
+
+// Mode returns the mode that is in force.
+func (g *Guard) Mode() Mode { return *g.mode.Load() }
+
+// SetMode applies from the next open on.
+func (g *Guard) SetMode(mode Mode) { g.mode.Store(&mode) }
 
 // Admit reports whether caller may open a file, and records the attempt.
 func (g *Guard) Admit(caller fs.Caller, file string, class Class) bool {
@@ -74,11 +87,11 @@ func (g *Guard) Admit(caller fs.Caller, file string, class Class) bool {
 func (g *Guard) refusal(caller fs.Caller, ancestry []proc.Process, class Class) string {
 	const isClosed = "the secret files are closed"
 	switch {
-	case g.Mode == Open, class == Credential:
+	case g.Mode() == Open, class == Credential:
 		return ""
 	case caller.Thread == 0:
 		// It has no name here, so it may be envofs or a shell.
-		if g.Mode == Closed && class == Values {
+		if g.Mode() == Closed && class == Values {
 			return isClosed
 		}
 		return ""
@@ -86,11 +99,11 @@ func (g *Guard) refusal(caller fs.Caller, ancestry []proc.Process, class Class) 
 		return "the process cannot be seen in /proc"
 	case ancestry[0].Name == proc.Name, class == Script && slices.Contains(shells, ancestry[0].Name):
 		return ""
-	case g.Mode == Closed:
+	case g.Mode() == Closed:
 		return isClosed
 	}
 	for _, agent := range proc.Agents(proc.WithLeaders(ancestry)) {
-		if !slices.Contains(g.Exempt, agent.ID) {
+		if !slices.Contains(g.exempt, agent.ID) {
 			return fmt.Sprintf("it runs as part of the agent %s (pid %d)", agent.Name, agent.PID)
 		}
 	}

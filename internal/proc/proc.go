@@ -1,7 +1,4 @@
 // Package proc identifies processes and their ancestors.
-//
-// On Linux it reads only /proc/PID/status and stat. The other files there can
-// block on a process that is waiting for our own mount.
 package proc
 
 import (
@@ -74,13 +71,13 @@ func WithLeaders(ancestry []Process) []Process {
 // Agents returns those of the processes that are a known agent harness.
 func Agents(processes []Process) []Process {
 	return slices.DeleteFunc(slices.Clone(processes), func(p Process) bool {
-		_, known := harness.ByProcess(p.Name)
+		_, known := harness.ByProgram(p.Name)
 		return !known
 	})
 }
 
 // StartedByAgent reports whether this process runs a known agent's command.
 func StartedByAgent() bool {
-	marked := func(h harness.Harness) bool { return os.Getenv(h.Marker) != "" }
-	return slices.ContainsFunc(harness.All, marked) || len(Agents(Ancestry(os.Getppid()))) > 0
+	_, marked := harness.ByMarker(func(name string) bool { return os.Getenv(name) != "" })
+	return marked || len(Agents(Ancestry(os.Getppid()))) > 0
 }

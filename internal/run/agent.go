@@ -61,7 +61,7 @@ func findAgent(args []string) (h harness.Harness, at int, added []string, known 
 		word = withoutVersion(args[at])
 	}
 	i := slices.IndexFunc(harness.All, func(h harness.Harness) bool {
-		return slices.Contains(h.Commands, word) || fromPackage && h.Package != "" && word == h.Package
+		return slices.Contains(h.Commands, word) || fromPackage && slices.Contains(h.Packages, word)
 	})
 	if i < 0 {
 		return h, 0, nil, false
@@ -83,13 +83,13 @@ func precautions(h harness.Harness, own []string) []string {
 	if end := slices.Index(own, "--"); end >= 0 {
 		own = own[:end]
 	}
-	if h.NoDaemonFlag == "" || slices.ContainsFunc(own, func(arg string) bool {
+	if h.Daemon.Off == "" || slices.ContainsFunc(own, func(arg string) bool {
 		flag, _, _ := strings.Cut(arg, "=")
-		return flag == h.NoDaemonFlag || flag == h.RemoteFlag
+		return flag == h.Daemon.Off || slices.Contains(h.Daemon.Unless, flag)
 	}) {
 		return h.NoSnapshotArgs
 	}
-	return append([]string{h.NoDaemonFlag}, h.NoSnapshotArgs...)
+	return append([]string{h.Daemon.Off}, h.NoSnapshotArgs...)
 }
 
 // afterWrappers skips commands such as `timeout 600` that run the rest.

@@ -19,7 +19,7 @@ func (s *Server) tree() *fs.Dir {
 	now := s.state.Load()
 	v := view.View{
 		Pack: now.pack, Logins: s.logins.Logins(),
-		Harnesses: s.harnesses, Secrets: s.guard.Mode,
+		Harnesses: s.harnesses, Secrets: s.guard.Mode(),
 		Source: s.request.Source.Arg(), LoadedAt: now.loadedAt,
 		EnvoDir: mount.EnvoDir, OnlyRuns: s.request.Run != proc.ID{}, Access: s.access(),
 
@@ -58,7 +58,7 @@ func (s *Server) status() mount.Status {
 	status := mount.Status{
 		ID: s.self, Mountpoint: m.Point, Source: s.request.Source.String(),
 		Project: manifest.Project, Environment: manifest.Environment, PackVersion: manifest.PackVersion,
-		Harnesses: s.harnessNames(), Secrets: string(s.guard.Mode),
+		Harnesses: s.harnessNames(), Secrets: string(s.guard.Mode()),
 		SecretKeys: now.pack.Env.Names(func(pack.Var) bool { return true }), Skills: manifest.SkillNames(pack.Bundled),
 		AllowUIDs: s.request.AllowUIDs, MountedAt: s.started.UTC(), LastRefresh: now.lastRefresh,
 		Counters: mount.Counters{Counters: s.fs.Counters(), Refreshes: now.refreshes, FailedRefreshes: now.failures},

@@ -106,11 +106,11 @@ func (s *Server) prepare() {
 		h, _ := harness.Named(name)
 		s.harnesses = append(s.harnesses, h)
 	}
-	s.guard = &guard.Guard{Mode: s.request.Secrets, Exempt: s.request.Exempt}
-	if s.guard.Mode == "" {
-		s.guard.Mode = guard.Guarded
+	s.guard = guard.New(s.request.Secrets, s.request.Exempt)
+	if s.guard.Mode() == "" {
+		s.guard.SetMode(guard.Guarded)
 		if s.request.Attach && slices.ContainsFunc(s.harnesses, harness.Harness.Unrecognisable) {
-			s.guard.Mode = guard.Closed
+			s.guard.SetMode(guard.Closed)
 		}
 	}
 	s.life, s.end = context.WithCancel(context.Background())

@@ -77,10 +77,10 @@ func precautions() []string {
 		if len(h.NoSnapshotArgs) == 0 {
 			continue
 		}
-		names := slices.DeleteFunc(append(slices.Clone(h.Commands), h.Package), func(name string) bool { return name == "" })
+		names := slices.DeleteFunc(append(slices.Clone(h.Commands), h.Packages...), func(name string) bool { return name == "" })
 		lines = append(lines, strings.Join(names, " | ")+")")
-		if h.NoDaemonFlag != "" {
-			lines = append(lines, fmt.Sprintf(`	has_flag %s "$@" || has_flag %s "$@" || printf '%%s ' %[1]s`, h.NoDaemonFlag, h.RemoteFlag))
+		if h.Daemon.Off != "" {
+			lines = append(lines, fmt.Sprintf(`	has_flag %s "$@" || has_flag %s "$@" || printf '%%s ' %[1]s`, h.Daemon.Off, h.Daemon.Unless[0]))
 		}
 		lines = append(lines, "\t"+shellWords("printf", "%s", shellWords(h.NoSnapshotArgs...)), "\t;;")
 	}
