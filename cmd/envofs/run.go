@@ -166,7 +166,7 @@ func (f *sourceFlags) openVariables(spec source.Spec) (*crypto.Secret, error) {
 	if err != nil {
 		return nil, err
 	}
-	return secret.Encode(p, login.Tokens(p)).Open(), nil
+	return secret.Encode(p, login.Secrets(p, f.key)).Open(), nil
 }
 
 // execute returns only if it has to supervise the command, or fails.

@@ -94,7 +94,7 @@ type Selection struct {
 func (s Selection) Environment(inherited []string, items []secret.Item) ([]string, error) {
 	variables := map[string]secret.Item{}
 	for _, item := range items {
-		if item.Kind != secret.Token {
+		if item.Kind != secret.Token && item.Kind != secret.Provider && item.Kind != secret.Edition {
 			variables[item.Name] = item
 		}
 	}
@@ -128,7 +128,7 @@ func (s Selection) Environment(inherited []string, items []secret.Item) ([]strin
 	var lacking []secret.Item
 	for _, item := range items {
 		switch {
-		case item.Kind == secret.Token, s.Only != nil && !slices.Contains(s.Only, item.Name):
+		case item.Kind == secret.Token, item.Kind == secret.Provider, item.Kind == secret.Edition, s.Only != nil && !slices.Contains(s.Only, item.Name):
 		case item.Kind == secret.Secret, item.Kind == secret.Plain:
 			set(item.Name, string(item.Value))
 		default:

@@ -1,19 +1,18 @@
-// Package secret is what `envofs run` needs of a pack, in one piece that a
-// live mount can hand over in a single read. Unlike the env file, it is exact
-// for every name and value.
+// Package secret says which bytes must never be printed, and lists what a
+// command may be given. `run`, `scan` and `pack` all ask it.
 //
-// The encoding is a run of records: a kind byte, NAME=value, and a NUL.
+// A [Set] holds the variables of a pack, the tokens of its logins, and the
+// user's own key and registry token. A mount hands one over as a listing: a run
+// of records, each a kind byte, NAME=value and a NUL. Unlike the env file, that
+// is exact for every name and value.
 package secret
 
 import (
 	"bytes"
-	"errors"
 	"slices"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/login"
 	"github.com/envofs/envofs/internal/mask"
-	"github.com/envofs/envofs/pack"
 )
 
 // MaxSize is more than the encoding of any pack that is within the limits.
@@ -25,13 +24,15 @@ type Kind byte
 // The kinds of Item.
 const (
 	Secret        Kind = 's' // a variable whose value must not be shown
-	Plain         Kind = 'p' // a variable that the author marked as no secret
-	Token         Kind = 't' // part of a login: never a variable, and not to be shown
+	Plain         Kind = 'p' // a variable that is configuration
+	Token         Kind = 't' // no variable, and not to be shown: part of a login, or a key
 	Missing       Kind = 'm' // a required key that the pack lacks
 	Undeliverable Kind = 'u' // a variable whose value no process can receive
+	Provider      Kind = 'a' // the name of a Secret that was declared as a provider's key
+	Edition       Kind = 'e' // a name that no listing with other values has
 )
 
-// An Item is a name, with a value unless it is Missing or Undeliverable.
+// An Item is a name. A Secret, Plain or Token has a value too.
 type Item struct {
 	Kind  Kind
 	Name  string
@@ -70,50 +71,4 @@ func Secrets(items []Item) []mask.Secret {
 		}
 	}
 	return secrets
-}
-
-// Encode returns the items of p, and tokens, for Decode.
-func Encode(p *pack.Pack, tokens []login.Token) crypto.Sealed {
-	var sealed crypto.Sealed
-	crypto.Discreetly(func() {
-		var text, value crypto.Secret
-		defer text.Close()
-		defer value.Close()
-		record := func(kind Kind, name string, sealed crypto.Sealed) {
-			value.Truncate(0)
-			Item{kind, name, sealed.AppendTo(&value)}.AppendTo(&text)
-		}
-		for _, v := range p.Env.Vars {
-			switch {
-			case v.Undeliverable:
-				record(Undeliverable, v.Name, crypto.Sealed{})
-			case IsPlain(v):
-				record(Plain, v.Name, v.Value)
-			default:
-				record(Secret, v.Name, v.Value)
-			}
-		}
-		for _, name := range p.Env.Missing(p.Manifest.RequiredKeys) {
-			record(Missing, name, crypto.Sealed{})
-		}
-		for _, token := range tokens {
-			record(Token, token.Provider, token.Value)
-		}
-		sealed = crypto.Seal(text.Bytes())
-	})
-	return sealed
-}
-
-// Decode returns the items in text. Their values are slices of it.
-func Decode(text []byte) ([]Item, error) {
-	var items []Item
-	for len(text) > 0 {
-		record, rest, whole := bytes.Cut(text, []byte{0})
-		if !whole || len(record) == 0 {
-			return nil, errors.New("the mount's list of variables is cut short")
-		}
-		name, value, _ := bytes.Cut(record[1:], []byte("="))
-		items, text = append(items, Item{Kind(record[0]), string(name), value}), rest
-	}
-	return items, nil
 }

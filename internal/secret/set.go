@@ -1,0 +1,146 @@
+package secret
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"os"
+	"strconv"
+
+	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/internal/keys"
+	"github.com/envofs/envofs/internal/login"
+	"github.com/envofs/envofs/internal/registry"
+	"github.com/envofs/envofs/pack"
+)
+
+// The variables that hold the user's key and registry token, which would open
+// other packs too. No command gets them, and they are masked under these names.
+const (
+	KeyName   = "ENVO_KEY"
+	TokenName = "ENVO_TOKEN"
+)
+
+// A Set is a list of items whose values are in locked memory. It must be closed.
+type Set struct {
+	Items []Item
+	texts []*crypto.Secret
+}
+
+// Gather returns everything that goes with p on this machine: its variables,
+// the tokens of its logins with their renewed successors, key, and the user's
+// registry token.
+func Gather(p *pack.Pack, key *crypto.Key) *Set {
+	set, _ := Read(Encode(p, login.Secrets(p, key)).Open()) // what Encode wrote is whole
+	set.AddOwn(key)
+	return set
+}
+
+// Read returns the Set of a listing, which it takes over.
+func Read(listing *crypto.Secret) (*Set, error) {
+	items, err := Decode(listing.Bytes())
+	if err != nil {
+		listing.Close()
+		return nil, err
+	}
+	return &Set{items, []*crypto.Secret{listing}}, nil
+}
+
+// AddOwn adds the user's key and registry token. A nil key stands for one that
+// can be had without asking.
+func (s *Set) AddOwn(key *crypto.Key) {
+	s.add(KeyName, []byte(os.Getenv(KeyName)))
+	s.add(TokenName, []byte(os.Getenv(TokenName)))
+	settings, _, _ := registry.Resolve("") // without settings there is no token to hide
+	if settings.Token != os.Getenv(TokenName) {
+		s.add(TokenName, []byte(settings.Token))
+	}
+	if key == nil {
+		var err error
+		if key, err = keys.LoadQuietly(); err != nil {
+			return
+		}
+		defer key.Close()
+	}
+	digits := key.Hex()
+	s.texts = append(s.texts, digits)
+	s.add(KeyName, digits.Bytes())
+}
+
+func (s *Set) add(name string, value []byte) {
+	if value = bytes.TrimSpace(value); len(value) > 0 {
+		s.Items = append(s.Items, Item{Token, name, value})
+	}
+}
+
+// Close wipes the values.
+func (s *Set) Close() {
+	for _, text := range s.texts {
+		text.Close()
+	}
+	*s = Set{}
+}
+
+// Encode returns the listing of p's variables and of tokens.
+func Encode(p *pack.Pack, tokens []login.Token) crypto.Sealed {
+	var sealed crypto.Sealed
+	crypto.Discreetly(func() {
+		var text, value crypto.Secret
+		defer text.Close()
+		defer value.Close()
+		Item{Kind: Edition, Name: edition(p, tokens)}.AppendTo(&text)
+		for _, v := range p.Env.Vars {
+			value.Truncate(0)
+			itemOf(v, v.Value.AppendTo(&value)).AppendTo(&text)
+		}
+		for _, name := range p.Env.Missing(p.Manifest.RequiredKeys) {
+			Item{Kind: Missing, Name: name}.AppendTo(&text)
+		}
+		for _, c := range p.Credentials {
+			if c.Kind == pack.EnvKind {
+				Item{Kind: Provider, Name: c.EnvKey}.AppendTo(&text)
+			}
+		}
+		for _, token := range tokens {
+			value.Truncate(0)
+			Item{Token, token.Provider, token.Value.AppendTo(&value)}.AppendTo(&text)
+		}
+		sealed = crypto.Seal(text.Bytes())
+	})
+	return sealed
+}
+
+// edition names the values by their sums. Those are keyed for this process, so
+// the name gives no one a way to test a guess.
+func edition(p *pack.Pack, tokens []login.Token) string {
+	sums := binary.AppendUvarint(nil, p.Env.File.Sum())
+	for _, token := range tokens {
+		sums = binary.AppendUvarint(sums, token.Value.Sum())
+	}
+	return strconv.FormatUint(crypto.Seal(sums).Sum(), 36)
+}
+
+func itemOf(v pack.Var, value []byte) Item {
+	switch {
+	case v.Undeliverable:
+		return Item{Kind: Undeliverable, Name: v.Name}
+	case IsPlainValue(v, value):
+		return Item{Plain, v.Name, value}
+	}
+	return Item{Secret, v.Name, value}
+}
+
+// Decode returns the items of a listing. Their values are slices of it.
+func Decode(listing []byte) ([]Item, error) {
+	var items []Item
+	for len(listing) > 0 {
+		record, rest, whole := bytes.Cut(listing, []byte{0})
+		if !whole || len(record) == 0 {
+			return nil, errors.New("the list of variables is cut short")
+		}
+		name, value, _ := bytes.Cut(record[1:], []byte("="))
+		items = append(items, Item{Kind(record[0]), string(name), value})
+		listing = rest
+	}
+	return items, nil
+}
