@@ -10,6 +10,9 @@ type Provider struct {
 	// Locks is set if the harness cannot read that file without making a
 	// directory beside it, under the file's real path with ".lock" added.
 	Locks bool
+	// ReadsAtStart is set for a harness that opens that file so many times as it
+	// starts, and after that only when its token was refused.
+	ReadsAtStart int
 	// LinkPrefix goes before the absolute target of a link at Path.
 	LinkPrefix string
 }
@@ -24,7 +27,7 @@ var Providers = []Provider{
 	{Name: "gemini", EnvKey: "GEMINI_API_KEY"},
 
 	{Name: "claude-code", Path: "~/.claude/.credentials.json"},
-	{Name: "codex", Path: "~/.codex/auth.json"},
+	{Name: "codex", Path: "~/.codex/auth.json", ReadsAtStart: 4},
 	{Name: "opencode", Path: "~/.local/share/opencode/auth.json"},
 	{Name: "pi", Path: "~/.pi/agent/auth.json", Locks: true},
 	{Name: "gemini-cli", Path: "~/.gemini/oauth_creds.json"},

@@ -18,7 +18,7 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/author"
-	"github.com/envofs/envofs/internal/oauth/oauthtest"
+	"github.com/envofs/envofs/internal/login/logintest"
 	"github.com/envofs/envofs/pack"
 )
 
@@ -170,8 +170,8 @@ func TestSkillKeepsItsModesAndHasItsLinksFollowed(t *testing.T) {
 
 func TestEveryPackCapturesTheLoginAfresh(t *testing.T) {
 	t.Parallel()
-	issuer := oauthtest.NewIssuer(t)
-	u := newUser(t).with(issuer.Env(), "GROQ_API_KEY=CANARY-groq")
+	issuer := logintest.NewIssuer(t)
+	u := newUser(t).with(issuer.Env()...).with("GROQ_API_KEY=CANARY-groq")
 	holds := func(p *pack.Pack, provider, token string) bool {
 		for _, c := range p.Credentials {
 			if c.Provider == provider {

@@ -7,14 +7,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/envofs/envofs/internal/oauth/oauthtest"
+	"github.com/envofs/envofs/internal/login/logintest"
 	"github.com/envofs/envofs/internal/testenv"
 )
 
 func TestEnvoReadsThePacksAndBundlesThatPackWrites(t *testing.T) {
 	t.Parallel()
-	envo, issuer := testenv.Envo(t), oauthtest.NewIssuer(t)
-	u, login := newUser(t).with(issuer.Env()), issuer.LogIn("ann", time.Hour)
+	envo, issuer := testenv.Envo(t), logintest.NewIssuer(t)
+	u, login := newUser(t).with(issuer.Env()...), issuer.LogIn("ann", time.Hour)
 	skill := fixture("packs/fleet-agent/v1/skills/agents-debug")
 	u.write("~/.codex/auth.json", login.File("codex"))
 	u.with("GROQ_API_KEY=CANARY-groq").packed("acme/dev", "--store", "s", "--bundle", "dev.envopack", "--harness", "claude-code",

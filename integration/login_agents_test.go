@@ -1,16 +1,15 @@
 package integration
 
 import (
+	"os"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/integration/agent"
-	"github.com/envofs/envofs/internal/oauth"
-	"github.com/envofs/envofs/internal/oauth/oauthtest"
+	"github.com/envofs/envofs/internal/login/logintest"
 )
 
 // promptTokens returns the tokens with which an agent prompted the model, without repeats.
@@ -21,6 +20,16 @@ func promptTokens(result agent.Result) (tokens []string) {
 		}
 	}
 	return slices.Compact(tokens)
+}
+
+// modelBeside returns a model that also answers as the issuer, since an agent
+// and its envofs have one proxy between them.
+func modelBeside(t *testing.T, issuer *logintest.Issuer) *agent.Model {
+	model := agent.NewModel(t)
+	for _, path := range []string{"/oauth/token", "/v1/oauth/token", "/api/accounts/oauth/token"} {
+		model.Handle("POST "+path, issuer)
+	}
+	return model
 }
 
 func forEachSubscribedAgent(t *testing.T, test func(*testing.T, subscriber, *agent.CLI)) {
@@ -80,8 +89,8 @@ func TestAgentWakesUpLoggedInFromAPackWhoseTokenHasExpired(t *testing.T) {
 	forEachSubscribedAgent(t, func(t *testing.T, s subscriber, cli *agent.CLI) {
 		source := s.packLogin(cli.Harness, s.issuer.LogIn("ann", longExpired).File(cli.Harness))
 		result := cli.Run(t, agent.Turn{
-			Dir: s.Dir, Home: s.Home, NoAPIKey: true,
-			Env:     []string{s.issuer.Env(), "ENVO_KEY=" + strings.TrimSpace(readFile(t, fixture("test.key")))},
+			Dir: s.Dir, Home: s.Home, NoAPIKey: true, Model: modelBeside(t, s.issuer),
+			Env:     []string{"ENVO_KEY=" + strings.TrimSpace(readFile(t, fixture("test.key")))},
 			Wrapper: []string{binDir + "/envofs", "run", source, "--"},
 		})
 		if got := promptTokens(result); !slices.Equal(got, []string{s.onlyGrant().Access}) {
@@ -109,10 +118,8 @@ func TestGrantIsTheOneThatTheHarnessSends(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			c.cli.Require(t)
-			u, issuer, model := newUser(t), oauthtest.UseIssuer(t), agent.NewModel(t)
-			model.Handle("POST /oauth/token", issuer)
-			model.Handle("POST /v1/oauth/token", issuer)
-			model.Handle("POST /api/accounts/oauth/token", issuer)
+			issuer := logintest.NewIssuer(t)
+			u, model := newUser(t).with(issuer.Env()...), modelBeside(t, issuer)
 			login := issuer.LogIn("ann", longExpired)
 			file := login.File(c.cli.Harness)
 			if c.entry != "" {
@@ -131,16 +138,66 @@ func TestGrantIsTheOneThatTheHarnessSends(t *testing.T) {
 				t.Fatalf("the harness asked for no grant:\n%s", result.Console)
 			}
 
-			entry := oauth.Parse(c.cli.Harness, crypto.Seal([]byte(file))).Entries[0]
-			entry.Refresh = crypto.Seal([]byte(issuer.Grants()[0].Refresh))
-			_, err := entry.Issuer.Refresh(entry.Tokens)
-			must(t, err)
+			u.write("~/ours.json", strings.Replace(file, login.Refresh, issuer.Grants()[0].Refresh, 1))
+			must(t, os.Remove(u.path(loginPath(c.cli.Harness))))
+			asked := len(issuer.Requests())
+			u.envofs("pack", "acme/agent", "--auth", c.cli.Harness+"="+u.path("~/ours.json")).ok()
 			requests := issuer.Requests()
-			theirs, ours := requests[0], requests[len(requests)-1]
+			theirs, ours := requests[0], requests[asked]
 			ours.Fields["refresh_token"] = login.Refresh
 			if !reflect.DeepEqual(theirs, ours) {
 				t.Errorf("the harness sends\n%+v\nand envofs sends\n%+v", theirs, ours)
 			}
 		})
 	}
+}
+
+func TestCodexRecoversFromATokenThatIsRevokedEarly(t *testing.T) {
+	t.Parallel()
+	agent.Codex.Require(t)
+	for _, when := range []string{"never", "before the turn", "during the turn"} {
+		t.Run(when, func(t *testing.T) {
+			s := subscribe(newUser(t))
+			source, login := s.packCodex(24 * time.Hour)
+			s.envofs("up", source, "--harness", "codex").ok()
+			model := modelBeside(t, s.issuer) // a grant that Codex asked for would count too
+			revoke := func(at string) {
+				if at == when {
+					model.Reject(login.Access)
+				}
+			}
+			revoke("before the turn")
+			result := agent.Codex.Run(t, agent.Turn{
+				Dir: s.Dir, Home: s.Home, Model: model, NoAPIKey: true,
+				Script: []agent.Step{agent.Shell("true").After(func() { revoke("during the turn") })},
+			})
+
+			want := []string{login.Access}
+			if when != "never" {
+				want = append(want, s.onlyGrant().Access)
+			} else if n := len(s.issuer.Requests()); n > 0 {
+				t.Errorf("the issuer was asked %d times", n)
+			}
+			if got := promptTokens(result); !slices.Equal(got, want) {
+				t.Errorf("it prompted with %q, want %q", got, want)
+			}
+			s.envofs("down").ok()
+			s.wantNoTokenOnDisk()
+		})
+	}
+}
+
+func TestDoctorNamesTheCommandThatReplacesARevokedToken(t *testing.T) {
+	forEachSubscribedAgent(t, func(t *testing.T, s subscriber, cli *agent.CLI) {
+		login, model := s.issuer.LogIn("ann", 24*time.Hour), agent.NewModel(t)
+		s.envofs("up", s.packLogin(cli.Harness, login.File(cli.Harness)), "--harness", cli.Harness).ok()
+		model.Reject(login.Access)
+		s.envofs("doctor").ok().says("`envofs refresh --renew`")
+		s.envofs("refresh", "--renew").ok().says("renewed").hides(s.issuer.Tokens()...)
+
+		result := cli.Run(t, agent.Turn{Dir: s.Dir, Home: s.Home, Model: model, NoAPIKey: true})
+		if got := promptTokens(result); !slices.Equal(got, []string{s.onlyGrant().Access}) {
+			t.Errorf("it prompted with %q", got)
+		}
+	})
 }

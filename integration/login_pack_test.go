@@ -13,7 +13,7 @@ func TestPackRenewsAnExpiringLoginAndLeavesItsRefreshTokenAtHome(t *testing.T) {
 	granted := s.onlyGrant()
 	s.run("cat", s.path(codexLogin)).says(granted.Access, granted.Refresh)
 
-	elsewhere := newUser(t).with(s.issuer.Env())
+	elsewhere := newUser(t).with(s.issuer.Env()...)
 	elsewhere.envofs("up", s.path("agent.envopack")).ok()
 	wantLogin(elsewhere, codexLogin, granted)
 	elsewhere.envofs("doctor").ok().says("codex", "expires in", "not renewable")
@@ -33,7 +33,7 @@ func TestPurposeMadeLoginIsRenewedWhereItIsPackedAndPackedAgain(t *testing.T) {
 	s.envofs("pack", "acme/agent", "--bundle", "agent.envopack").ok()
 
 	// A machine without the sealed state shows what the second pack carries.
-	elsewhere := newUser(t).with(s.issuer.Env()).mount(s.path("agent.envopack"))
+	elsewhere := newUser(t).with(s.issuer.Env()...).mount(s.path("agent.envopack"))
 	wantLogin(elsewhere, servedCodex, s.issuer.Grants()[1])
 	if n := len(s.issuer.Requests()); n != 2 {
 		t.Errorf("the issuer was asked %d times, want 2", n)

@@ -17,9 +17,29 @@ Writing to .envo/control/refresh, or sending the server SIGHUP, does the same.
 		example: "envofs pack acme/dev --set STRIPE_SECRET_KEY\nenvofs refresh",
 		setup: func(flags *pflag.FlagSet) func([]string) error {
 			asJSON := jsonFlag(flags)
-			return func(args []string) error { return refresh(optional(args), *asJSON) }
+			renew := flags.Bool("renew", false, "first renew the pack's logins, for a token that its provider refuses")
+			return func(args []string) error {
+				if *renew {
+					if err := renewLogins(optional(args)); err != nil {
+						return err
+					}
+				}
+				return refresh(optional(args), *asJSON)
+			}
 		},
 	})
+}
+
+func renewLogins(dir string) error {
+	m, err := launch.Find(dir)
+	if err != nil {
+		return err
+	}
+	if err := m.Renew(); err != nil {
+		return err
+	}
+	say("the logins are renewed")
+	return nil
 }
 
 func refresh(dir string, asJSON bool) error {

@@ -93,7 +93,7 @@ func (f Facts) checkExpiry(r *Report, l login.Login) {
 		level, state = Warn, fmt.Sprintf("%s, and cannot be renewed: %v", state, l.Problem)
 		fix = cmp.Or(hint.Of(l.Problem), fix)
 	case l.Renewable:
-		r.add(OK, "expiry", "the token of %s %s, and is renewed when it is used", l.Provider, state)
+		r.add(OK, "expiry", "the token of %s %s, and is renewed when it is used; if it is refused early, `envofs refresh --renew` renews it now", l.Provider, state)
 		return
 	case !expired:
 		r.add(OK, "expiry", "the token of %s %s, and is not renewable", l.Provider, state)

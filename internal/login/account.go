@@ -9,20 +9,19 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/envofs/envofs/internal/oauth"
 	"github.com/envofs/envofs/internal/xdg"
 )
 
 // account returns a short hash for each login in file whose user can be told,
 // separated by spaces.
-func (c capture) account(file oauth.File) string {
+func (c capture) account(file credentialFile) string {
 	var accounts []string
-	for _, e := range file.Entries {
-		if c.wanted.Provider == "claude-code" && !e.Incidental {
-			e.Account = claudeCodeAccount(filepath.Dir(c.path))
+	for _, e := range file.entries {
+		if c.wanted.Provider == "claude-code" && !e.incidental {
+			e.account = claudeCodeAccount(filepath.Dir(c.path))
 		}
-		if e.Account != "" && !e.Incidental {
-			accounts = append(accounts, fmt.Sprintf("%.8x", sha256.Sum256([]byte(e.Name+"\n"+e.Account))))
+		if e.account != "" && !e.incidental {
+			accounts = append(accounts, fmt.Sprintf("%.8x", sha256.Sum256([]byte(e.name+"\n"+e.account))))
 		}
 	}
 	return strings.Join(accounts, " ")

@@ -6,12 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/hint"
-	"github.com/envofs/envofs/internal/oauth"
 	"github.com/envofs/envofs/internal/quote"
 	"github.com/envofs/envofs/internal/xdg"
 	"github.com/envofs/envofs/pack"
@@ -26,7 +25,8 @@ func Capture(ctx context.Context, key *crypto.Key, ref pack.Ref, wanted pack.Cre
 		wanted.Data, err = captureVariable(wanted.EnvKey, vars)
 	} else {
 		c := capture{key, ref, wanted, xdg.Expand(cmp.Or(wanted.Capture.SourcePath, wanted.TargetPath))}
-		if wanted.Data, wanted.Capture.Account, err = c.run(ctx); err != nil {
+		wanted.Data, wanted.Capture.Account, err = c.run(ctx)
+		if err != nil {
 			err = fmt.Errorf("%s: %w", quote.Terminal(c.path), err)
 		}
 	}
@@ -68,21 +68,21 @@ func (c capture) run(ctx context.Context) (data crypto.Sealed, account string, e
 		return data, "", hint.With(errors.New("it is no longer logged in to the account that was captured before"),
 			"log in to that account again, or name this login with `envofs pack --auth %s`", c.flagValue())
 	}
-	for i := range file.Entries {
-		e := &file.Entries[i]
-		if canRenew(*e) {
-			if e.Tokens, err = c.freshen(ctx, *e); err != nil {
-				return data, "", inEntry(e.Name, err)
+	for i := range file.entries {
+		e := &file.entries[i]
+		if e.canRenew() {
+			if e.tokenSet, err = c.freshen(ctx, *e); err != nil {
+				return data, "", inEntry(e.name, err)
 			}
 		}
 		if !c.wanted.Capture.Renewable {
-			e.Refresh = crypto.Sealed{}
+			e.refresh = crypto.Sealed{}
 		}
 	}
-	if file.Dead(time.Now()) {
+	if file.isDead(time.Now()) {
 		return data, "", hint.With(errors.New("its login has expired"), "run %s, log in if it asks, and pack again", c.wanted.Provider)
 	}
-	return file.Text(), account, nil
+	return file.text(), account, nil
 }
 
 func (c capture) flagValue() string {
@@ -92,22 +92,22 @@ func (c capture) flagValue() string {
 	return quote.Shell(c.wanted.Provider + "=" + c.path)
 }
 
-func (c capture) read() (oauth.File, error) {
+func (c capture) read() (credentialFile, error) {
 	provider := c.wanted.Provider
 	content, err := readOwnFile(c.path)
-	file := oauth.Parse(provider, content)
+	file := parseFile(provider, content)
 	switch {
 	case errors.Is(err, errOurLink):
 		return file, hint.With(err, "`envofs down` removes the link; `envofs pack --auth %s=PATH` names another file", provider)
-	case isAbsent(err):
+	case disk.IsAbsent(err):
 		err = errors.New("there is no such file")
 	case err != nil:
 	case content.Len() == 0:
 		err = errors.New("it is empty")
-	case oauth.Knows(provider) && !file.Understood:
-		// Its refresh token could not be found, and so not be left behind.
+	case formatOf(provider) != nil && !file.understood:
+		// Packing it whole could carry a refresh token along.
 		err = errors.New("it is not a JSON object")
-	case file.Understood && len(file.Entries) == 0 && !file.HasKey:
+	case file.understood && len(file.entries) == 0 && !file.hasKey:
 		err = errors.New("it holds no login")
 	}
 	return file, hint.With(err, "log in to %s, or name its credential file with `envofs pack --auth %[1]s=PATH`", provider)
@@ -115,67 +115,61 @@ func (c capture) read() (oauth.File, error) {
 
 // freshen returns the latest tokens of e, renewed if they are due. A mount on
 // this machine may have spent those in the file, so it goes through the record.
-func (c capture) freshen(ctx context.Context, e oauth.Entry) (oauth.Tokens, error) {
-	record := recordOf(e.Refresh, c.key, c.ref, c.wanted.Provider)
-	if _, err := os.Stat(record.path); isAbsent(err) && !isDue(e.Tokens) {
-		return e.Tokens, nil
+func (c capture) freshen(ctx context.Context, e entry) (tokenSet, error) {
+	record := recordOf(e.refresh, c.key, c.ref, c.wanted.Provider)
+	if _, err := os.Stat(record.path); disk.IsAbsent(err) && !e.isDue() {
+		return e.tokenSet, nil
 	}
-	unlock, err := record.lock(ctx)
+	path, err := followLinks(c.path)
 	if err != nil {
-		return e.Tokens, err
+		return e.tokenSet, err
 	}
-	defer unlock()
-	tokens, err := record.latest(e.Tokens)
+	request := grantRequest{issuer: e.issuer, target: c.wanted.TargetPath, writeBack: path}
+	tokens, unlock, err := record.renew(ctx, e.tokenSet, request)
 	switch {
-	case err != nil && !c.wanted.Capture.Renewable && !isDue(tokens):
-		return tokens, nil // the access token outlives its spent refresh token
-	case err != nil:
+	case err != nil && tokens.isDue():
+		return tokens, fmt.Errorf("its token is about to expire or has, and cannot be renewed: %w", err)
+	case err != nil && c.wanted.Capture.Renewable:
 		return tokens, err
-	case isDue(tokens):
-		if tokens, err = c.renew(record, e.Issuer, tokens); err != nil {
+	case err != nil:
+		return tokens, nil //nolint:nilerr // the access token still works, and only that is packed
+	case unlock != nil:
+		defer unlock()
+		// Either copy saves the login, so both are tried.
+		saveErr := record.save(tokens)
+		writeErr := c.writeBack(path, tokens)
+		if err := errors.Join(saveErr, writeErr); err != nil {
 			return tokens, err
 		}
 	}
-	return tokens, record.alias(tokens.Refresh)
+	return tokens, record.alias(tokens.refresh)
 }
 
-// renew spends a refresh token, and gives the file the new one if it held the old.
-func (c capture) renew(record record, issuer *oauth.Issuer, old oauth.Tokens) (oauth.Tokens, error) {
-	path, err := followLinks(c.path)
-	if err != nil {
-		return old, err
-	}
-	if err := checkNotShared(old.Refresh, c.wanted.TargetPath, path); err != nil {
-		return old, err
-	}
-	if err := probe(path); err != nil {
-		return old, hint.With(fmt.Errorf("its token is about to expire, and a new one could not be written back: %w", err),
-			"make %s writable", quote.Terminal(filepath.Dir(path)))
-	}
-	granted, err := record.grant(issuer, old)
-	if err != nil {
-		return old, fmt.Errorf("its token is about to expire or has, and cannot be renewed: %w", err)
-	}
-	// Either copy saves the login, so both are tried.
-	return granted, cmp.Or(record.save(granted), c.writeBack(path, old, granted))
-}
-
-// writeBack reads the file again, since its harness may have changed it meanwhile.
-func (c capture) writeBack(path string, old, granted oauth.Tokens) error {
+// writeBack gives the user's file the granted tokens, if it holds those that they
+// replace. It reads the file again, since its harness may have changed it meanwhile.
+func (c capture) writeBack(path string, granted tokenSet) error {
 	file, err := c.read()
 	if err != nil {
 		return err
 	}
 	held := false
-	for i, e := range file.Entries {
-		if e.Refresh.Sum() == old.Refresh.Sum() {
-			file.Entries[i].Tokens, held = granted, true
+	for i, e := range file.entries {
+		if e.refresh.Sum() == granted.spent.Sum() {
+			file.entries[i].tokenSet, held = granted, true
 		}
 	}
 	if !held {
 		return nil
 	}
-	text := file.Text().Open()
+	text := file.text().Open()
 	defer text.Close()
-	return replaceFile(path, text.Bytes())
+	return disk.Replace(path, text.Bytes(), 0o600)
+}
+
+// inEntry says which of a file's logins err is about.
+func inEntry(name string, err error) error {
+	if name == "" {
+		return err
+	}
+	return fmt.Errorf("%s: %w", quote.Terminal(name), err)
 }

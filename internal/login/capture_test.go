@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/oauth/oauthtest"
+	"github.com/envofs/envofs/internal/login/logintest"
 	"github.com/envofs/envofs/internal/xdg"
 	"github.com/envofs/envofs/pack"
 )
@@ -84,7 +84,7 @@ func TestWriteBackKeepsWhatTheHarnessWroteMeanwhile(t *testing.T) {
 	m := newMachine(t)
 	wanted, entry := declare("opencode"), m.issuer.LogIn("ann", expired).Entry("openai")
 	path := m.write(wanted.TargetPath, "{"+entry+"}")
-	m.issuer.Intercept(func(http.ResponseWriter, oauthtest.Request) bool {
+	m.issuer.Intercept(func(http.ResponseWriter, logintest.Request) bool {
 		return os.WriteFile(path, []byte(`{"groq":{"type":"api","key":"new"},`+entry+"}"), 0o600) != nil
 	})
 	m.capture(wanted)
@@ -123,7 +123,7 @@ func TestPurposeMadeLoginSurvivesMountsAndPacksInTurn(t *testing.T) {
 		mounts = append(mounts, m.mount(m.pack("codex", m.capture(wanted))))
 		for _, mount := range mounts {
 			time.Sleep(time.Until(m.lastGrant().Expires))
-			mount.Opened("codex")
+			mount.Opened("codex", 0)
 			if err := mount.login().Problem; err != nil {
 				t.Fatal(err)
 			}
@@ -131,7 +131,7 @@ func TestPurposeMadeLoginSurvivesMountsAndPacksInTurn(t *testing.T) {
 	}
 	m.issuer.SetLifetime(time.Hour)
 	time.Sleep(time.Second)
-	mounts[0].Opened("codex")
+	mounts[0].Opened("codex", 0)
 	if got := m.capture(wanted); !strings.Contains(got, m.lastGrant().Refresh) {
 		t.Errorf("captured %s, not the sealed login", got)
 	}
@@ -141,7 +141,7 @@ func TestPurposeMadeLoginSurvivesMountsAndPacksInTurn(t *testing.T) {
 func TestCaptureRefusesATokenThatWasSpentUnderAnotherKey(t *testing.T) {
 	m := newMachine(t)
 	file := m.issuer.LogIn("ann", 10*time.Minute).File("codex")
-	m.mount(m.pack("codex", file)).Opened("codex")
+	m.mount(m.pack("codex", file)).Opened("codex", 0)
 	m.key = crypto.NewKey()
 	_, err := m.tryCapture(m.purposeMade("codex", file))
 	wantError(t, err, "under another key")

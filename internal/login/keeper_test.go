@@ -14,8 +14,7 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/hint"
-	"github.com/envofs/envofs/internal/oauth"
-	"github.com/envofs/envofs/internal/oauth/oauthtest"
+	"github.com/envofs/envofs/internal/login/logintest"
 	"github.com/envofs/envofs/internal/xdg"
 )
 
@@ -33,11 +32,11 @@ func TestServedFileHasNoRefreshTokenAndIsRenewedWhenOpened(t *testing.T) {
 			}
 			m.wantRequests(0)
 
-			if !mount.Opened(provider) {
+			if !mount.Opened(provider, 0) {
 				t.Error("Opened did not report the new content")
 			}
 			mount.wantServed(m.lastGrant())
-			if mount.Opened(provider) {
+			if mount.Opened(provider, 0) {
 				t.Error("a fresh token was replaced")
 			}
 			m.wantRequests(1)
@@ -51,7 +50,7 @@ func TestOpenedLoginIsRenewedAheadOfExpiryAndOnlyOncePerOpen(t *testing.T) {
 	m.issuer.SetLifetime(2 * time.Second)
 	mount := m.mount(m.pack("codex", m.issuer.LogIn("ann", margin+2*time.Second).File("codex")))
 	first := mount.content()
-	if mount.Opened("codex") {
+	if mount.Opened("codex", 0) {
 		t.Skip("the machine stalled until the token was due")
 	}
 	eventually(t, "the renewal", func() bool { return mount.content() != first })
@@ -62,11 +61,11 @@ func TestOpenedLoginIsRenewedAheadOfExpiryAndOnlyOncePerOpen(t *testing.T) {
 func TestOpenAfterASuspendDoesNotTrustTheTimer(t *testing.T) {
 	m := newMachine(t)
 	mount := m.mount(m.pack("codex", m.issuer.LogIn("ann", time.Hour).File("codex")))
-	mount.Opened("codex")
+	mount.Opened("codex", 0)
 	mount.mu.Lock()
-	mount.renewersOf("codex")[0].tokens.Expires = time.Now() // an hour has passed, but not for timers
+	mount.renewersOf("codex")[0].tokens.expires = time.Now() // an hour has passed, but not for timers
 	mount.mu.Unlock()
-	mount.Opened("codex")
+	mount.Opened("codex", 0)
 	mount.wantServed(m.lastGrant())
 }
 
@@ -79,7 +78,7 @@ func TestRacingMountsShareOneGrant(t *testing.T) {
 	}
 	var opens sync.WaitGroup
 	for _, mount := range slices.Repeat(mounts, 3) {
-		opens.Go(func() { mount.Opened("codex") })
+		opens.Go(func() { mount.Opened("codex", 0) })
 	}
 	opens.Wait()
 	m.wantRequests(1)
@@ -92,7 +91,7 @@ func TestLaterMountAndRepackedSpentTokenUseTheSealedLogin(t *testing.T) {
 	m := newMachine(t)
 	file := m.issuer.LogIn("ann", expired).File("claude-code")
 	first := m.mount(m.pack("claude-code", file))
-	first.Opened("claude-code")
+	first.Opened("claude-code", 0)
 	first.adopt(m.pack("claude-code", file))
 	first.wantServed(m.lastGrant())
 	first.Close()
@@ -102,7 +101,7 @@ func TestLaterMountAndRepackedSpentTokenUseTheSealedLogin(t *testing.T) {
 	if !strings.Contains(later.content(), `"team"`) {
 		t.Error("the newer pack's other fields were lost")
 	}
-	later.Opened("claude-code")
+	later.Opened("claude-code", 0)
 	m.wantRequests(1)
 }
 
@@ -110,7 +109,7 @@ func TestNewerPacksLoginReplacesTheSealedOne(t *testing.T) {
 	m := newMachine(t)
 	old := m.pack("codex", m.issuer.LogIn("ann", expired).File("codex"))
 	mount := m.mount(old)
-	mount.Opened("codex")
+	mount.Opened("codex", 0)
 	// Even one that expires sooner: the author chose it.
 	other := m.issuer.LogIn("bob", 30*time.Minute)
 	mount.adopt(m.pack("codex", other.File("codex")))
@@ -125,8 +124,8 @@ func TestNewerPackIsSoughtBeforeATokenIsSpent(t *testing.T) {
 			old, newer := m.issuer.LogIn("ann", expired), m.issuer.LogIn("ann", left)
 			mount := m.mount(m.pack("codex", old.File("codex")))
 			p := m.pack("codex", newer.File("codex"))
-			mount.hooks.LookForNewer = func() { mount.adopt(p) }
-			if !mount.Opened("codex") {
+			mount.lookForNewer = func() { mount.adopt(p) }
+			if !mount.Opened("codex", 0) {
 				t.Error("Opened did not report the new content")
 			}
 			if left == expired {
@@ -146,8 +145,8 @@ func TestSourceThatHangsDoesNotStopARenewal(t *testing.T) {
 	m := newMachine(t)
 	mount := m.mount(m.pack("codex", m.issuer.LogIn("ann", expired).File("codex")))
 	mount.patience = 50 * time.Millisecond
-	mount.hooks.LookForNewer = func() { <-t.Context().Done() }
-	mount.Opened("codex")
+	mount.lookForNewer = func() { <-t.Context().Done() }
+	mount.Opened("codex", 0)
 	eventually(t, "the renewal", func() bool { return mount.login().Expires.After(time.Now()) })
 }
 
@@ -157,8 +156,8 @@ func TestTwoKeysWithOneEnvironmentNameKeepTheirLoginsApart(t *testing.T) {
 	other.key = crypto.NewKey()
 	ours := m.pack("codex", m.issuer.LogIn("ann", expired).File("codex"))
 	theirs := other.pack("codex", m.issuer.LogIn("bob", expired).File("codex"))
-	m.mount(ours).Opened("codex")
-	other.mount(theirs).Opened("codex")
+	m.mount(ours).Opened("codex", 0)
+	other.mount(theirs).Opened("codex", 0)
 	m.mount(ours).wantServed(m.issuer.Grants()[0])
 	other.mount(theirs).wantServed(m.issuer.Grants()[1])
 }
@@ -166,10 +165,10 @@ func TestTwoKeysWithOneEnvironmentNameKeepTheirLoginsApart(t *testing.T) {
 func TestTokenSpentForAnotherEnvironmentIsNeitherSharedNorSpentAgain(t *testing.T) {
 	m := newMachine(t)
 	login := m.issuer.LogIn("ann", expired)
-	m.mount(m.pack("codex", login.File("codex"))).Opened("codex")
+	m.mount(m.pack("codex", login.File("codex"))).Opened("codex", 0)
 	m.ref.Environment = "other"
 	mount := m.mount(m.pack("codex", login.File("codex")))
-	mount.Opened("codex")
+	mount.Opened("codex", 0)
 	mount.wantServed(login)
 	mount.wantProblem("spent for another environment", false)
 	m.wantRequests(1)
@@ -181,7 +180,7 @@ func TestEntryThatFailsDoesNotCostTheOthersTheirRenewal(t *testing.T) {
 	m.issuer.Revoke(bad)
 	p := m.pack("pi", "{"+bad.Entry("anthropic")+","+good.Entry("openai-codex")+"}")
 	mount := m.mount(p)
-	mount.Opened("pi")
+	mount.Opened("pi", 0)
 	mount.wantServed(m.lastGrant())
 	mount.wantServed(bad)
 	mount.wantProblem("anthropic: ", true)
@@ -197,13 +196,13 @@ func TestRefreshTokenInAHarnessesOwnFileIsNeverSpent(t *testing.T) {
 			p := m.pack("codex", login.File("codex"))
 			p.Credentials[0].TargetPath = "~/elsewhere/auth.json"
 			mount := m.mount(p)
-			mount.Opened("codex")
+			mount.Opened("codex", 0)
 			mount.wantProblem(xdg.Expand(path)+" holds the same refresh token", false)
 			m.wantRequests(0)
 
 			must(t, os.Remove(xdg.Expand(path)))
 			mount.retryNow()
-			mount.Opened("codex")
+			mount.Opened("codex", 0)
 			mount.wantServed(m.lastGrant())
 		})
 	}
@@ -214,20 +213,20 @@ func TestOurOwnLinkIsNotReadInSearchOfTheToken(t *testing.T) {
 	login := m.issuer.LogIn("ann", expired)
 	m.link("~/.codex/auth.json", m.write("~/work/.envo/secrets/auth/codex", login.File("codex")))
 	mount := m.mount(m.pack("codex", login.File("codex")))
-	mount.Opened("codex")
+	mount.Opened("codex", 0)
 	mount.wantServed(m.lastGrant())
 }
 
 func TestIssuerThatIsDownKeepsTheTokenAndIsTriedAgain(t *testing.T) {
 	m := newMachine(t)
-	m.issuer.Intercept(func(w http.ResponseWriter, _ oauthtest.Request) bool {
+	m.issuer.Intercept(func(w http.ResponseWriter, _ logintest.Request) bool {
 		m.issuer.Intercept(nil)
 		w.WriteHeader(http.StatusServiceUnavailable)
 		return true
 	})
 	login := m.issuer.LogIn("ann", 5*time.Minute)
 	mount := m.mount(m.pack("codex", login.File("codex")))
-	if mount.Opened("codex") {
+	if mount.Opened("codex", 0) {
 		t.Error("a failure replaced the content")
 	}
 	mount.wantServed(login)
@@ -241,12 +240,12 @@ func TestRejectedTokenIsNotSentAgain(t *testing.T) {
 	login := m.issuer.LogIn("ann", expired)
 	m.issuer.Revoke(login)
 	mount := m.mount(m.pack("codex", login.File("codex")))
-	mount.Opened("codex")
+	mount.Opened("codex", 0)
 	mount.retryNow()
-	mount.Opened("codex")
+	mount.Opened("codex", 0)
 	m.wantRequests(1)
 	mount.wantServed(login)
-	if l := mount.login(); !errors.Is(l.Problem, oauth.ErrRejected) || l.Live(time.Now()) || !strings.Contains(hint.Of(l.Problem), "log in again") {
+	if l := mount.login(); !errors.Is(l.Problem, errRejected) || l.Live(time.Now()) || !strings.Contains(hint.Of(l.Problem), "log in again") {
 		t.Errorf("login = %+v", l)
 	}
 }
@@ -254,7 +253,7 @@ func TestRejectedTokenIsNotSentAgain(t *testing.T) {
 func TestSlowIssuerHoldsUpNoOpenAndItsGrantIsSealedByClose(t *testing.T) {
 	m := newMachine(t)
 	asked, answer := make(chan struct{}), make(chan struct{})
-	m.issuer.Intercept(func(http.ResponseWriter, oauthtest.Request) bool {
+	m.issuer.Intercept(func(http.ResponseWriter, logintest.Request) bool {
 		close(asked)
 		<-answer
 		return false
@@ -262,12 +261,12 @@ func TestSlowIssuerHoldsUpNoOpenAndItsGrantIsSealedByClose(t *testing.T) {
 	p := m.pack("codex", m.issuer.LogIn("ann", expired).File("codex"))
 	mount := m.mount(p)
 	mount.patience = 50 * time.Millisecond
-	mount.Opened("codex")
+	mount.Opened("codex", 0)
 	<-asked
 	mount.mu.Lock()
 	mount.patience = time.Hour // would hang the test, if the same attempt were waited for again
 	mount.mu.Unlock()
-	mount.Opened("codex")
+	mount.Opened("codex", 0)
 	mount.adopt(p)
 
 	context.AfterFunc(mount.closing, func() { close(answer) })
@@ -279,7 +278,7 @@ func TestNothingIsSpentUnlessTheResultCanBeSealed(t *testing.T) {
 	m := newMachine(t)
 	m.write("~/.local/state/envofs", "a file in the directory's place")
 	mount := m.mount(m.pack("codex", m.issuer.LogIn("ann", expired).File("codex")))
-	mount.Opened("codex")
+	mount.Opened("codex", 0)
 	mount.wantProblem("cannot be written", true)
 	m.wantRequests(0)
 }
@@ -290,10 +289,10 @@ func TestGrantThatCannotBeSealedIsKeptUntilItCan(t *testing.T) {
 			m := newMachine(t)
 			login := m.issuer.LogIn("ann", expired)
 			obstacle := filepath.Join(xdg.State(), "logins", fingerprint(sealed(login.Refresh)))
-			m.issuer.Intercept(func(http.ResponseWriter, oauthtest.Request) bool { return os.Mkdir(obstacle, 0o700) != nil })
+			m.issuer.Intercept(func(http.ResponseWriter, logintest.Request) bool { return os.Mkdir(obstacle, 0o700) != nil })
 			p := m.pack("codex", login.File("codex"))
 			mount := m.mount(p)
-			mount.Opened("codex")
+			mount.Opened("codex", 0)
 			mount.wantServed(m.lastGrant())
 			mount.wantProblem("will be lost", true)
 
@@ -318,7 +317,7 @@ func TestWhatEnvofsCannotRenewIsServedWhole(t *testing.T) {
 		"unheard-of": login.File("codex"),
 	} {
 		mount := m.mount(m.pack(provider, file))
-		if l := mount.login(); mount.Opened(provider) || mount.content() != file || l.Renewable || !l.Live(time.Now()) {
+		if l := mount.login(); mount.Opened(provider, 0) || mount.content() != file || l.Renewable || !l.Live(time.Now()) {
 			t.Errorf("%s: serves %s as %+v", provider, mount.content(), l)
 		}
 	}
@@ -366,7 +365,7 @@ func TestTokensCoverThePacksAndTheRenewed(t *testing.T) {
 	}
 	check(Secrets(p, m.key))
 	mount := m.mount(p)
-	mount.Opened("codex")
+	mount.Opened("codex", 0)
 	m.wantRequests(1)
 	check(mount.Tokens())
 	check(Secrets(p, m.key))
@@ -378,13 +377,13 @@ func TestSecretsKeepTheAccessTokenThatARenewalReplaced(t *testing.T) {
 	p := m.pack("codex", m.issuer.LogIn("ann", expired).File("codex"))
 	m.issuer.SetLifetime(time.Second)
 	first := m.mount(p)
-	first.Opened("codex")
+	first.Opened("codex", 0)
 	first.Close()
 	replaced := m.lastGrant()
 	m.issuer.SetLifetime(time.Hour)
 	time.Sleep(time.Until(replaced.Expires) + time.Second)
 	mount := m.mount(p)
-	mount.Opened("codex")
+	mount.Opened("codex", 0)
 
 	for _, tokens := range [][]Token{Secrets(p, m.key), mount.Tokens()} {
 		for _, want := range []string{replaced.Access, m.lastGrant().Access, m.lastGrant().Refresh} {

@@ -5,13 +5,15 @@
 // served its credential without that token. Every envofs process of the user
 // that could spend it shares one record on disk, which is the lock around the
 // grant and holds its result, sealed with the pack's key.
+//
+// Tokens come and go as [crypto.Sealed]. Only a request to an issuer lets one
+// reach the Go heap, inside net/http.
 package login
 
 import (
 	"time"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/oauth"
 )
 
 // A Login is a file-kind credential as a mount serves it.
@@ -41,19 +43,5 @@ func (l Login) Live(now time.Time) bool {
 // more use. An expired login with a refresh token is not dead, nor is a file
 // that envofs does not understand.
 func Dead(provider string, content []byte, now time.Time) bool {
-	return oauth.Parse(provider, crypto.Seal(content)).Dead(now)
+	return parseFile(provider, crypto.Seal(content)).isDead(now)
 }
-
-// margin is how long before its expiry a token is renewed. Harnesses try it
-// themselves in the last five minutes.
-const margin = 15 * time.Minute
-
-// dueAt returns when tokens that expire should be renewed. Short-lived ones are
-// used for half of their life, or they would be due as soon as they came.
-func dueAt(t oauth.Tokens) time.Time {
-	return t.Expires.Add(-min(margin, t.Expires.Sub(t.Issued)/2))
-}
-
-func isDue(t oauth.Tokens) bool { return !t.Expires.IsZero() && !time.Now().Before(dueAt(t)) }
-
-func canRenew(e oauth.Entry) bool { return e.Issuer != nil && e.Refresh.Len() > 0 }

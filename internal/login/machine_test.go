@@ -12,7 +12,7 @@ import (
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/harness"
 	"github.com/envofs/envofs/internal/hint"
-	"github.com/envofs/envofs/internal/oauth/oauthtest"
+	"github.com/envofs/envofs/internal/login/logintest"
 	"github.com/envofs/envofs/internal/testenv"
 	"github.com/envofs/envofs/internal/xdg"
 	"github.com/envofs/envofs/pack"
@@ -26,11 +26,11 @@ type machine struct {
 	home   string
 	key    *crypto.Key
 	ref    pack.Ref
-	issuer *oauthtest.Issuer
+	issuer *logintest.Issuer
 }
 
 func newMachine(t *testing.T) *machine {
-	return &machine{t, testenv.Home(t), crypto.NewKey(), pack.Ref{Project: "acme", Environment: "agent"}, oauthtest.UseIssuer(t)}
+	return &machine{t, testenv.Home(t), crypto.NewKey(), pack.Ref{Project: "acme", Environment: "agent"}, logintest.UseIssuer(t)}
 }
 
 func declare(provider string) pack.Credential {
@@ -62,7 +62,7 @@ func (m *machine) link(path, target string) {
 	must(m.t, os.Symlink(relative, path))
 }
 
-func (m *machine) lastGrant() oauthtest.Login {
+func (m *machine) lastGrant() logintest.Login {
 	m.t.Helper()
 	grants := m.issuer.Grants()
 	if len(grants) == 0 {
@@ -97,23 +97,45 @@ func (m *machine) wantNoTokenOnDisk() {
 // A mount shows what its Keeper had when it was last told to look.
 type mount struct {
 	*Keeper
-	t    *testing.T
-	view atomic.Pointer[Login]
+	t            *testing.T
+	key          *crypto.Key
+	view         atomic.Pointer[Login]
+	lookForNewer func()
 }
 
 func (m *machine) mount(p *pack.Pack) *mount {
-	mount := &mount{t: m.t}
-	mount.Keeper = NewKeeper(m.key, Hooks{LookForNewer: func() {}, Changed: mount.rebuild})
+	mount := &mount{Keeper: NewKeeper(), t: m.t, key: m.key, lookForNewer: func() {}}
 	mount.patience = time.Minute // for loaded machines
 	m.t.Cleanup(mount.Close)
 	mount.adopt(p)
+	go func() {
+		for {
+			select {
+			case renewal := <-mount.Due():
+				go mount.renew(renewal)
+			case <-mount.closing.Done():
+				return
+			}
+		}
+	}()
 	return mount
+}
+
+func (m *mount) renew(renewal *Renewal) {
+	looked := make(chan struct{})
+	go func() {
+		defer close(looked)
+		m.lookForNewer()
+	}()
+	renewal.Run(looked)
+	m.rebuild()
+	renewal.End()
 }
 
 func (m *mount) rebuild() { m.view.Store(&m.Logins()[0]) }
 
 func (m *mount) adopt(p *pack.Pack) {
-	m.Adopt(p)
+	m.Adopt(p, m.key)
 	m.rebuild()
 }
 
@@ -129,7 +151,7 @@ func (m *mount) retryNow() {
 	}
 }
 
-func (m *mount) wantServed(login oauthtest.Login) {
+func (m *mount) wantServed(login logintest.Login) {
 	m.t.Helper()
 	if got := m.content(); !strings.Contains(got, login.Access) || strings.Contains(got, "refresh-") {
 		m.t.Errorf("it serves\n%s\nwant no refresh token, and the access token\n%s", got, login.Access)

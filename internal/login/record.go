@@ -9,23 +9,22 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strconv"
 	"time"
 
 	"github.com/gofrs/flock"
 
 	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/durable"
 	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/inplace"
-	"github.com/envofs/envofs/internal/oauth"
 	"github.com/envofs/envofs/internal/xdg"
 	"github.com/envofs/envofs/pack"
 )
 
 const recordFormat = "envofs-login-v1"
 
-// A record can show that a refresh token is spent, and not give up its successor.
+// With these, a refresh token is known to be spent, and its successor cannot be read.
 var (
 	errSpentElsewhere = errors.New("its refresh token was spent for another environment or provider, or under another key")
 	errUnknownFormat  = errors.New("is damaged, or was written by a newer envofs")
@@ -57,22 +56,18 @@ func recordOf(refresh crypto.Sealed, key *crypto.Key, ref pack.Ref, provider str
 // fingerprint names a token without giving it away: tokens cannot be guessed.
 func fingerprint(token crypto.Sealed) string {
 	var sum [sha256.Size]byte
-	crypto.Discreetly(func() {
-		plain := token.Open()
-		defer plain.Close()
-		sum = sha256.Sum256(plain.Bytes())
-	})
+	withPlain(token, func(plain []byte) { sum = sha256.Sum256(plain) })
 	return fmt.Sprintf("%x", sum[:16])
 }
 
-func header(t oauth.Tokens) string { return recordFormat + " " + fingerprint(t.Refresh) }
+func header(t tokenSet) string { return recordFormat + " " + fingerprint(t.refresh) }
 
 func (r record) context(header string) string { return header + ":" + r.owner }
 
 // latest returns the recorded tokens, or known if those are the newer.
-func (r record) latest(known oauth.Tokens) (oauth.Tokens, error) {
+func (r record) latest(known tokenSet) (tokenSet, error) {
 	text, err := os.ReadFile(r.path)
-	if isAbsent(err) {
+	if disk.IsAbsent(err) {
 		return known, nil
 	} else if err != nil {
 		return known, err
@@ -83,66 +78,58 @@ func (r record) latest(known oauth.Tokens) (oauth.Tokens, error) {
 			"upgrade envofs, or log in again and make a new pack")
 	}
 	recorded, err := r.open(string(line), box)
-	unspent, ours := string(line) == header(known), err == nil
+	unspent, opened := string(line) == header(known), err == nil
 	switch {
-	case unspent && (!ours || known.Expires.After(recorded.Expires)):
+	case unspent && (!opened || known.expires.After(recorded.expires)):
 		return known, nil
-	case !ours:
+	case !opened:
 		return known, hint.With(errSpentElsewhere, "a renewable login serves one environment: log in again and make a new pack")
 	}
 	return recorded, nil
 }
 
-func (r record) open(header string, text []byte) (t oauth.Tokens, err error) {
+func (r record) open(header string, text []byte) (tokenSet, error) {
+	var work crypto.Secret // the box is decrypted where it lies
+	defer work.Close()
+	work.Write(text)
+	box, err := crypto.ParseBox(work.Bytes())
+	if err != nil {
+		return tokenSet{}, err
+	}
+	var t tokenSet
 	crypto.Discreetly(func() {
-		var work crypto.Secret // the box is decrypted where it lies
-		defer work.Close()
-		work.Write(text)
-		var box crypto.Box
 		var plain []byte
-		var fields inplace.Object
-		if box, err = crypto.ParseBox(work.Bytes()); err != nil {
-			return
-		}
-		if plain, err = box.Open(r.key, r.context(header)); err != nil {
-			return
-		}
-		fields, err = inplace.Read(plain, "", nil)
-		token := func(name string) crypto.Sealed { return crypto.Seal(fields.Get(name)) }
-		moment := func(name string) time.Time {
-			ms, _ := strconv.ParseInt(string(fields.Get(name)), 10, 64) // save wrote it
-			return time.UnixMilli(ms)
-		}
-		t = oauth.Tokens{
-			Access: token("access"), Refresh: token("refresh"), ID: token("id"), Replaced: token("replaced"),
-			Issued: moment("issued"), Expires: moment("expires"),
+		plain, err = box.Open(r.key, r.context(header))
+		saved := inplace.Parse(plain)
+		t.issued, t.expires = unixTime(saved.Get("issued"), time.Millisecond), unixTime(saved.Get("expires"), time.Millisecond)
+		for name, token := range t.byName() {
+			*token = sealString(saved.Get(name))
 		}
 	})
 	return t, err
 }
 
 // save seals t durably. The caller holds the lock.
-func (r record) save(t oauth.Tokens) error {
+func (r record) save(t tokenSet) error {
 	line := header(t)
 	var box []byte
 	crypto.Discreetly(func() {
 		var plain crypto.Secret
 		defer plain.Close()
-		token := func(name string, value crypto.Sealed) {
-			text := value.Open()
-			defer text.Close()
+		fmt.Fprintf(&plain, `{"issued":%d,"expires":%d`, t.issued.UnixMilli(), t.expires.UnixMilli())
+		for name, token := range t.byName() {
 			plain.WriteString(`,"` + name + `":`)
-			inplace.WriteString(&plain, text.Bytes())
+			writeString(&plain, *token)
 		}
-		fmt.Fprintf(&plain, `{"issued":%d,"expires":%d`, t.Issued.UnixMilli(), t.Expires.UnixMilli())
-		token("access", t.Access)
-		token("refresh", t.Refresh)
-		token("id", t.ID)
-		token("replaced", t.Replaced)
 		plain.WriteByte('}')
 		box = crypto.SealBox(r.key, r.context(line), plain.Bytes()).Indented()
 	})
-	return unwritable(replaceFile(r.path, fmt.Appendf(nil, "%s\n%s\n", line, box)))
+	return unwritable(disk.Replace(r.path, fmt.Appendf(nil, "%s\n%s\n", line, box), 0o600))
+}
+
+// byName returns the tokens of t under their names in a record.
+func (t *tokenSet) byName() map[string]*crypto.Sealed {
+	return map[string]*crypto.Sealed{"access": &t.access, "refresh": &t.refresh, "id": &t.id, "replaced": &t.replaced}
 }
 
 // alias makes a later refresh token of the login lead to this record too.
@@ -164,32 +151,17 @@ func (r record) lock(ctx context.Context) (unlock func(), err error) {
 	if err := os.MkdirAll(filepath.Dir(r.path), 0o700); err != nil {
 		return nil, unwritable(err)
 	}
-	ctx, cancel := context.WithTimeout(ctx, 2*oauth.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, 2*grantTimeout)
 	defer cancel()
 	lock := flock.New(r.path + ".lock")
-	if _, err := lock.TryLockContext(ctx, 20*time.Millisecond); ctx.Err() != nil && err != nil {
+	_, err = lock.TryLockContext(ctx, 20*time.Millisecond)
+	if err != nil && ctx.Err() != nil {
 		return nil, hint.With(errors.New("another envofs process has not finished renewing it"),
 			"`envofs status` lists the mounts, and `envofs doctor` says what holds one up")
 	} else if err != nil {
 		return nil, unwritable(err)
 	}
 	return func() { _ = lock.Close() }, nil
-}
-
-// grant spends the refresh token of t, once it is clear that the result can be
-// saved. The caller holds the lock.
-func (r record) grant(issuer *oauth.Issuer, t oauth.Tokens) (oauth.Tokens, error) {
-	if err := probe(r.path); err != nil {
-		return t, unwritable(err)
-	}
-	granted, err := issuer.Refresh(t)
-	switch {
-	case errors.Is(err, oauth.ErrRejected):
-		return t, hint.With(err, "log in again and make a new pack; one login can be renewed from one machine only")
-	case err != nil:
-		return t, hint.With(err, "check this machine's network and proxy settings")
-	}
-	return granted, nil
 }
 
 func unwritable(err error) error {

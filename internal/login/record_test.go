@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/oauth"
 	"github.com/envofs/envofs/internal/xdg"
 )
 
@@ -19,13 +18,13 @@ func TestStateOfFormatV1StillOpens(t *testing.T) {
 	must(t, err)
 	must(t, os.CopyFS(xdg.State(), os.DirFS("testdata/state-v1")))
 
-	got, err := recordOf(sealed("first-refresh"), key, m.ref, "codex").latest(oauth.Tokens{Refresh: sealed("first-refresh")})
+	got, err := recordOf(sealed("first-refresh"), key, m.ref, "codex").latest(tokenSet{refresh: sealed("first-refresh")})
 	must(t, err)
-	if plain(got.Access) != "second-access" || plain(got.Refresh) != "second-refresh" || plain(got.ID) != "second-id" ||
-		!got.Issued.Equal(time.Unix(1800000000, 0)) || !got.Expires.Equal(time.Unix(1800003600, 0)) {
-		t.Errorf("got %s %s %s %v %v", plain(got.Access), plain(got.Refresh), plain(got.ID), got.Issued, got.Expires)
+	if plain(got.access) != "second-access" || plain(got.refresh) != "second-refresh" || plain(got.id) != "second-id" ||
+		!got.issued.Equal(time.Unix(1800000000, 0)) || !got.expires.Equal(time.Unix(1800003600, 0)) {
+		t.Errorf("got %s %s %s %v %v", plain(got.access), plain(got.refresh), plain(got.id), got.issued, got.expires)
 	}
-	if _, err := recordOf(sealed("first-refresh"), key, m.ref, "pi").latest(oauth.Tokens{}); err == nil {
+	if _, err := recordOf(sealed("first-refresh"), key, m.ref, "pi").latest(tokenSet{}); err == nil {
 		t.Error("it opened for another provider")
 	}
 }
@@ -35,7 +34,7 @@ func TestStateOfAnUnknownFormatIsLeftAloneAndNothingIsSpent(t *testing.T) {
 	login := m.issuer.LogIn("ann", expired)
 	path := m.write(filepath.Join(xdg.State(), "logins", fingerprint(sealed(login.Refresh))), "envofs-login-v2\n")
 	mount := m.mount(m.pack("codex", login.File("codex")))
-	mount.Opened("codex")
+	mount.Opened("codex", 0)
 	mount.wantProblem("written by a newer envofs", false)
 	m.wantRequests(0)
 	if got := m.read(path); got != "envofs-login-v2\n" {

@@ -1,12 +1,19 @@
 package login
 
 import (
+	"bytes"
+	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/oauth"
+	"github.com/envofs/envofs/internal/inplace"
+	"github.com/envofs/envofs/internal/secret/shape"
 	"github.com/envofs/envofs/pack"
 )
+
+// minSecret keeps out strings so short that they would be found in ordinary output.
+const minSecret = 8
 
 // A Token is a secret string inside a provider's credential.
 type Token struct {
@@ -23,17 +30,14 @@ func Secrets(p *pack.Pack, key *crypto.Key) []Token {
 		if c.Kind != pack.FileKind {
 			continue
 		}
-		file := oauth.Parse(c.Provider, c.Data)
-		for _, value := range file.Secrets() {
-			tokens = appendOnce(tokens, c.Provider, value)
-		}
-		for _, e := range file.Entries {
-			if key == nil || !canRenew(e) {
-				continue
+		file := parseFile(c.Provider, c.Data)
+		tokens = appendNew(tokens, c.Provider, file.secrets())
+		for _, e := range file.entries {
+			if key != nil && e.canRenew() {
+				// If the record does not open, no mount of p serves its tokens either.
+				latest, _ := recordOf(e.refresh, key, p.Manifest.Ref(), c.Provider).latest(e.tokenSet)
+				tokens = appendNew(tokens, c.Provider, latest.renewed())
 			}
-			// A record that does not open gives no mount a token either.
-			latest, _ := recordOf(e.Refresh, key, p.Manifest.Ref(), c.Provider).latest(e.Tokens)
-			tokens = appendRenewed(tokens, c.Provider, latest)
 		}
 	}
 	return tokens
@@ -42,21 +46,50 @@ func Secrets(p *pack.Pack, key *crypto.Key) []Token {
 // Tokens is Secrets without the renewed tokens.
 func Tokens(p *pack.Pack) []Token { return Secrets(p, nil) }
 
-// appendRenewed adds the tokens of t, if they came from a renewal.
-func appendRenewed(tokens []Token, provider string, t oauth.Tokens) []Token {
-	if t.Issued.IsZero() {
-		return tokens
+// renewed returns the tokens of t if they came from a renewal, and so are in no pack.
+func (t tokenSet) renewed() []crypto.Sealed {
+	if t.issued.IsZero() {
+		return nil
 	}
-	for _, value := range []crypto.Sealed{t.Access, t.Refresh, t.ID, t.Replaced} {
-		tokens = appendOnce(tokens, provider, value)
+	return []crypto.Sealed{t.access, t.refresh, t.id, t.replaced}
+}
+
+// appendNew adds the values that tokens lacks.
+func appendNew(tokens []Token, provider string, values []crypto.Sealed) []Token {
+	for _, value := range values {
+		isSame := func(token Token) bool { return token.Value.Sum() == value.Sum() }
+		if value.Len() > 0 && !slices.ContainsFunc(tokens, isSame) {
+			tokens = append(tokens, Token{provider, value})
+		}
 	}
 	return tokens
 }
 
-func appendOnce(tokens []Token, provider string, value crypto.Sealed) []Token {
-	isSame := func(token Token) bool { return token.Value.Sum() == value.Sum() }
-	if value.Len() == 0 || slices.ContainsFunc(tokens, isSame) {
-		return tokens
+// secrets returns the strings in the file whose field is named like a secret
+// and, in a file that is not understood, all that look like a token.
+func (f credentialFile) secrets() (secrets []crypto.Sealed) {
+	var collect func(key string, v inplace.Value)
+	collect = func(key string, v inplace.Value) {
+		text := v.Text()
+		named := shape.NamesCredential(key) && len(text) >= minSecret && !shape.IsEndpoint(text)
+		if named || !f.understood && shape.LooksLikeToken(text) {
+			secrets = append(secrets, sealString(v))
+		}
+		for _, member := range v.Members {
+			collect(cmp.Or(string(member.Key), key), member) // an array's name stands for its elements
+		}
 	}
-	return append(tokens, Token{Provider: provider, Value: value})
+	endsWord := func(r rune) bool { return r <= ' ' || strings.ContainsRune(`"'=,`, r) }
+	withPlain(f.original, func(plain []byte) {
+		if root := inplace.Parse(plain); root.IsObject() {
+			collect("", root)
+			return
+		}
+		for word := range bytes.FieldsFuncSeq(plain, endsWord) {
+			if shape.LooksLikeToken(word) {
+				secrets = append(secrets, crypto.Seal(word))
+			}
+		}
+	})
+	return secrets
 }

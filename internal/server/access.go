@@ -21,7 +21,7 @@ func (s *Server) admit(caller fs.Caller, file string, class guard.Class) syscall
 	switch {
 	case !s.guard.Admit(caller, file, class):
 		return syscall.EACCES
-	case class == guard.Credential && s.logins.Opened(path.Base(file)):
+	case class == guard.Credential && s.logins.Opened(path.Base(file), caller.Thread):
 		return syscall.ESTALE // it was renewed, and the kernel will open the new file
 	}
 	return 0

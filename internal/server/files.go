@@ -28,6 +28,7 @@ func (s *Server) tree() *fs.Dir {
 		Status:     func() []byte { return asJSON(s.status()) },
 		Audit:      s.guard.Audit,
 		Refresh:    s.refreshOnRequest,
+		Renew:      s.logins.RenewNow,
 	}
 	if !s.request.Attach {
 		return v.Whole()

@@ -37,7 +37,7 @@ func (s *Server) refresh(load func(context.Context) (changed bool, err error)) e
 	s.showing.Lock()
 	s.state.Store(&next)
 	if changed {
-		s.logins.Adopt(next.pack)
+		s.logins.Adopt(next.pack, s.loader.Key)
 		s.fs.Swap(s.tree())
 	}
 	s.showing.Unlock()

@@ -114,11 +114,9 @@ func (s *Server) prepare() {
 		}
 	}
 	s.life, s.end = context.WithCancel(context.Background())
-	s.logins = login.NewKeeper(s.loader.Key, login.Hooks{
-		LookForNewer: func() { _ = s.refresh(s.loader.Load) }, // a failure shows in the doctor
-		Changed:      s.show,
-	})
-	s.logins.Adopt(p)
+	s.logins = login.NewKeeper()
+	s.logins.Adopt(p, s.loader.Key)
+	go s.renewLogins()
 	s.state.Store(&state{pack: p, loadedAt: time.Now(), source: s.loader.State()})
 }
 

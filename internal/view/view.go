@@ -49,7 +49,7 @@ type View struct {
 	Access
 
 	Doctor, DoctorJSON, Status, Audit fs.Live
-	Refresh                           fs.Trigger
+	Refresh, Renew                    fs.Trigger
 }
 
 // Whole returns the tree for `envofs mount`: .envo, and every path that a
@@ -105,6 +105,7 @@ func (v View) envo() *fs.Dir {
 	envo.Add("doctor", v.Doctor)
 	envo.Add(mount.DoctorFile, v.DoctorJSON)
 	envo.Add(mount.RefreshFile, v.Refresh)
+	envo.Add(mount.RenewFile, v.Renew)
 	envo.Add(mount.StatusFile, v.Status)
 	envo.Add("control/audit", v.Audit)
 	envo.Add("enter", v.enter())

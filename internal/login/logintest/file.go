@@ -1,4 +1,4 @@
-package oauthtest
+package logintest
 
 import "fmt"
 
@@ -29,7 +29,7 @@ func (l Login) File(provider string) string {
 		return fmt.Sprintf(`{"access_token":%q,"refresh_token":%q,"token_type":"Bearer","id_token":%q,"expiry_date":%d}`,
 			l.Access, l.Refresh, l.ID, l.Expires.UnixMilli())
 	}
-	panic("oauthtest: unknown provider " + provider)
+	panic("logintest: unknown provider " + provider)
 }
 
 // Entry returns the login as one member of OpenCode's or pi's file.

@@ -1,4 +1,4 @@
-package oauth_test
+package login
 
 import (
 	"encoding/json"
@@ -8,24 +8,15 @@ import (
 	"time"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/oauth"
 )
-
-func sealed(text string) crypto.Sealed { return crypto.Seal([]byte(text)) }
-
-func plain(content crypto.Sealed) string {
-	secret := content.Open()
-	defer secret.Close()
-	return string(secret.Bytes())
-}
 
 // jwt expires at second 1000.
 const jwt = "e30.eyJleHAiOjEwMDAsInN1YiI6ImFubiJ9.c2ln"
 
 func TestRewritingChangesOnlyTheTokens(t *testing.T) {
-	fresh := oauth.Tokens{
-		Access: sealed(`a"2`), Refresh: sealed("r2"), ID: sealed("i2"),
-		Expires: time.UnixMilli(7000), Issued: time.Unix(60, 0),
+	fresh := tokenSet{
+		access: sealed(`a"2`), refresh: sealed("r2"), id: sealed("i2"),
+		expires: time.UnixMilli(7000), issued: time.Unix(60, 0),
 	}
 	for _, c := range []struct{ provider, before, after string }{{
 		"claude-code",
@@ -40,12 +31,12 @@ func TestRewritingChangesOnlyTheTokens(t *testing.T) {
 		`{"groq":{"type":"api","key":"k"},"openai":{"type":"oauth","refresh":"r1","access":"a1","expires":5}}`,
 		`{"groq":{"type":"api","key":"k"},"openai":{"type":"oauth","refresh":"r2","access":"a\"2","expires":7000}}`,
 	}} {
-		file := oauth.Parse(c.provider, sealed(c.before))
-		if got := plain(file.Entries[0].Refresh); got != "r1" || plain(file.Text()) != c.before {
-			t.Errorf("%s: read %q from %s", c.provider, got, plain(file.Text()))
+		file := parseFile(c.provider, sealed(c.before))
+		if got := plain(file.entries[0].refresh); got != "r1" || plain(file.text()) != c.before {
+			t.Errorf("%s: read %q from %s", c.provider, got, plain(file.text()))
 		}
-		file.Entries[0].Tokens = fresh
-		if got := plain(file.Text()); got != c.after {
+		file.entries[0].tokenSet = fresh
+		if got := plain(file.text()); got != c.after {
 			t.Errorf("%s: wrote\n%s\nwant\n%s", c.provider, got, c.after)
 		}
 	}
@@ -74,7 +65,7 @@ func TestOnlyAnExpiredLoginWithNothingElseIsDead(t *testing.T) {
 		{"pi", `{` + gone, false},
 		{"unheard-of", `{` + gone + `}`, false},
 	} {
-		if got := oauth.Parse(c.provider, sealed(c.text)).Dead(time.Unix(2000, 0)); got != c.dead {
+		if got := parseFile(c.provider, sealed(c.text)).isDead(time.Unix(2000, 0)); got != c.dead {
 			t.Errorf("%s %s: dead = %v", c.provider, c.text, got)
 		}
 	}
@@ -92,7 +83,7 @@ func TestSecretsAreFoundInAnyKindOfFile(t *testing.T) {
 		{"unheard-of", "[default]\ntoken = \"" + token + "\"\n", []string{token}},
 	} {
 		var got []string
-		for _, secret := range oauth.Parse(c.provider, sealed(c.text)).Secrets() {
+		for _, secret := range parseFile(c.provider, sealed(c.text)).secrets() {
 			got = append(got, plain(secret))
 		}
 		if !slices.Equal(got, c.want) {
@@ -108,18 +99,18 @@ func FuzzBlankingLeavesJSONWithoutRefreshTokens(f *testing.F) {
 	f.Add(`{"a":` + strings.Repeat("[", 100))
 	f.Fuzz(func(t *testing.T, text string) {
 		for _, provider := range []string{"claude-code", "codex", "opencode", "gemini-cli"} {
-			file := oauth.Parse(provider, sealed(text))
-			file.Secrets()
-			if plain(file.Text()) != text {
-				t.Fatalf("%s: reading changed it to %s", provider, plain(file.Text()))
+			file := parseFile(provider, sealed(text))
+			file.secrets()
+			if plain(file.text()) != text {
+				t.Fatalf("%s: reading changed it to %s", provider, plain(file.text()))
 			}
-			for i := range file.Entries {
-				file.Entries[i].Refresh = crypto.Sealed{}
+			for i := range file.entries {
+				file.entries[i].refresh = crypto.Sealed{}
 			}
-			blanked := oauth.Parse(provider, file.Text())
-			if file.Understood && !json.Valid([]byte(plain(file.Text()))) || len(blanked.Entries) != len(file.Entries) ||
-				slices.ContainsFunc(blanked.Entries, func(e oauth.Entry) bool { return e.Refresh.Len() > 0 }) {
-				t.Fatalf("%s: blanked to %s", provider, plain(file.Text()))
+			blanked := parseFile(provider, file.text())
+			if file.understood && !json.Valid([]byte(plain(file.text()))) || len(blanked.entries) != len(file.entries) ||
+				slices.ContainsFunc(blanked.entries, func(e entry) bool { return e.refresh.Len() > 0 }) {
+				t.Fatalf("%s: blanked to %s", provider, plain(file.text()))
 			}
 		}
 	})

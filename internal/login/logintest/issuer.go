@@ -1,6 +1,6 @@
-// Package oauthtest is an OAuth issuer for tests, whose refresh tokens work once,
+// Package logintest is an OAuth issuer for tests, whose refresh tokens work once,
 // and the credential files that harnesses would write for its logins.
-package oauthtest
+package logintest
 
 import (
 	"crypto/rand"
@@ -8,18 +8,17 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"slices"
 	"sync"
 	"testing"
 	"time"
 
-	"github.com/envofs/envofs/internal/oauth"
+	"github.com/envofs/envofs/internal/testenv"
 )
 
-// An Issuer stands in for every real one, on loopback.
+// An Issuer stands in for every real one, behind a proxy on loopback.
 type Issuer struct {
-	URL string
+	*testenv.Proxy
 
 	mu        sync.Mutex
 	lifetime  time.Duration
@@ -46,21 +45,17 @@ type Request struct {
 // process to it.
 func NewIssuer(t testing.TB) *Issuer {
 	i := &Issuer{lifetime: time.Hour, unspent: map[string]Login{}}
-	server := httptest.NewServer(i)
-	t.Cleanup(server.Close)
-	i.URL = server.URL
+	i.Proxy = testenv.NewProxy(t, i)
 	return i
 }
 
-// UseIssuer starts an issuer and directs this process to it.
+// UseIssuer starts an issuer and directs this process to it. The test must not be parallel.
 func UseIssuer(t testing.TB) *Issuer {
-	i := NewIssuer(t)
-	t.Setenv(oauth.IssuerVariable, i.URL)
+	i, before := NewIssuer(t), http.DefaultTransport
+	http.DefaultTransport = i.Transport()
+	t.Cleanup(func() { http.DefaultTransport = before })
 	return i
 }
-
-// Env returns the NAME=value that directs envofs to the issuer.
-func (i *Issuer) Env() string { return oauth.IssuerVariable + "=" + i.URL }
 
 // LogIn returns a new login whose access token has that long to live.
 func (i *Issuer) LogIn(account string, left time.Duration) Login {

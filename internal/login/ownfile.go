@@ -2,39 +2,35 @@ package login
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
 
-	"github.com/google/renameio/v2"
-
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/harness"
-	"github.com/envofs/envofs/internal/durable"
+	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/quote"
 	"github.com/envofs/envofs/internal/xdg"
 	"github.com/envofs/envofs/pack"
 )
 
-const (
-	maxLinks = 40 // as in the kernel
-	// probeSize is more than a record or a credential file needs.
-	probeSize = 32 << 10
-)
+const maxLinks = 40 // as in the kernel
 
-var errOurLink = errors.New("it is a link to a login that envofs serves, which has no refresh token")
+var (
+	errOurLink  = errors.New("it is a link to a login that envofs serves, which has no refresh token")
+	errNotAFile = errors.New("it is not a regular file")
+	errShared   = errors.New("renewing it would log you out")
+)
 
 // followLinks returns the file that path leads to, unless that is in a mount.
 // It never touches that mount, whose server may be this process, or dead.
 func followLinks(path string) (string, error) {
 	for range maxLinks {
-		if matched, _ := filepath.Match("secrets/auth/*", lastElements(path, 3)); matched {
+		if strings.HasSuffix("/"+filepath.Dir(path), "/secrets/auth") {
 			return "", errOurLink
 		}
 		target, err := os.Readlink(path)
@@ -53,11 +49,6 @@ func followLinks(path string) (string, error) {
 	return "", syscall.ELOOP
 }
 
-func lastElements(path string, n int) string {
-	elements := strings.Split(path, "/")
-	return strings.Join(elements[max(len(elements)-n, 0):], "/")
-}
-
 // readOwnFile returns the content of a credential file of the user's.
 func readOwnFile(path string) (content crypto.Sealed, err error) {
 	if path, err = followLinks(path); err != nil {
@@ -68,8 +59,10 @@ func readOwnFile(path string) (content crypto.Sealed, err error) {
 		return content, err
 	}
 	defer file.Close()
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		return content, cmp.Or(err, errNotAFile)
+	if info, err := file.Stat(); err != nil {
+		return content, err
+	} else if !info.Mode().IsRegular() {
+		return content, errNotAFile
 	}
 	crypto.Discreetly(func() {
 		var text *crypto.Secret
@@ -84,28 +77,22 @@ func readOwnFile(path string) (content crypto.Sealed, err error) {
 	return content, err
 }
 
-var (
-	errNotAFile = errors.New("it is not a regular file")
-	errShared   = errors.New("renewing it would log you out")
-)
-
-// checkNotShared fails if a harness on this machine holds the refresh token:
-// in the file at target, or where any known harness keeps its login. The file
-// that a credential was captured from does not count unless it is one of those,
-// since no harness reads a login that was made for the purpose. Nor does
-// writtenBack, the file that will be given the new token.
+// checkNotShared fails if a harness on this machine holds the refresh token, and
+// so would be logged out when it is spent. It looks at target and wherever a known
+// harness keeps its login, but not at writtenBack, which will get the new token.
 func checkNotShared(refresh crypto.Sealed, target, writtenBack string) error {
 	paths := []string{target}
 	for _, p := range harness.Providers {
 		paths = append(paths, p.Path)
 	}
 	for _, path := range paths {
-		if path = xdg.Expand(path); !filepath.IsAbs(path) || leadsTo(path, writtenBack) {
+		path = xdg.Expand(path)
+		if !filepath.IsAbs(path) || leadsTo(path, writtenBack) {
 			continue
 		}
 		content, err := readOwnFile(path)
 		switch {
-		case isAbsent(err) || errors.Is(err, errOurLink) || errors.Is(err, errNotAFile):
+		case disk.IsAbsent(err) || errors.Is(err, errOurLink) || errors.Is(err, errNotAFile):
 		case err != nil:
 			return hint.With(fmt.Errorf("cannot tell whether %s holds the same refresh token: %w", quote.Terminal(path), err),
 				"make that file readable, or remove it")
@@ -128,34 +115,19 @@ func leadsTo(path, file string) bool {
 }
 
 func contains(content, token crypto.Sealed) (found bool) {
-	crypto.Discreetly(func() {
-		var haystack, needle crypto.Secret
-		defer haystack.Close()
-		defer needle.Close()
-		found = bytes.Contains(content.AppendTo(&haystack), token.AppendTo(&needle))
+	withPlain(content, func(haystack []byte) {
+		withPlain(token, func(needle []byte) { found = bytes.Contains(haystack, needle) })
 	})
 	return found
 }
 
-func isAbsent(err error) bool {
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
-}
-
-// replaceFile writes a private file atomically and durably.
-func replaceFile(path string, content []byte) error {
-	dir := filepath.Dir(path)
-	if err := renameio.WriteFile(path, content, 0o600, renameio.WithTempDir(dir)); err != nil {
-		return err
-	}
-	return durable.Sync(dir)
-}
-
-// probe finds out whether replaceFile would work, and changes nothing.
-func probe(path string) error {
-	file, err := renameio.TempFile(filepath.Dir(path), path)
+// checkWritable finds out whether the file at path could be replaced, and changes nothing.
+func checkWritable(path string) error {
+	const size = 32 << 10 // more than a record or a credential file needs
+	staged, err := disk.Stage(path, make([]byte, size), 0o600)
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(make([]byte, probeSize))
-	return cmp.Or(err, file.Sync(), file.Cleanup())
+	staged.Discard()
+	return nil
 }
