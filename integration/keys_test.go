@@ -3,6 +3,7 @@ package integration
 import (
 	"bufio"
 	"io"
+	"net"
 	"os"
 	"strings"
 	"sync"
@@ -132,8 +133,8 @@ func (u *user) startKeyring() (stop func()) {
 func TestKeychainTakesOverTheMasterKey(t *testing.T) {
 	t.Parallel()
 	u := newUser(t).with("ENVO_KEY=").withSessionBus()
+	u.envofs("keygen").ok() // while no keychain answers
 	stop := u.startKeyring()
-	u.envofs("keygen").ok()
 	key, master := u.read("~/.config/envo/master.key"), u.path("~/.config/envo/master.key")
 	u.with("TOKEN=CANARY-token").envofs("pack", "acme/dev", "--set", "TOKEN").ok()
 
@@ -170,4 +171,69 @@ func TestUnavailableKeychainNeverFallsBackToAFile(t *testing.T) {
 		u.envofs("keygen", "--keychain").exits(1).says("cannot store the key in the keychain", "--passphrase")
 		u.run("ls", "-A", u.Home).prints("")
 	}
+}
+
+const offer = "Passphrase for the key (empty for none)"
+
+func TestPlainKeygenUsesAKeychainThatAnswers(t *testing.T) {
+	t.Parallel()
+	u := newUser(t).with("ENVO_KEY=").withSessionBus()
+	u.startKeyring()
+	u.answering("keygen").ok().says("a new key is in the keychain").hides("Passphrase")
+	key := strings.TrimSpace(u.envofs("keygen", "--export").ok().Stdout)
+	u.with("TOKEN=CANARY-token").envofs("pack", "acme/dev", "--set", "TOKEN").ok()
+	u.envofs("doctor").ok().says("the keychain").hides("plaintext")
+	u.run("grep", "-rq", key, u.Home).exits(1)
+	u.envofs("keygen").exits(1).says("never replaces")
+}
+
+func TestPlainKeygenOffersAPassphraseOnATerminal(t *testing.T) {
+	t.Parallel()
+	u := newUser(t).with("ENVO_KEY=")
+	u.answering("keygen", offer, "\x03").exits(1).says("cancelled")
+	u.answering("keygen", offer, "one\r", "The same again", "two\r").exits(1).says("differ")
+	u.run("ls", "-A", u.Home).prints("")
+	u.answering("keygen", offer, "sesame\r", "The same again", "sesame\r").ok().says("key.json (passphrase)")
+	u.run("test", "!", "-e", u.path("~/.config/envo")).ok()
+	u.with("TOKEN=CANARY-token").answering("pack acme/dev --set TOKEN", "Passphrase for the envofs key", "sesame\r").ok()
+
+	u = newUser(t).with("ENVO_KEY=")
+	u.answering("keygen", offer, "\r").ok().says("master.key")
+	u.answering("keygen").exits(1).says("never replaces").hides(offer)
+}
+
+func TestPlainKeygenWritesAFileWhereNoKeychainAnswers(t *testing.T) {
+	t.Parallel()
+	for name, arrange := range map[string]func(u *user) *user{
+		"no bus":               func(u *user) *user { return u },
+		"a bus and no service": (*user).withSessionBus,
+		"a bus that is silent": func(u *user) *user {
+			bus, err := net.Listen("unix", u.Root+"/bus")
+			must(u.t, err)
+			u.t.Cleanup(func() { _ = bus.Close() })
+			return u.with("DBUS_SESSION_BUS_ADDRESS=unix:path=" + u.Root + "/bus")
+		},
+		"a locked keyring": func(u *user) *user {
+			u = u.withSessionBus()
+			u.startKeyring()
+			u.run("dbus-send", "--session", "--print-reply", "--dest=org.freedesktop.secrets", "/org/freedesktop/secrets",
+				"org.freedesktop.Secret.Service.Lock", "array:objpath:/org/freedesktop/secrets/collection/login").ok()
+			return u
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			u := arrange(newUser(t).with("ENVO_KEY="))
+			u.write("bin/dbus-launch", "#!/bin/sh\ntouch launched")
+			u.sh(`chmod +x bin/*; PATH=$PWD/bin:$PATH envofs keygen`).ok().says("master.key")
+			u.run("test", "!", "-e", "launched").ok()
+		})
+	}
+}
+
+func TestKeyIsNotExportedToAnAgent(t *testing.T) {
+	t.Parallel()
+	u, key := newUser(t), fixtureKeyText(t)
+	u.envofs("keygen", "--export").ok().says(key)
+	u.with("CLAUDECODE=1").envofs("keygen", "--export").exits(1).says("agent").hides(key)
+	u.sh(`cp "$(command -v bash)" claude; ./claude -c 'envofs keygen --export; exit'`).exits(1).says("agent").hides(key)
 }

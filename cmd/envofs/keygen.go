@@ -1,14 +1,11 @@
 package main
 
 import (
-	"errors"
 	"os"
 
 	"github.com/spf13/pflag"
-	"golang.org/x/term"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/keys"
 )
 
@@ -16,8 +13,9 @@ func init() {
 	register(&command{
 		name: "keygen", args: "[flags]",
 		summary: "make the key that seals and opens your packs",
-		help: `Stores a new key in ~/.config/envo/master.key, where envo finds it too. It never
-replaces a key. Keep a copy somewhere safe: without it no pack opens.`,
+		help: `Stores a new key in the keychain, if one answers. Otherwise it offers a passphrase on a
+terminal. With neither, the key goes in plaintext to ~/.config/envo/master.key, where envo
+finds it too. It never replaces a key. Keep a copy somewhere safe: without it no pack opens.`,
 		example: `envofs keygen
 envofs keygen --keychain --import
 envofs keygen --export | ssh host envofs keygen --import --key-file -`,
@@ -55,7 +53,7 @@ func (k *keygenFlags) run(flags *pflag.FlagSet) error {
 	case k.file != "" && !k.existing && !k.export:
 		return usagef("--key-file names a key to --import or --export; --output names a file for a new one")
 	case k.export:
-		return k.exportKey()
+		return keys.Export(os.Stdout, k.file)
 	case k.existing:
 		key, err := k.loadKey()
 		if err != nil {
@@ -66,41 +64,31 @@ func (k *keygenFlags) run(flags *pflag.FlagSet) error {
 	return k.save(crypto.NewKey())
 }
 
-func (k *keygenFlags) exportKey() error {
-	if term.IsTerminal(int(os.Stdout.Fd())) {
-		return hint.With(errors.New("--export does not show the key on a terminal"),
-			"pipe it, as in `envofs keygen --export | gh secret set ENVO_KEY`")
+func (k *keygenFlags) save(key *crypto.Key) (err error) {
+	var saved keys.Saved
+	switch {
+	case k.output != "":
+		saved, err = keys.SaveFile(key, k.output)
+	case k.keychain:
+		saved, err = keys.Save(key, keys.Keychain)
+	case k.passphrase:
+		saved, err = keys.Save(key, keys.Passphrase)
+	default:
+		saved, err = keys.Save(key, keys.Safest)
 	}
-	key, err := k.loadKey()
-	if err != nil {
-		return err
-	}
-	return keys.Export(os.Stdout, key)
-}
-
-func (k *keygenFlags) save(key *crypto.Key) error {
-	save := func(key *crypto.Key) (string, error) { return keys.SaveFile(key, k.output) }
-	if k.keychain {
-		save = keys.SaveInKeychain
-	} else if k.passphrase {
-		save = keys.SaveWithPassphrase
-	}
-	place, err := save(key)
 	if err != nil {
 		return err
 	}
 	if k.existing {
-		printLine("%v is now in %s", key, place)
+		printLine("%v is now in %s", key, saved.Origin)
 	} else {
-		printLine("a new key is in %s", place)
+		printLine("a new key is in %s", saved.Origin)
 	}
-	if k.keychain || k.passphrase {
-		for _, plaintext := range keys.PlaintextCopies(key) {
-			say("a plaintext copy remains in %s: remove it once you have a backup, unless envo needs it", plaintext)
-		}
+	for _, place := range saved.PlaintextCopies {
+		say("a plaintext copy remains in %s: remove it once you have a backup, unless envo needs it", place)
 	}
-	if first, _ := keys.Locate(""); k.output == "" && first != place && first != key.Origin {
-		say("the key from %s comes first, for as long as it is there", first)
+	if saved.HiddenBy != "" {
+		say("the key from %s comes first, for as long as it is there", saved.HiddenBy)
 	}
 	return nil
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/english"
 	"github.com/envofs/envofs/internal/hint"
-	"github.com/envofs/envofs/internal/prompt"
+	"github.com/envofs/envofs/internal/keys"
 	"github.com/envofs/envofs/pack"
 	"github.com/envofs/envofs/pack/envfile"
 )
@@ -115,7 +115,7 @@ func readValue(name string, piped bool) (crypto.Sealed, error) {
 	if value := os.Getenv(name); value != "" {
 		return crypto.Seal([]byte(value)), nil
 	}
-	read := func() (*crypto.Secret, error) { return prompt.Secret("Value of " + name) }
+	read := func() (*crypto.Secret, error) { return keys.Prompt("Value of " + name) }
 	if piped {
 		read = func() (*crypto.Secret, error) { return readAll(os.Stdin, "standard input") }
 	}

@@ -1,22 +1,21 @@
 // Package keys finds the key that opens a user's packs, and stores a new one.
+// It also has the prompt at which a person types a secret.
 package keys
 
 import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
-	"syscall"
 
 	"golang.org/x/term"
 
 	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/hint"
-	"github.com/envofs/envofs/internal/prompt"
+	"github.com/envofs/envofs/internal/secret/shape"
 	"github.com/envofs/envofs/internal/xdg"
 )
 
@@ -101,7 +100,7 @@ func find(keyFile string) (place, error) {
 // so that the user hears why, and no other key is taken in its place.
 func exists(path string) bool {
 	_, err := os.Lstat(path)
-	return !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR)
+	return !disk.IsAbsent(err)
 }
 
 func inText(origin string, r io.Reader) place {
@@ -114,7 +113,7 @@ func onStdin() place {
 		return inText(origin, os.Stdin)
 	}
 	return place{origin, true, func() (*crypto.Key, error) {
-		text, err := prompt.Secret("Key")
+		text, err := Prompt("Key")
 		if err != nil {
 			return nil, fmt.Errorf("cannot read the key: %w", err)
 		}
@@ -124,11 +123,15 @@ func onStdin() place {
 }
 
 func inFile(path string) place {
-	if _, err := os.Lstat(path); err != nil && looksLikeKey(path) {
+	if _, err := os.Lstat(path); err != nil && shape.LooksLikeKey(path) {
 		return place{origin: "--key-file", open: func() (*crypto.Key, error) {
 			return nil, hint.With(errors.New("--key-file takes a path, and was given what looks like a key"),
 				"put the key in ENVO_KEY or pipe it to --key-file -, and take this command out of your shell's history")
 		}}
+	}
+	// A mount's server tells where its key is, and runs in another directory.
+	if absolute, err := disk.Absolute(path); err == nil {
+		path = absolute
 	}
 	return place{origin: path, open: func() (*crypto.Key, error) {
 		file, err := os.Open(path)
@@ -139,9 +142,6 @@ func inFile(path string) place {
 		return read(file, path)
 	}}
 }
-
-// looksLikeKey also holds for a key that lost or gained something in pasting.
-func looksLikeKey(text string) bool { return regexp.MustCompile(`[[:xdigit:]]{32}`).MatchString(text) }
 
 func read(r io.Reader, origin string) (*crypto.Key, error) {
 	text, err := crypto.ReadSecret(r, maxKeyText)

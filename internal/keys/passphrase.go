@@ -13,7 +13,6 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/hint"
-	"github.com/envofs/envofs/internal/prompt"
 )
 
 const saltSize = 16
@@ -28,25 +27,35 @@ type wrappedKey struct {
 	Box       json.RawMessage `json:"box"`
 }
 
+var errNoPassphrase = errors.New("it is empty")
+
 // newPassphrase asks twice, since a typing mistake would lose the key.
-func newPassphrase() (*crypto.Secret, error) {
-	first, err := prompt.Secret("New passphrase")
+func newPassphrase(label string) (*crypto.Secret, error) {
+	first, err := Prompt(label)
 	if err != nil {
 		return nil, err
 	}
 	if len(first.Bytes()) == 0 {
-		return nil, errors.New("it is empty")
+		first.Close()
+		return nil, errNoPassphrase
 	}
-	second, err := prompt.Secret("The same again")
-	if err == nil {
-		defer second.Close()
-		if bytes.Equal(first.Bytes(), second.Bytes()) {
-			return first, nil
-		}
-		err = errors.New("the two differ")
+	if err := confirm(first); err != nil {
+		first.Close()
+		return nil, err
 	}
-	first.Close()
-	return nil, err
+	return first, nil
+}
+
+func confirm(passphrase *crypto.Secret) error {
+	again, err := Prompt("The same again")
+	if err != nil {
+		return err
+	}
+	defer again.Close()
+	if !bytes.Equal(passphrase.Bytes(), again.Bytes()) {
+		return errors.New("the two differ")
+	}
+	return nil
 }
 
 // wrap uses the costs that RFC 9106 recommends where memory is limited.
@@ -70,7 +79,7 @@ func (w wrappedKey) valid() bool {
 }
 
 func (w wrappedKey) unlock() (*crypto.Key, error) {
-	passphrase, err := prompt.Secret("Passphrase for the envofs key")
+	passphrase, err := Prompt("Passphrase for the envofs key")
 	if err != nil {
 		return nil, hint.With(fmt.Errorf("cannot ask for the key's passphrase: %w", err),
 			"type it in a terminal, or give the key in ENVO_KEY or --key-file")

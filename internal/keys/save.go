@@ -1,7 +1,7 @@
 package keys
 
 import (
-	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,48 +9,101 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/durable"
 	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/quote"
+	"golang.org/x/term"
 )
 
-// Each Save function returns the origin under which Load will find the key.
-// None of them replaces a key, or hides one from Load.
+// A Storage is a way to keep a key.
+type Storage int
 
-// SaveFile writes key to a new file that only its owner can read. An empty
-// path means envo's master.key.
-func SaveFile(key *crypto.Key, path string) (origin string, err error) {
-	if path == "" {
-		if path = masterPath(); exists(recordPath()) {
-			return "", errExists(recordPath())
-		}
-	}
-	return path, create(path, func(w io.Writer) error { return Export(w, key) })
+const (
+	// Safest is the keychain if one answers. Otherwise it is a passphrase if a
+	// person is there to choose one, and otherwise envo's master.key.
+	Safest Storage = iota
+	// Keychain is the OS keychain, and nowhere if that fails.
+	Keychain
+	// Passphrase encrypts the key under a passphrase that it asks for.
+	Passphrase
+)
+
+// keychainPatience is how long a keychain may take to say that it is there.
+const keychainPatience = 3 * time.Second
+
+// Saved tells where a key went.
+type Saved struct {
+	// Origin is the name under which Load finds the key.
+	Origin string
+	// PlaintextCopies are where a key that is now protected still is not.
+	PlaintextCopies []string
+	// HiddenBy is the origin of another key that Load takes first, if there is one.
+	HiddenBy string
 }
 
-// SaveInKeychain stores key in the OS keychain, and nowhere if that fails.
-func SaveInKeychain(key *crypto.Key) (origin string, err error) {
-	if err := checkVacant(key); err != nil {
-		return "", err
+// Save stores key where Load looks. It never replaces a key, or hides one from Load.
+func Save(key *crypto.Key, storage Storage) (saved Saved, err error) {
+	if err := checkVacant(key, storage); err != nil {
+		return saved, err
 	}
+	switch storage {
+	case Safest:
+		saved.Origin, err = saveSafest(key)
+	case Keychain:
+		saved.Origin, err = saveInKeychain(key)
+	case Passphrase:
+		saved.Origin, err = saveWithPassphrase(key, "New passphrase")
+	}
+	if err != nil {
+		return saved, err
+	}
+	if saved.Origin != masterPath() {
+		saved.PlaintextCopies = PlaintextCopies(key)
+	}
+	if first, _ := Locate(""); first != saved.Origin && first != key.Origin {
+		saved.HiddenBy = first
+	}
+	return saved, nil
+}
+
+// SaveFile writes key in plaintext to a new file that only its owner can read.
+func SaveFile(key *crypto.Key, path string) (Saved, error) {
+	return Saved{Origin: path}, create(path, func(w io.Writer) error { return writeHex(w, key) })
+}
+
+func saveSafest(key *crypto.Key) (origin string, err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), keychainPatience)
+	defer cancel()
+	if keychainAnswers(ctx) {
+		return saveInKeychain(key)
+	}
+	if term.IsTerminal(int(os.Stdin.Fd())) {
+		origin, err = saveWithPassphrase(key, "Passphrase for the key (empty for none)")
+		if !errors.Is(err, errNoPassphrase) && !errors.Is(err, ErrNoTerminal) {
+			return origin, err
+		}
+	}
+	saved, err := SaveFile(key, masterPath())
+	return saved.Origin, err
+}
+
+func saveInKeychain(key *crypto.Key) (origin string, err error) {
 	item, err := deposit(key)
 	if err != nil {
 		return "", err
 	}
-	if err = saveRecord(record{Keychain: item}); err != nil {
+	if err := saveRecord(record{Keychain: item}); err != nil {
 		item.withdraw()
-	}
-	return keychainOrigin, err
-}
-
-// SaveWithPassphrase asks for a passphrase and stores key encrypted under it.
-func SaveWithPassphrase(key *crypto.Key) (origin string, err error) {
-	if err := checkVacant(key); err != nil {
 		return "", err
 	}
-	passphrase, err := newPassphrase()
+	return keychainOrigin, nil
+}
+
+func saveWithPassphrase(key *crypto.Key, label string) (origin string, err error) {
+	passphrase, err := newPassphrase(label)
 	if err != nil {
 		return "", hint.With(fmt.Errorf("cannot set the passphrase: %w", err), "nothing was stored; run the command again in a terminal")
 	}
@@ -58,45 +111,18 @@ func SaveWithPassphrase(key *crypto.Key) (origin string, err error) {
 	return passphraseOrigin(), saveRecord(record{Passphrase: wrap(key, passphrase)})
 }
 
-// Export writes key as a line of hex digits.
-func Export(w io.Writer, key *crypto.Key) error {
-	text := key.Hex()
-	defer text.Close()
-	text.WriteByte('\n')
-	_, err := w.Write(text.Bytes())
-	return err
-}
-
-// PlaintextCopies lists the known places that hold a loaded key unprotected.
-func PlaintextCopies(key *crypto.Key) (places []string) {
-	if info, err := os.Stat(key.Origin); key.Origin == keyVariable || err == nil && info.Mode().IsRegular() {
-		places = append(places, key.Origin)
-	}
-	if key.Origin != masterPath() && inMaster(key) {
-		places = append(places, masterPath())
-	}
-	return places
-}
-
-func inMaster(key *crypto.Key) bool {
-	master, err := inFile(masterPath()).open()
-	if err != nil {
-		return false
-	}
-	defer master.Close()
-	return master.Equal(key)
-}
-
-// checkVacant refuses a record that would take the place of another key.
-func checkVacant(key *crypto.Key) error {
-	if exists(recordPath()) {
+// checkVacant refuses to store a key that would take the place of another.
+func checkVacant(key *crypto.Key, storage Storage) error {
+	switch {
+	case exists(recordPath()):
 		return errExists(recordPath())
+	case !exists(masterPath()) || holds(masterPath(), key):
+		return nil
+	case storage == Safest:
+		return errExists(masterPath())
 	}
-	if exists(masterPath()) && !inMaster(key) {
-		return hint.With(fmt.Errorf("this key would hide the one in %s, and packs made with that would no longer open", masterPath()),
-			"protect that key with `--import --key-file %s`, or move the file away if no pack needs it", quote.Shell(masterPath()))
-	}
-	return nil
+	return hint.With(fmt.Errorf("this key would hide the one in %s, and packs made with that would no longer open", masterPath()),
+		"protect that key with `--import --key-file %s`, or move the file away if no pack needs it", quote.Shell(masterPath()))
 }
 
 func errExists(path string) error {
@@ -126,7 +152,15 @@ func create(path string, write func(io.Writer) error) error {
 	} else if err != nil {
 		return fmt.Errorf("cannot store the key: %w", err)
 	}
-	if err := cmp.Or(write(file), file.Sync(), file.Close(), durable.Sync(dir)); err != nil {
+	defer file.Close()
+	err = write(file)
+	if err == nil {
+		err = file.Sync()
+	}
+	if err == nil {
+		err = durable.Sync(dir)
+	}
+	if err != nil {
 		_ = os.Remove(path) // the first error says more
 		return fmt.Errorf("cannot store the key: %w", err)
 	}

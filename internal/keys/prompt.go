@@ -1,8 +1,4 @@
-// Package prompt asks a person for a secret, without echo.
-//
-// It reads in raw mode because a terminal's own line editing silently cuts a
-// line at 4,095 bytes, and leaves the rest of a pasted block to the shell.
-package prompt
+package keys
 
 import (
 	"bytes"
@@ -16,12 +12,13 @@ import (
 	"github.com/envofs/envofs/crypto"
 )
 
-// The errors of Secret.
 var (
-	ErrNoTerminal   = errors.New("there is no terminal to ask on")
-	ErrCancelled    = errors.New("the prompt was cancelled")
-	ErrSeveralLines = errors.New("the prompt takes one line, and several were pasted")
-	ErrEditingKey   = errors.New("the line had an arrow or control key in it, and only Backspace and Ctrl-U can edit here")
+	// ErrNoTerminal is the error of Prompt where no one can be asked.
+	ErrNoTerminal = errors.New("there is no terminal to ask on")
+
+	errCancelled    = errors.New("the prompt was cancelled")
+	errSeveralLines = errors.New("the prompt takes one line, and several were pasted")
+	errEditingKey   = errors.New("the line had an arrow or control key in it, and only Backspace and Ctrl-U can edit here")
 )
 
 const (
@@ -31,8 +28,11 @@ const (
 	backspace = 0x7f
 )
 
-// Secret shows label on the controlling terminal and returns the line typed.
-func Secret(label string) (*crypto.Secret, error) {
+// Prompt shows label on the controlling terminal and returns the line typed, without echo.
+//
+// It reads in raw mode because a terminal's own line editing silently cuts a
+// line at 4,095 bytes, and leaves the rest of a pasted block to the shell.
+func Prompt(label string) (*crypto.Secret, error) {
 	tty, err := os.OpenFile("/dev/tty", os.O_RDWR, 0)
 	if err != nil {
 		return nil, ErrNoTerminal
@@ -61,18 +61,18 @@ func readLine(tty *os.File, line *crypto.Secret) error {
 	defer key.Close()
 	for {
 		if _, err := tty.Read(key.Bytes()); err != nil {
-			return ErrCancelled
+			return errCancelled
 		}
 		switch c := key.Bytes()[0]; c {
 		case '\r', '\n':
 			if discardPaste(tty, key.Bytes()) {
-				return ErrSeveralLines
+				return errSeveralLines
 			} else if bytes.ContainsFunc(line.Bytes(), func(r rune) bool { return r < ' ' && r != '\t' }) {
-				return ErrEditingKey // without an echo, no one would notice
+				return errEditingKey // without an echo, no one would notice
 			}
 			return nil
 		case ctrlC, ctrlD:
-			return ErrCancelled
+			return errCancelled
 		case ctrlU:
 			line.Truncate(0)
 		case backspace, '\b':

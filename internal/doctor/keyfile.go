@@ -1,0 +1,37 @@
+package doctor
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/envofs/envofs/internal/keys"
+	"github.com/envofs/envofs/internal/source"
+	"github.com/envofs/envofs/internal/xdg"
+)
+
+// plaintextKey is the id of the check for a key that lies beside its packs.
+const plaintextKey = "plaintext-key"
+
+// checkKeyFiles warns of each plaintext file of a mount's key that lies beside its source.
+func checkKeyFiles(r *Report, files []string, from source.Spec) {
+	for _, file := range files {
+		warnIfBeside(r, file, cmp.Or(from.Path, xdg.Cache())) // a registry's packs are cached
+	}
+}
+
+// warnIfBeside warns if a plaintext key is on one filesystem with packs that it
+// opens, since a backup or a stolen disk then holds both.
+func warnIfBeside(r *Report, keyFile, packs string) {
+	if filepath.IsAbs(keyFile) && onOneFilesystem(keyFile, packs) {
+		r.add(Warn, plaintextKey, "the key in %s is plaintext, on the same disk as the packs that it opens in %s", keyFile, packs).
+			fix("%s; then remove the file, once you have a backup", keys.HowToProtect(keyFile))
+	}
+}
+
+func onOneFilesystem(a, b string) bool {
+	first, errFirst := os.Stat(a)
+	second, errSecond := os.Stat(b)
+	return errFirst == nil && errSecond == nil && first.Sys().(*syscall.Stat_t).Dev == second.Sys().(*syscall.Stat_t).Dev
+}

@@ -1,0 +1,39 @@
+package keys
+
+import (
+	"errors"
+	"io"
+	"os"
+
+	"golang.org/x/term"
+
+	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/proc"
+)
+
+// Export writes the key that Load finds to out, unless it would be shown to an
+// agent or on a terminal.
+func Export(out *os.File, keyFile string) error {
+	if proc.StartedByAgent() {
+		return hint.With(errors.New("--export does not give the key to an agent"), "run it yourself, in a terminal outside the agent")
+	}
+	if term.IsTerminal(int(out.Fd())) {
+		return hint.With(errors.New("--export does not show the key on a terminal"),
+			"pipe it, as in `envofs keygen --export | gh secret set ENVO_KEY`")
+	}
+	key, err := Load(keyFile)
+	if err != nil {
+		return err
+	}
+	defer key.Close()
+	return writeHex(out, key)
+}
+
+func writeHex(w io.Writer, key *crypto.Key) error {
+	text := key.Hex()
+	defer text.Close()
+	text.WriteByte('\n')
+	_, err := w.Write(text.Bytes())
+	return err
+}
