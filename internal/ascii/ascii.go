@@ -41,3 +41,6 @@ func ConsistsOf(text []byte, in func(byte) bool) bool {
 func HasPrefix(text []byte, prefix string) bool {
 	return len(text) >= len(prefix) && string(text[:len(prefix)]) == prefix
 }
+
+// IsBase64 accepts both alphabets of base64, and its padding.
+func IsBase64(c byte) bool { return IsTokenByte(c) || c == '+' || c == '/' || c == '=' }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -23,7 +24,7 @@ func typicalSecrets(n int) []Secret {
 	shapes := []string{"sk-ant-api03-%s", "ghp_%s", "%s", "postgres://app:%s@db.example.com:5432/app", "https://%s@hooks.example.com/1"}
 	secrets := make([]Secret, n)
 	for i := range secrets {
-		secrets[i] = Secret{fmt.Sprint("KEY_", i), fmt.Appendf(nil, shapes[i%len(shapes)], randomText(random, 12+i%30))}
+		secrets[i] = Secret{fmt.Sprint("KEY_", i), fmt.Appendf(nil, shapes[i%len(shapes)], randomText(random, 12+i%30)), allRandom}
 	}
 	return secrets
 }
@@ -63,12 +64,20 @@ func BenchmarkWriter(b *testing.B) {
 		secrets := typicalSecrets(n)
 		b.Run(fmt.Sprintf("log/%d", n), func(b *testing.B) { benchmarkWriter(b, secrets, buildLog(secrets)) })
 	}
+	b.Run("prose/100", func(b *testing.B) {
+		random, words := rand.New(rand.NewPCG(5, 6)), strings.SplitAfter("the agent reads a file, then runs its tests in 2.5s config/app.json again.\n", " ")
+		var text []byte
+		for len(text) < 1<<20 {
+			text = append(text, words[random.IntN(len(words))]...)
+		}
+		benchmarkWriter(b, typicalSecrets(100), text)
+	})
 	b.Run("base64/100", func(b *testing.B) {
 		benchmarkWriter(b, typicalSecrets(100), []byte(wrap(randomText(rand.New(rand.NewPCG(5, 6)), 3<<20), 76, "\n")))
 	})
 	b.Run("repetitive", func(b *testing.B) {
 		run := bytes.Repeat([]byte("a"), 4<<20)
-		benchmarkWriter(b, []Secret{{"KEY", append(run[:128<<10:128<<10], 'b')}}, run)
+		benchmarkWriter(b, []Secret{{"KEY", append(run[:128<<10:128<<10], 'b'), allRandom}}, run)
 	})
 }
 
@@ -86,7 +95,7 @@ func BenchmarkFinder(b *testing.B) {
 func BenchmarkNew(b *testing.B) {
 	largest := wrap(randomText(rand.New(rand.NewPCG(7, 8)), 94<<10), 64, "\n")
 	for name, secrets := range map[string][]Secret{
-		"10": typicalSecrets(10), "100": typicalSecrets(100), "2000": typicalSecrets(2000), "128KiB": {{"KEY", []byte(largest)}},
+		"10": typicalSecrets(10), "100": typicalSecrets(100), "2000": typicalSecrets(2000), "128KiB": {{"KEY", []byte(largest), allRandom}},
 	} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {

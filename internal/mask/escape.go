@@ -5,21 +5,29 @@ import (
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
-
-	"github.com/envofs/envofs/crypto"
 )
 
 // The standard library's encoders would leave copies on the heap, and each
 // knows only one of the styles.
+
+// An escaper appends text to dst as some program would write it. That is at
+// most mostGrowth times as long.
+type escaper func(dst, text []byte) []byte
+
+const mostGrowth = len(`\u0000`)
 
 const (
 	lowerHex = "0123456789abcdef"
 	upperHex = "0123456789ABCDEF"
 )
 
-func alphanumeric(c byte) bool { return 'a' <= c|0x20 && c|0x20 <= 'z' || '0' <= c && c <= '9' }
-
-func neverEscaped(c byte) bool { return alphanumeric(c) || c == '-' || c == '_' || c == '.' }
+// neverEscaped accepts letters, digits, "-", "_" and ".". It looks them up,
+// since comparisons would be mispredicted all through a random value.
+func neverEscaped(c byte) bool {
+	const low = 1<<'-' | 1<<'.' | (1<<10-1)<<'0'
+	const high = (1<<26-1)<<('A'-64) | 1<<('_'-64) | (1<<26-1)<<('a'-64)
+	return [4]uint64{low, high}[c/64]>>(c%64)&1 != 0
+}
 
 // A jsonStyle is what an encoder escapes beyond what JSON demands.
 type jsonStyle struct {
@@ -42,39 +50,37 @@ var jsonStyles = []jsonStyle{
 	{hex: upperHex, also: "<>&'\"+`\x7f", nonASCII: true}, // .NET
 }
 
-func (style jsonStyle) escape(dst *crypto.Secret, text []byte) {
+func (style jsonStyle) escape(dst, text []byte) []byte {
 	const short, letters = "\"\\\b\f\n\r\t", `"\bfnrt`
 	for len(text) > 0 {
+		if neverEscaped(text[0]) {
+			dst, text = append(dst, text[0]), text[1:]
+			continue
+		}
 		r, size := utf8.DecodeRune(text)
 		switch {
-		case neverEscaped(text[0]):
-			dst.WriteByte(text[0])
 		case strings.ContainsRune(style.also, r), style.nonASCII && r >= utf8.RuneSelf:
-			style.writeCode(dst, r)
+			dst = style.appendCode(dst, r)
 		case strings.ContainsRune(short, r):
-			dst.WriteByte('\\')
-			dst.WriteByte(letters[strings.IndexRune(short, r)])
+			dst = append(dst, '\\', letters[strings.IndexRune(short, r)])
 		case r < ' ':
-			style.writeCode(dst, r)
+			dst = style.appendCode(dst, r)
 		case r == '/' && style.slash:
-			dst.WriteString(`\/`)
+			dst = append(dst, `\/`...)
 		default:
-			dst.Write(text[:size])
+			dst = append(dst, text[:size]...)
 		}
 		text = text[size:]
 	}
+	return dst
 }
 
-func (style jsonStyle) writeCode(dst *crypto.Secret, r rune) {
+func (style jsonStyle) appendCode(dst []byte, r rune) []byte {
 	if utf16.RuneLen(r) == 2 {
-		var high rune
-		high, r = utf16.EncodeRune(r)
-		style.writeCode(dst, high)
+		high, low := utf16.EncodeRune(r)
+		return style.appendCode(style.appendCode(dst, high), low)
 	}
-	dst.WriteString(`\u`)
-	for shift := 12; shift >= 0; shift -= 4 {
-		dst.WriteByte(style.hex[r>>shift&0xf])
-	}
+	return append(dst, '\\', 'u', style.hex[r>>12], style.hex[r>>8&0xf], style.hex[r>>4&0xf], style.hex[r&0xf])
 }
 
 // A urlStyle is one encoder's idea of percent-encoding.
@@ -99,36 +105,77 @@ var urlStyles = []urlStyle{
 	{hex: upperHex, kept: "~$&+=,;"},           // passwords in Go
 }
 
-func (style urlStyle) escape(dst *crypto.Secret, text []byte) {
+func (style urlStyle) escape(dst, text []byte) []byte {
 	for _, c := range text {
 		switch {
 		case neverEscaped(c), strings.IndexByte(style.kept, c) >= 0:
-			dst.WriteByte(c)
+			dst = append(dst, c)
 		case c == ' ' && style.plus:
-			dst.WriteByte('+')
+			dst = append(dst, '+')
 		default:
-			code := dst.Extend(3)
-			code[0], code[1], code[2] = '%', style.hex[c>>4], style.hex[c&0xf]
+			dst = append(dst, '%', style.hex[c>>4], style.hex[c&0xf])
 		}
 	}
+	return dst
+}
+
+// A quoteStyle is how a language or a shell writes a string between quotes.
+type quoteStyle struct {
+	backslashed string // characters that get a backslash
+	lineEnds    bool   // line ends and tabs are written as \n, \r and \t
+	apostrophe  string // what stands for one, where a backslash cannot
+}
+
+var quoteStyles = []quoteStyle{
+	{backslashed: `\`, lineEnds: true},        // Node and Python, in quotes that the text lacks
+	{backslashed: `\'`, lineEnds: true},       // the same in single quotes, and a shell's $'…'
+	{backslashed: "\\\"$`"},                   // bash's export -p
+	{apostrophe: `'\''`},                      // set -x
+	{apostrophe: `'"'"'`},                     // dash's export -p, Python's shlex
+	{backslashed: " !\"$&'()*,;<>?[\\]^`{|}"}, // printf %q
+}
+
+func (style quoteStyle) changes(text []byte) bool {
+	return bytes.ContainsAny(text, style.backslashed) || style.lineEnds && bytes.ContainsAny(text, "\n\r\t") ||
+		style.apostrophe != "" && bytes.IndexByte(text, '\'') >= 0
+}
+
+func (style quoteStyle) escape(dst, text []byte) []byte {
+	for _, c := range text {
+		switch {
+		case neverEscaped(c):
+			dst = append(dst, c)
+		case c == '\'' && style.apostrophe != "":
+			dst = append(dst, style.apostrophe...)
+		case strings.IndexByte(style.backslashed, c) >= 0:
+			dst = append(dst, '\\', c)
+		case style.lineEnds && (c == '\n' || c == '\r' || c == '\t'):
+			dst = append(dst, '\\', "nrt"[strings.IndexByte("\n\r\t", c)])
+		default:
+			dst = append(dst, c)
+		}
+	}
+	return dst
 }
 
 // addCarriageReturns writes text as a terminal passes it on.
-func addCarriageReturns(dst *crypto.Secret, text []byte) {
+func addCarriageReturns(dst, text []byte) []byte {
 	for _, c := range text {
 		if c == '\n' {
-			dst.WriteByte('\r')
+			dst = append(dst, '\r')
 		}
-		dst.WriteByte(c)
+		dst = append(dst, c)
 	}
+	return dst
 }
 
 // joinWords writes text as `echo $NAME` does, without quotes.
-func joinWords(dst *crypto.Secret, text []byte) {
-	separator := ""
+func joinWords(dst, text []byte) []byte {
+	between := ""
 	for word := range bytes.FieldsFuncSeq(text, func(r rune) bool { return r == ' ' || r == '\t' || r == '\n' }) {
-		dst.WriteString(separator)
-		dst.Write(word)
-		separator = " "
+		dst = append(dst, between...)
+		dst = append(dst, word...)
+		between = " "
 	}
+	return dst
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// A Finding is a place where a secret starts.
+// A Finding is a place where a secret, or a part of one, starts.
 type Finding struct {
 	Name   string
 	Line   int   // from 1
@@ -27,36 +27,82 @@ func (m *Matcher) NewFinder() *Finder {
 // Find reads r to its end, and calls found once for each secret on each line.
 func (f *Finder) Find(r io.Reader, found func(Finding)) error {
 	f.search.restart()
-	var lines lineIndex
-	stateSeenOn, nameSeenOn := map[*state]int{}, map[string]int{}
-	report := func(match *state, end int64) {
-		// Shorter forms may end here too. Where one has been reported, so have
-		// those below it.
-		for endLine := lines.at(f.search.offset(end - 1)); match != nil && stateSeenOn[match] != endLine; match = match.suffix.match {
-			stateSeenOn[match] = endLine
-			offset := f.search.offset(end - int64(match.depth))
-			line := lines.at(offset)
-			for _, form := range match.forms {
-				if len(form.text) > match.depth {
-					break
-				} else if nameSeenOn[form.name] != line {
-					nameSeenOn[form.name] = line
-					found(Finding{form.name, line, offset})
-				}
-			}
-		}
-	}
+	t := tally{found: found, formSeenOn: map[*state]int{}, last: map[string]sighting{}}
 	for {
 		n, err := r.Read(f.buffer)
-		lines.add(f.buffer[:n])
-		f.search.feed(f.buffer[:n], report)
-		lines.forget(f.search.settled())
-		if err == io.EOF {
-			return nil
-		} else if err != nil {
+		t.lines.add(f.buffer[:n])
+		f.search.feed(f.buffer[:n], t.add)
+		if err != nil {
+			t.report(t.lines.size)
+			if err == io.EOF {
+				return nil
+			}
 			return err
 		}
+		t.report(f.search.earliest())
 	}
+}
+
+// A tally turns the spans of one stream into findings. The searches give many
+// spans for one secret, and give them as they end.
+type tally struct {
+	found      func(Finding)
+	lines      lineIndex
+	waiting    []span
+	reported   int64 // the offset before which nothing waits
+	covered    int64 // the furthest end of a span before that
+	formSeenOn map[*state]int
+	last       map[string]sighting // by name
+}
+
+// A sighting is the line on which a secret was last seen, and the offset at which it ended.
+type sighting struct {
+	line int
+	end  int64
+}
+
+func (t *tally) add(s span) {
+	if s.match == nil {
+		t.waiting = append(t.waiting, s)
+		return
+	}
+	// Shorter forms may end here too. Where one has been seen on this line, so
+	// have those below it.
+	line := t.lines.at(s.end - 1)
+	for match := s.match; match != nil && t.formSeenOn[match] != line; match = match.suffix.match {
+		t.formSeenOn[match] = line
+		start := s.end - int64(match.depth)
+		if match == s.match {
+			start = s.start
+		}
+		for _, form := range match.whole() {
+			t.waiting = append(t.waiting, span{start: start, end: s.end, name: form.name, match: match})
+		}
+	}
+}
+
+// report gives out the spans that start before limit, in order.
+func (t *tally) report(limit int64) {
+	if limit <= t.reported {
+		return
+	}
+	t.reported = limit
+	slices.SortStableFunc(t.waiting, compareSpans)
+	done := 0
+	for ; done < len(t.waiting) && t.waiting[done].start < limit; done++ {
+		s := t.waiting[done]
+		if s.match == nil && s.end <= t.covered {
+			continue // a part of what has been reported
+		}
+		line, last := t.lines.at(s.start), t.last[s.name]
+		if line != last.line && s.start >= last.end {
+			t.found(Finding{s.name, line, s.start})
+		}
+		t.last[s.name] = sighting{line, max(s.end, last.end)}
+		t.covered = max(t.covered, s.end)
+	}
+	t.waiting = slices.Delete(t.waiting, 0, done)
+	t.lines.forget(limit)
 }
 
 // A lineIndex gives the line numbers of the recent part of a stream.

@@ -21,7 +21,7 @@ import (
 func matcher(t testing.TB, pairs ...string) *Matcher {
 	var secrets []Secret
 	for pair := range slices.Chunk(pairs, 2) {
-		secrets = append(secrets, Secret{pair[0], []byte(pair[1])})
+		secrets = append(secrets, Secret{Name: pair[0], Value: []byte(pair[1])})
 	}
 	m := New(secrets)
 	t.Cleanup(m.Close)
@@ -147,7 +147,7 @@ func TestOverlappingValuesLeaveNoPiece(t *testing.T) {
 }
 
 func TestShortValuesAndNearMissesAreLeftAlone(t *testing.T) {
-	if m := matcher(t, "A", "1", "B", "true", "C", "8080", "D", "1234567"); len(m.forms) > 0 {
+	if m := matcher(t, "A", "1", "B", "true", "C", "8080", "D", "1234567"); len(m.exact.forms) > 0 {
 		t.Error("short values are looked for")
 	}
 	text := "1234\n5678 1234567 \x00\xff" + strings.Repeat("QUJD", 19) + "\r\n\\n\n1234"
@@ -265,4 +265,8 @@ func TestLongRepetitiveValuesTakeLinearTime(t *testing.T) {
 	if got := findings(t, m, strings.NewReader(text)); len(got) != 2001 {
 		t.Errorf("got %d findings", len(got))
 	}
+}
+
+func allRandom(value []byte, _ func([]byte, Divider)) Layout {
+	return Layout{Random: []Range{{0, len(value)}}}
 }

@@ -1,81 +1,116 @@
 package mask
 
-import "sort"
+import (
+	"cmp"
+	"slices"
+)
 
-// A span is a range of bytes that holds the named secret.
+// A span is a range of bytes that holds the named secret, or a part of it.
 type span struct {
 	start, end int64
 	name       string
+	// match is set for a whole form. exact is set if the exact search found it.
+	match *state
+	exact bool
 }
 
-// A search follows one stream. Its positions count the bytes that the
-// unwrapper keeps, and its offsets count all bytes.
+// compareSpans puts a span before those that it covers.
+func compareSpans(a, b span) int {
+	return cmp.Or(cmp.Compare(a.start, b.start), cmp.Compare(b.end, a.end), cmp.Compare(a.doubt(), b.doubt()))
+}
+
+// doubt ranks the spans of one range by how sure their name is.
+func (s span) doubt() int {
+	switch {
+	case s.match == nil:
+		return 2
+	case s.match.forms[0].inner:
+		return 1
+	}
+	return 0
+}
+
+// A search follows one stream with all three searches.
 type search struct {
-	filter      *filter
-	root, state *state
-	unwrapper   unwrapper
-	position    int64
-	gaps        []gap // those that a match could still span, after one that none can
-}
-
-// A gap is where the unwrapper dropped something.
-type gap struct {
-	position int64 // of the next byte that it kept
-	dropped  int64 // since the start of the stream
+	exact, loose formSearch
+	parts        partSearch
+	stream       squeezer
+	spans        []span
 }
 
 func (m *Matcher) newSearch() search {
-	s := search{filter: &m.filter, root: &state{forms: m.forms}}
+	s := search{exact: newFormSearch(&m.exact), loose: newFormSearch(&m.loose), parts: partSearch{index: &m.parts}}
 	s.restart()
 	return s
 }
 
 // restart prepares s for another stream.
 func (s *search) restart() {
-	*s = search{filter: s.filter, root: s.root, state: s.root, gaps: []gap{{}}}
+	s.exact.state = s.exact.root
+	s.stream = squeezer{under: always, blocks: s.stream.blocks[:0]}
+	s.breakOff()
 }
 
-// feed reads the next part of the stream. Wherever a form ends, it calls found
-// with the longest such form and the position after it.
-func (s *search) feed(text []byte, found func(match *state, end int64)) {
-	for len(text) > 0 {
-		kept, dropped := s.unwrapper.next(text)
-		s.read(text[:kept], found)
-		if last := &s.gaps[len(s.gaps)-1]; last.position == s.position {
-			last.dropped += int64(dropped)
-		} else if dropped > 0 {
-			s.gaps = append(s.gaps, gap{s.position, last.dropped + int64(dropped)})
-		}
-		text = text[kept+dropped:]
-	}
-	s.gaps = s.gaps[s.gapBefore(s.position-int64(s.state.open)):]
+// breakOff keeps a match in the squeezed stream from reaching back before now.
+func (s *search) breakOff() {
+	s.loose.state = s.loose.root
+	s.parts = partSearch{index: s.parts.index, recent: s.parts.recent[:0], base: s.stream.position}
 }
 
-func (s *search) read(text []byte, found func(match *state, end int64)) {
-	at, candidate := s.state, -1
-	for i := 0; i < len(text); {
-		// Once the automaton has left the filter's candidate behind and has
-		// little in hand, the filter is the quicker of the two.
-		if start := i - at.depth; start > candidate && at.depth < MinLength && start <= len(text)-MinLength {
-			candidate = s.filter.skip(text, start)
-			at, i = s.root, candidate
-		}
-		at = at.step(text[i])
-		if i++; at.match != nil {
-			found(at.match, s.position+int64(i))
+// feed reads the next part of the stream, and calls found with the offsets of
+// each match that ends in it.
+func (s *search) feed(text []byte, found func(span)) {
+	const cached = 16 << 10 // each search then finds the text in the processor's first cache
+	for slice := range slices.Chunk(text, cached) {
+		s.spans = s.spans[:0]
+		s.read(slice)
+		slices.SortFunc(s.spans, compareSpans)
+		for _, match := range s.spans {
+			found(match)
 		}
 	}
-	s.state = at
-	s.position += int64(len(text))
 }
 
-// settled returns the offset before which no further match can start.
-func (s *search) settled() int64 { return s.offset(s.position - int64(s.state.open)) }
+func (s *search) read(text []byte) {
+	offset, position := s.stream.size, s.stream.position
+	s.exact.read(text, func(match *state, end int) {
+		stop := offset + int64(end)
+		s.spans = append(s.spans, span{stop - int64(match.depth), stop, match.forms[0].name, match, true})
+	})
 
-func (s *search) offset(position int64) int64 {
-	return position + s.gaps[s.gapBefore(position)].dropped
+	old := len(s.parts.recent)
+	s.parts.recent = s.stream.squeeze(s.parts.recent, text)
+	if s.stream.position > position {
+		s.loose.read(s.parts.recent[old:], func(match *state, end int) {
+			stop := position + int64(end)
+			s.addSqueezed(span{stop - int64(match.depth), stop, match.forms[0].name, match, false})
+		})
+		s.parts.read(&s.stream, s.addSqueezed)
+	}
+
+	// Endless white space must not keep what came before it in memory.
+	const longestGap = 4 << 10
+	if len(s.parts.recent) > 0 && s.stream.size-s.stream.offset(s.stream.position-1) > longestGap {
+		s.breakOff()
+	}
+	s.parts.latest.start = max(s.parts.latest.start, s.parts.base) // the rest has been reported
+	s.stream.forget(s.earliestPosition())
 }
 
-func (s *search) gapBefore(position int64) int {
-	return sort.Search(len(s.gaps), func(i int) bool { return s.gaps[i].position > position }) - 1
+// addSqueezed records a span that is given in positions.
+func (s *search) addSqueezed(match span) {
+	match.start, match.end = s.stream.offset(match.start), s.stream.offset(match.end-1)+1
+	s.spans = append(s.spans, match)
+}
+
+func (s *search) earliestPosition() int64 {
+	return min(s.parts.base, s.stream.position-int64(s.loose.state.open))
+}
+
+// exactStart returns the offset from which the stream is the start of a form.
+func (s *search) exactStart() int64 { return s.stream.size - int64(s.exact.state.open) }
+
+// earliest returns the offset before which no further match can start.
+func (s *search) earliest() int64 {
+	return min(s.exactStart(), s.stream.offset(s.earliestPosition()))
 }

@@ -4,9 +4,15 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"sort"
 	"sync"
 	"time"
+
+	"github.com/envofs/envofs/internal/ascii"
 )
+
+// ShortestWait is how long a Writer holds back an ending that is probably no secret.
+const ShortestWait = 100 * time.Millisecond
 
 // A Writer passes a stream on with each secret replaced by <envofs:NAME>.
 //
@@ -20,7 +26,8 @@ type Writer struct {
 	err    error
 	search search
 
-	held    []byte // the stream from done on
+	text    []byte // the stream from the offset base on, as far back as a match could start
+	base    int64
 	done    int64  // the offset up to which the stream has been passed on
 	pending []span // matches that a longer one may yet cover; both ends ascend
 	last    span   // the latest match that was replaced
@@ -40,12 +47,13 @@ func (m *Matcher) NewWriter(dst io.Writer) *Writer {
 func (w *Writer) Write(p []byte) (int, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.held = append(w.held, p...)
+	w.text = append(w.text, p...)
 	w.search.feed(p, w.found)
-	if w.release(w.search.settled()); w.err != nil {
+	w.release(w.settled())
+	if w.err != nil {
 		return 0, w.err
 	}
-	if len(w.held) > 0 {
+	if w.done < w.end() {
 		w.releaseLater()
 	}
 	return len(p), nil
@@ -59,6 +67,13 @@ func (w *Writer) Flush() error {
 	return w.err
 }
 
+// Holding reports whether anything is held back.
+func (w *Writer) Holding() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.done < w.end()
+}
+
 // Masked returns the sorted names of the secrets that have been replaced.
 func (w *Writer) Masked() []string {
 	w.mu.Lock()
@@ -66,44 +81,114 @@ func (w *Writer) Masked() []string {
 	return slices.Sorted(maps.Keys(w.names))
 }
 
-func (w *Writer) end() int64 { return w.done + int64(len(w.held)) }
+// A Tail is the end of a stream that is to go on through another Writer. It may
+// hold the start of a secret.
+type Tail struct {
+	Text []byte
+	// Passed counts the bytes of Text that have been passed on or replaced already.
+	Passed int
+}
 
-func (w *Writer) found(match *state, end int64) {
-	s := span{w.search.offset(end - int64(match.depth)), w.search.offset(end-1) + 1, match.forms[0].name}
-	for n := len(w.pending); n > 0 && w.pending[n-1].start >= s.start; n-- {
-		w.pending = w.pending[:n-1]
+// Suspend ends the use of w in the middle of a stream. Unlike Flush, it keeps
+// what is held back, for Resume.
+func (w *Writer) Suspend() (Tail, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.releaseIfDue()
+	tail := Tail{Text: w.text, Passed: int(w.done - w.base)}
+	w.text, w.base, w.done, w.pending = nil, w.end(), w.end(), nil // the timer now finds nothing
+	return tail, w.err
+}
+
+// Resume returns a Writer that goes on where another was suspended.
+func (m *Matcher) Resume(dst io.Writer, tail Tail) *Writer {
+	w := m.NewWriter(dst)
+	w.done = int64(tail.Passed)
+	_, _ = w.Write(tail.Text) // the next Write or Flush returns its error
+	return w
+}
+
+func (w *Writer) end() int64 { return w.base + int64(len(w.text)) }
+
+// found adds s to the pending matches, unless one covers it, in place of those that it covers.
+func (w *Writer) found(s span) {
+	if s.end <= w.done {
+		return
 	}
-	w.pending = append(w.pending, s)
+	at := sort.Search(len(w.pending), func(i int) bool { return compareSpans(s, w.pending[i]) < 0 })
+	if at > 0 && w.pending[at-1].end >= s.end {
+		return
+	}
+	after := at
+	for after < len(w.pending) && w.pending[after].end <= s.end {
+		after++
+	}
+	w.pending = slices.Replace(w.pending, at, after, s)
+}
+
+// settled returns the offset from which the stream is worth holding back.
+//
+// Almost any ending could start a match in the squeezed stream, even one that
+// is followed by a line end. Waiting for each would delay every prompt, so there
+// has to be more evidence. Without it, a few bytes of a part may get out ahead.
+func (w *Writer) settled() int64 {
+	s := &w.search
+	open, inPart := s.parts.unfinished()
+	loose := s.loose.state
+	if loose.open > 0 && (inPart || loose.open-loose.lead() >= windowSize || endsInWrappedBase64(w.text)) {
+		open = max(open, loose.open)
+	}
+	return min(s.exactStart(), s.stream.offset(s.stream.position-int64(open)))
+}
+
+const (
+	// wrapWidth is the narrowest that base64 is commonly wrapped: Ruby uses 60
+	// columns, PEM 64 and MIME 76.
+	wrapWidth = 60
+	// wrapContext has room for such a line, its end and a part's start on the next.
+	wrapContext = wrapWidth + len(`\r\n`) + windowSize
+)
+
+func endsInWrappedBase64(text []byte) bool {
+	return ascii.LongestRun(text[max(len(text)-wrapContext, 0):], ascii.IsBase64) >= wrapWidth
 }
 
 // release passes on the stream before limit, and any match that starts there.
 func (w *Writer) release(limit int64) {
 	out := w.out[:0]
-	advance := func(to int64) (passed []byte) {
-		n := max(to-w.done, 0)
-		passed, w.held, w.done = w.held[:n], w.held[n:], w.done+n
-		return passed
-	}
-	whole := w.held
 	for ; len(w.pending) > 0 && w.pending[0].start < limit; w.pending = w.pending[1:] {
 		s := w.pending[0]
-		out = append(out, advance(s.start)...)
-		if s.name != w.last.name || s.start >= w.last.end {
-			out = append(append(append(out, "<envofs:"...), s.name...), '>')
+		continues := s.name == w.last.name && s.start < w.last.end && w.done == w.last.end
+		out = append(out, w.advance(s.start)...)
+		if !continues {
+			out = append(out, "<envofs:"...)
+			out = append(out, s.name...)
+			out = append(out, '>')
 			w.names[s.name] = true
 		}
-		advance(s.end)
+		w.advance(s.end)
 		w.last = s
 	}
-	if rest := advance(limit); len(out) == 0 {
+	if rest := w.advance(limit); len(out) == 0 {
 		w.emit(rest)
 	} else {
 		w.out = append(out, rest...)
 		w.emit(w.out)
 	}
-	if len(w.held) <= len(whole)/2 { // moving it costs less than was just passed on
-		w.held = append(whole[:0], w.held...)
+
+	// What is no longer needed goes once that costs less than it took to read.
+	old := min(w.done, w.search.earliest(), w.end()-int64(wrapContext)) - w.base
+	if old > int64(len(w.text)/2) {
+		w.text = append(w.text[:0], w.text[old:]...)
+		w.base += old
 	}
+}
+
+// advance moves done up to an offset, and returns the text that it moved over.
+func (w *Writer) advance(to int64) []byte {
+	from := w.done
+	w.done = max(from, to)
+	return w.text[from-w.base : w.done-w.base]
 }
 
 func (w *Writer) emit(p []byte) {
@@ -115,12 +200,12 @@ func (w *Writer) emit(p []byte) {
 // releaseLater sets the time for which a paused stream is held back. One byte
 // starts a secret by chance all the time, and ten hardly ever do.
 func (w *Writer) releaseLater() {
-	exposed := w.end() - w.done
-	if len(w.pending) > 0 && w.pending[0].start <= w.done {
-		exposed = w.end() - w.pending[0].end
+	harmless := max(w.done, w.search.exactStart()+int64(w.search.exact.state.lead()))
+	if len(w.pending) > 0 {
+		harmless = max(harmless, w.pending[len(w.pending)-1].end)
 	}
-	n := time.Duration(min(max(exposed, 1), 10))
-	wait := n * n * 100 * time.Millisecond
+	exposed := time.Duration(min(max(w.end()-harmless, 1), 10))
+	wait := exposed * exposed * ShortestWait
 	w.deadline = time.Now().Add(wait)
 	if w.timer != nil {
 		w.timer.Reset(wait)
@@ -129,8 +214,12 @@ func (w *Writer) releaseLater() {
 	w.timer = time.AfterFunc(wait, func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		if !time.Now().Before(w.deadline) { // else a Write took the lock first
-			w.release(w.end())
-		}
+		w.releaseIfDue() // it is not if a Write took the lock first
 	})
+}
+
+func (w *Writer) releaseIfDue() {
+	if !time.Now().Before(w.deadline) {
+		w.release(w.end())
+	}
 }

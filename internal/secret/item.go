@@ -12,7 +12,6 @@ import (
 	"slices"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/mask"
 )
 
 // MaxSize is more than the encoding of any pack that is within the limits.
@@ -60,15 +59,4 @@ func Names(items []Item, kinds ...Kind) []string {
 		}
 	}
 	return names
-}
-
-// Secrets returns the values that must not be shown.
-func Secrets(items []Item) []mask.Secret {
-	var secrets []mask.Secret
-	for _, item := range items {
-		if item.Kind == Secret || item.Kind == Token {
-			secrets = append(secrets, mask.Secret{Name: item.Name, Value: item.Value})
-		}
-	}
-	return secrets
 }
