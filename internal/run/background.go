@@ -1,7 +1,8 @@
 package run
 
 import (
-	"cmp"
+	"encoding/binary"
+	"errors"
 	"fmt"
 	"os"
 	"runtime"
@@ -27,46 +28,81 @@ func handOver(r *relay, items []secret.Item) (err error) {
 		}
 	}()
 	cmd := proc.Detached(BackgroundCommand)
-	cmd.Stdout, cmd.ExtraFiles = r.dst, []*os.File{r.outlet}
 	if runtime.GOOS != "linux" {
 		if cmd.Path, err = os.Executable(); err != nil {
 			return err
 		}
 	}
-	stdin, err := cmd.StdinPipe()
+	reader, writer, err := os.Pipe()
 	if err != nil {
 		return err
 	}
-	defer stdin.Close()
-	if err := cmd.Start(); err != nil {
+	defer writer.Close()
+	// Our stderr would keep its reader waiting, and a container may have no
+	// /dev/null. Writes to the reading end of a pipe go nowhere too.
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = reader, r.dst, reader
+	cmd.ExtraFiles = []*os.File{r.outlet}
+	err = cmd.Start()
+	reader.Close()
+	if err != nil {
 		return err
 	}
-	var text crypto.Secret
-	defer text.Close()
-	for _, item := range items {
-		item.AppendTo(&text)
-	}
-	_, err = stdin.Write(text.Bytes())
+	message := encodeHandover(r.tail, items)
+	defer message.Close()
+	_, err = writer.Write(message.Bytes())
 	return err
 }
 
-// MaskBackground is the other side of handOver. It reads the items from stdin,
-// and then masks descriptor 3 onto stdout.
+// MaskBackground is the other side of handOver. It reads the message from
+// stdin, and then masks descriptor 3 onto stdout.
 func MaskBackground() error {
 	const outlet = 3
-	unix.CloseOnExec(outlet) // which spares it
+	unix.CloseOnExec(outlet) // CloseInherited leaves such a descriptor open
 	proc.CloseInherited()
-	text, err := crypto.ReadSecret(os.Stdin, secret.MaxSize)
+	message, err := crypto.ReadSecret(os.Stdin, 2*secret.MaxSize)
 	if err != nil {
 		return err
 	}
-	items, err := secret.Decode(text.Bytes())
+	defer message.Close()
+	tail, items, err := decodeHandover(message.Bytes())
 	if err != nil {
 		return err
 	}
 	matcher := mask.New(secret.Secrets(items))
 	defer matcher.Close()
-	text.Close()
-	w := matcher.NewWriter(os.Stdout)
-	return cmp.Or(pump(w, os.NewFile(outlet, "the command's output")), w.Flush())
+	w := matcher.Resume(os.Stdout, tail)
+	message.Close()
+	if err := pump(w, os.NewFile(outlet, "the command's output")); err != nil {
+		return err
+	}
+	return w.Flush()
+}
+
+// A handoverHeader starts the message. The tail's text and the items follow.
+type handoverHeader struct{ Passed, TextSize, ItemsSize uint32 }
+
+func encodeHandover(tail mask.Tail, items []secret.Item) *crypto.Secret {
+	headerSize := binary.Size(handoverHeader{})
+	message := crypto.NewSecret(headerSize)
+	message.Write(tail.Text)
+	for _, item := range items {
+		item.AppendTo(message)
+	}
+	itemsSize := len(message.Bytes()) - headerSize - len(tail.Text)
+	header := handoverHeader{uint32(tail.Passed), uint32(len(tail.Text)), uint32(itemsSize)}
+	_, _ = binary.Encode(message.Bytes(), binary.LittleEndian, header) // there is room
+	return message
+}
+
+// decodeHandover refuses a message whose sender was killed while writing it.
+// With some of the items, the values of the others would get through.
+func decodeHandover(message []byte) (mask.Tail, []secret.Item, error) {
+	var header handoverHeader
+	n, err := binary.Decode(message, binary.LittleEndian, &header)
+	rest := message[n:]
+	if err != nil || int64(len(rest)) != int64(header.TextSize)+int64(header.ItemsSize) || header.Passed > header.TextSize {
+		return mask.Tail{}, nil, errors.New("the list of values to mask is cut short")
+	}
+	items, err := secret.Decode(rest[header.TextSize:])
+	return mask.Tail{Text: rest[:header.TextSize], Passed: int(header.Passed)}, items, err
 }

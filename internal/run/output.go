@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -44,7 +45,7 @@ type output struct {
 	descriptors [3]uintptr // the child's
 	relays      []*relay
 	items       []secret.Item
-	matcher     *mask.Matcher
+	matcher     *mask.Matcher // from the first output on
 }
 
 func openOutput(m Masking) (*output, error) {
@@ -52,20 +53,31 @@ func openOutput(m Masking) (*output, error) {
 	if !m.Needed() {
 		return o, nil
 	}
-	for fd, dst := range []*os.File{1: os.Stdout, 2: os.Stderr} {
-		switch {
-		case ![]bool{1: m.Stdout, 2: m.Stderr}[fd]:
-		case dst == os.Stderr && m.Stdout && sameFile(os.Stdout, os.Stderr):
-			o.descriptors[2] = o.descriptors[1] // two channels would lose the order
-		default:
-			r, err := openRelay(dst)
-			if err != nil {
-				return nil, err
-			}
-			o.relays, o.descriptors[fd] = append(o.relays, r), r.inlet.Fd()
+	if m.Stdout {
+		if err := o.relay(1, os.Stdout); err != nil {
+			return nil, err
+		}
+	}
+	switch {
+	case m.Stderr && m.Stdout && sameFile(os.Stdout, os.Stderr):
+		o.descriptors[2] = o.descriptors[1] // two channels would lose the order
+	case m.Stderr:
+		if err := o.relay(2, os.Stderr); err != nil {
+			return nil, err
 		}
 	}
 	return o, nil
+}
+
+// relay leads the child's descriptor fd to dst through a relay.
+func (o *output) relay(fd int, dst *os.File) error {
+	r, err := openRelay(dst)
+	if err != nil {
+		return err
+	}
+	o.relays = append(o.relays, r)
+	o.descriptors[fd] = r.inlet.Fd()
+	return nil
 }
 
 func sameFile(a, b *os.File) bool {
@@ -76,11 +88,12 @@ func sameFile(a, b *os.File) bool {
 
 // start is called once the child has its descriptors.
 func (o *output) start() {
-	if len(o.relays) > 0 {
+	matcher := sync.OnceValue(func() *mask.Matcher {
 		o.matcher = mask.New(secret.Secrets(o.items))
-	}
+		return o.matcher
+	})
 	for _, r := range o.relays {
-		r.start(o.matcher)
+		r.start(matcher)
 	}
 }
 
@@ -114,7 +127,8 @@ func (o *output) finish(signals <-chan os.Signal) (masked []string, err error) {
 		if r.inUse {
 			r.err = handOver(r, o.items)
 		}
-		masked, err = append(masked, r.writer.Masked()...), errors.Join(err, r.err)
+		masked = append(masked, r.masked()...)
+		err = errors.Join(err, r.err)
 	}
 	if o.matcher != nil {
 		o.matcher.Close()

@@ -1,7 +1,6 @@
 package run
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -23,27 +22,36 @@ type relay struct {
 	inlet, outlet *os.File
 	dst           *os.File
 	terminal      bool
-	writer        *mask.Writer
+	matcher       func() *mask.Matcher
+	writer        *mask.Writer // from the first output on
 
-	done  chan struct{} // closed once these two are set
+	done  chan struct{} // closed once the rest is set
 	inUse bool          // a process that the child left behind holds the inlet
+	tail  mask.Tail     // in that case, where the stream has got to
 	err   error
 }
 
 func openRelay(dst *os.File) (*relay, error) {
 	r := &relay{dst: dst, done: make(chan struct{})}
-	var err error
-	control(dst, func(fd int) { r.terminal = term.IsTerminal(fd) })
-	if !r.terminal {
-		r.outlet, r.inlet, err = os.Pipe()
-	} else if r.outlet, r.inlet, err = pty.Open(); err == nil {
-		r.resize()
-		_, err = term.MakeRaw(int(r.inlet.Fd())) // the real terminal converts line ends
-	}
-	if err != nil {
+	if err := r.openChannel(); err != nil {
 		return nil, hint.With(fmt.Errorf("cannot set up masking: %w", err), "--no-mask runs the command without it")
 	}
 	return r, nil
+}
+
+func (r *relay) openChannel() (err error) {
+	control(r.dst, func(fd int) { r.terminal = term.IsTerminal(fd) })
+	if r.terminal {
+		r.outlet, r.inlet, err = pty.Open()
+		r.terminal = err == nil // a sandbox may have no /dev/ptmx, and a pipe masks as well
+	}
+	if !r.terminal {
+		r.outlet, r.inlet, err = os.Pipe()
+		return err
+	}
+	r.resize()
+	_, err = term.MakeRaw(int(r.inlet.Fd())) // the real terminal converts line ends
+	return err
 }
 
 // control calls use with the descriptor of f. Unlike Fd, it leaves its mode alone.
@@ -60,7 +68,11 @@ func (r *relay) resize() (changed bool) {
 	control(r.dst, func(dst int) {
 		control(r.outlet, func(own int) {
 			want, err := unix.IoctlGetWinsize(dst, unix.TIOCGWINSZ)
-			if have, _ := unix.IoctlGetWinsize(own, unix.TIOCGWINSZ); err == nil && *have != *want {
+			if err != nil {
+				return
+			}
+			have, err := unix.IoctlGetWinsize(own, unix.TIOCGWINSZ)
+			if err == nil && *have != *want {
 				changed = unix.IoctlSetWinsize(own, unix.TIOCSWINSZ, want) == nil
 			}
 		})
@@ -68,19 +80,16 @@ func (r *relay) resize() (changed bool) {
 	return changed
 }
 
-func (r *relay) start(m *mask.Matcher) {
+func (r *relay) start(matcher func() *mask.Matcher) {
 	r.inlet.Close()
 	if r.terminal {
 		r.outlet = interruptible(r.outlet)
 	}
-	r.writer = m.NewWriter(r.dst)
+	r.matcher = matcher
 	go func() {
 		defer close(r.done)
-		err := pump(r.writer, r.outlet)
-		if errors.Is(err, os.ErrDeadlineExceeded) {
-			err = r.drain()
-		}
-		if err = cmp.Or(err, r.writer.Flush()); err != nil || !r.inUse {
+		err := r.passOn()
+		if err != nil || !r.inUse {
 			r.inUse = false
 			r.outlet.Close() // the child's next write fails, as it would have without us
 		}
@@ -88,6 +97,57 @@ func (r *relay) start(m *mask.Matcher) {
 			r.err = fmt.Errorf("cannot pass on the command's output: %w", err)
 		}
 	}()
+}
+
+// passOn copies the stream until it ends, or until finish is called.
+func (r *relay) passOn() error {
+	err := pump(r, r.outlet)
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		err = r.drain()
+	}
+	if err != nil || r.writer == nil {
+		return err
+	}
+	if !r.inUse {
+		return r.writer.Flush()
+	}
+	// The stream goes on, perhaps in the middle of a value, so what is held back
+	// cannot be flushed. If it is only how the command's own output ends, the
+	// writer lets it go after a short pause, and it should come before we return.
+	if r.writer.Holding() {
+		awaitInput(r.outlet, mask.ShortestWait)
+	}
+	r.tail, err = r.writer.Suspend()
+	return err
+}
+
+// Write masks p. A command that prints nothing does not pay for a Matcher.
+func (r *relay) Write(p []byte) (int, error) {
+	if r.writer == nil {
+		r.writer = r.matcher().NewWriter(r.dst)
+	}
+	return r.writer.Write(p)
+}
+
+// masked returns the names of the secrets that have been replaced.
+func (r *relay) masked() []string {
+	if r.writer == nil {
+		return nil
+	}
+	return r.writer.Masked()
+}
+
+// awaitInput returns once f can be read, or after timeout.
+func awaitInput(f *os.File, timeout time.Duration) {
+	deadline := time.Now().Add(timeout)
+	control(f, func(fd int) {
+		for time.Now().Before(deadline) {
+			_, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, int(time.Until(deadline).Milliseconds())+1)
+			if !errors.Is(err, unix.EINTR) {
+				return
+			}
+		}
+	})
 }
 
 // interruptible trades f for a file whose reads obey a deadline.
@@ -109,8 +169,9 @@ func (r *relay) finish() { _ = r.outlet.SetReadDeadline(time.Now()) }
 func (r *relay) drain() error {
 	const mostBuffered = 1 << 20
 	waiting := &io.LimitedReader{R: impatient{r.outlet}, N: mostBuffered + 1}
-	err := pump(r.writer, waiting)
-	if r.inUse = errors.Is(err, unix.EAGAIN) || waiting.N == 0; r.inUse {
+	err := pump(r, waiting)
+	r.inUse = errors.Is(err, unix.EAGAIN) || err == nil && waiting.N == 0
+	if r.inUse {
 		return nil
 	}
 	return err
@@ -132,12 +193,15 @@ func pump(dst io.Writer, src io.Reader) error {
 	buffer := make([]byte, 64<<10)
 	for {
 		n, err := src.Read(buffer)
-		if _, err := dst.Write(buffer[:n]); err != nil {
-			return err
+		if n > 0 {
+			if _, err := dst.Write(buffer[:n]); err != nil {
+				return err
+			}
 		}
 		if err == io.EOF || errors.Is(err, unix.EIO) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 	}
