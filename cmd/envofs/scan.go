@@ -4,21 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
 
-	"github.com/envofs/envofs/harness"
 	"github.com/envofs/envofs/internal/hint"
-	"github.com/envofs/envofs/internal/keys"
-	"github.com/envofs/envofs/internal/mount"
-	"github.com/envofs/envofs/internal/run"
 	"github.com/envofs/envofs/internal/scan"
-	"github.com/envofs/envofs/internal/secret"
 	"github.com/envofs/envofs/internal/source"
-	"github.com/envofs/envofs/internal/xdg"
 )
 
 func init() {
@@ -27,8 +20,8 @@ func init() {
 		summary: "find a pack's values where they have leaked",
 		help: `Searches files, directories or stdin ("-"), and without a PATH the folders where
 agents keep their transcripts. It prints names and places, never a value, and exits
-with 3 if it finds any. It also finds values that are escaped for JSON or a URL, or
-in base64.
+with 3 if it finds any. It also finds parts of values, and values that are quoted,
+wrapped, escaped for JSON or a URL, or in base64.
 
 ` + sourceHelp,
 		example: "envofs scan acme/dev\ngit log -p | envofs scan acme/dev -",
@@ -57,38 +50,16 @@ func newScanner(f *sourceFlags, arg string) (*scan.Scanner, error) {
 	if err != nil {
 		return nil, err
 	}
-	text, err := f.openVariables(spec)
+	p, err := f.open(spec)
 	if err != nil {
 		return nil, err
 	}
-	defer text.Close()
-	items, err := secret.Decode(text.Bytes())
-	if err != nil {
-		return nil, err
-	}
-	scanner := scan.New(secret.Secrets(append(items, run.Withheld(f.key)...)))
-	scanner.Expect(run.TokenName, filepath.Join(xdg.Envo(), "config.json"))
-	for _, place := range append(keys.PlaintextCopies(f.key), f.file) {
-		scanner.Expect(run.KeyName, place)
-	}
-	for _, provider := range harness.Providers {
-		if provider.Path != "" {
-			scanner.Expect(provider.Name, xdg.Expand(provider.Path))
-		}
-	}
-	table, _ := mount.ReadTable() // a system without one has no mounts
-	for _, m := range table {
-		scanner.Mounts = append(scanner.Mounts, m.Point)
-	}
-	return scanner, nil
+	return scan.ForPack(p, f.key, f.file), nil
 }
 
 func scanPaths(scanner *scan.Scanner, paths []string) {
-	if len(paths) == 0 {
-		// People move these folders, or parts of them, and leave a link.
-		if paths, scanner.FollowLinks = scan.Transcripts(), true; len(paths) == 0 {
-			say("no known agent keeps transcripts here; name a PATH to search")
-		}
+	if len(paths) == 0 && !scanner.Transcripts() {
+		say("no known agent keeps transcripts here; name a PATH to search")
 	}
 	for _, path := range paths {
 		if path == "-" {

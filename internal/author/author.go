@@ -98,7 +98,7 @@ func (j Job) build(ctx context.Context, draft pack.Draft) (p *pack.Pack, err err
 	if p, err = draft.Build(j.Key); err != nil {
 		return nil, fmt.Errorf("cannot pack %v: %w", j.Ref, err)
 	}
-	return p, checkSkills(p, j.Key)
+	return p, checkSkills(p.SkillFiles(), p, j.Key)
 }
 
 func errNothingToPack(reason string) error {

@@ -12,7 +12,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/harness"
+	"github.com/envofs/envofs/internal/keys"
 	"github.com/envofs/envofs/internal/mask"
+	"github.com/envofs/envofs/internal/mount"
+	"github.com/envofs/envofs/internal/secret"
+	"github.com/envofs/envofs/internal/xdg"
+	"github.com/envofs/envofs/pack"
 )
 
 // A Report is the outcome of a scan.
@@ -56,30 +63,49 @@ func (r Report) Names() []string {
 // A Scanner adds to its Report with each path or stream that it is given.
 type Scanner struct {
 	Report Report
-	// Mounts are the mountpoints of envofs, where values are meant to be.
-	Mounts []string
-	// FollowLinks has the links below a directory followed too.
-	FollowLinks bool
 
-	matcher *mask.Matcher
-	finder  *mask.Finder
-	homes   map[home]bool
-	visited map[string]bool // by real path
+	mounts      []string // the mountpoints of envofs, where values are meant to be
+	followLinks bool     // below a directory too
+	matcher     *mask.Matcher
+	finder      *mask.Finder
+	homes       map[home]bool
+	visited     map[string]bool // by real path
 }
 
 // A home is a file that a secret was taken from, and so has not leaked to.
 type home struct{ name, realPath string }
 
-// New returns a Scanner for secrets. It must be closed.
-func New(secrets []mask.Secret) *Scanner {
+// ForPack returns a Scanner for all that must not be shown of p, which key has
+// opened. keyFile is where the user said the key is, if anywhere. It must be closed.
+func ForPack(p *pack.Pack, key *crypto.Key, keyFile string) *Scanner {
+	set := secret.Gather(p, key)
+	defer set.Close()
+	s := newScanner(secret.Secrets(set.Items))
+	s.expect(secret.TokenName, filepath.Join(xdg.Envo(), "config.json"))
+	for _, place := range append(keys.PlaintextCopies(key), keyFile) {
+		s.expect(secret.KeyName, place)
+	}
+	for _, provider := range harness.Providers {
+		if provider.Path != "" {
+			s.expect(provider.Name, xdg.Expand(provider.Path))
+		}
+	}
+	table, _ := mount.ReadTable() // a system without one has no mounts
+	for _, m := range table {
+		s.mounts = append(s.mounts, m.Point)
+	}
+	return s
+}
+
+func newScanner(secrets []mask.Secret) *Scanner {
 	m := mask.New(secrets)
 	s := &Scanner{
 		Report:  Report{Findings: []Finding{}, Unreadable: []Omission{}, Skipped: []Omission{}, TooShort: []string{}},
 		matcher: m, finder: m.NewFinder(), homes: map[home]bool{}, visited: map[string]bool{},
 	}
-	for _, secret := range secrets {
-		if n := len(secret.Value); 0 < n && n < mask.MinLength {
-			s.Report.TooShort = append(s.Report.TooShort, secret.Name)
+	for _, sought := range secrets {
+		if n := len(sought.Value); 0 < n && n < mask.MinLength {
+			s.Report.TooShort = append(s.Report.TooShort, sought.Name)
 		}
 	}
 	return s
@@ -88,8 +114,8 @@ func New(secrets []mask.Secret) *Scanner {
 // Close wipes the secrets.
 func (s *Scanner) Close() { s.matcher.Close() }
 
-// Expect says that the named secret belongs in the file at path.
-func (s *Scanner) Expect(name, path string) { s.homes[home{name, realPath(path)}] = true }
+// expect says that the named secret belongs in the file at path.
+func (s *Scanner) expect(name, path string) { s.homes[home{name, realPath(path)}] = true }
 
 // Stream searches r, and calls it label.
 func (s *Scanner) Stream(label string, r io.Reader) { s.search(label, "", r) }
@@ -99,11 +125,14 @@ func (s *Scanner) Path(path string) {
 	real := realPath(path)
 	if s.inMount(real) {
 		s.omit(&s.Report.Skipped, path, "it is in an envofs mount")
-	} else if info, err := os.Stat(path); err != nil {
-		s.unreadable(path, err)
-	} else {
-		s.visit(path, real, info.IsDir())
+		return
 	}
+	info, err := os.Stat(path)
+	if err != nil {
+		s.unreadable(path, err)
+		return
+	}
+	s.visit(path, real, info.IsDir())
 }
 
 func (s *Scanner) visit(path, real string, isDir bool) {
@@ -151,7 +180,7 @@ func (s *Scanner) link(path string) {
 	}
 	switch info, err := os.Stat(path); {
 	case errors.Is(err, fs.ErrNotExist):
-	case !s.FollowLinks:
+	case !s.followLinks:
 		s.omit(&s.Report.Skipped, path, "it is a symbolic link")
 	case err != nil:
 		s.unreadable(path, err)
@@ -166,7 +195,8 @@ func (s *Scanner) search(path, real string, r io.Reader) {
 	err := s.finder.Find(sniffer, func(f mask.Finding) {
 		if s.homes[home{f.Name, real}] {
 			return
-		} else if shown == "" {
+		}
+		if shown == "" {
 			shown = s.masked(path)
 		}
 		s.Report.Findings = append(s.Report.Findings, Finding{f.Name, shown, f.Line, f.Offset, sniffer.seen})
@@ -179,7 +209,7 @@ func (s *Scanner) search(path, real string, r io.Reader) {
 }
 
 func (s *Scanner) inMount(real string) bool {
-	return slices.ContainsFunc(s.Mounts, func(point string) bool {
+	return slices.ContainsFunc(s.mounts, func(point string) bool {
 		rest, below := strings.CutPrefix(real, point)
 		return below && (rest == "" || rest[0] == '/')
 	})

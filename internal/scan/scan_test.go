@@ -31,7 +31,7 @@ func inTree(t *testing.T, files map[string]string) *Scanner {
 			t.Fatal(err)
 		}
 	}
-	s := New([]mask.Secret{{Name: "PASS", Value: []byte(value)}, {Name: "PIN", Value: []byte("1234")}})
+	s := newScanner([]mask.Secret{{Name: "PASS", Value: []byte(value)}, {Name: "PIN", Value: []byte("1234")}})
 	t.Cleanup(s.Close)
 	return s
 }
@@ -58,7 +58,7 @@ func TestFindsValuesInTextAndBinaryFilesOnce(t *testing.T) {
 
 func TestStaysOutOfMounts(t *testing.T) {
 	s := inTree(t, map[string]string{".envo/secrets/env": value, ".env.d/dev.local": "-> ../.envo/secrets/env", ".envoy": value})
-	s.Mounts, s.FollowLinks = []string{realPath(".envo")}, true
+	s.mounts, s.followLinks = []string{realPath(".envo")}, true
 	s.Path(".")
 	s.Path(".env.d/dev.local")
 	expect(t, s.Report.Findings, Finding{"PASS", "./.envoy", 1, 0, false})
@@ -73,7 +73,7 @@ func TestLinksAreFollowedOrListed(t *testing.T) {
 	expect(t, s.Report.Skipped, Omission{"home/projects", "it is a symbolic link"})
 
 	s = inTree(t, tree)
-	s.FollowLinks = true
+	s.followLinks = true
 	s.Path("home")
 	expect(t, s.Report.Findings, Finding{"PASS", "home/projects/a", 1, 0, false})
 	expect(t, s.Report.Unreadable)
@@ -81,8 +81,8 @@ func TestLinksAreFollowedOrListed(t *testing.T) {
 
 func TestValueInTheFileItCameFromIsNoLeak(t *testing.T) {
 	s := inTree(t, map[string]string{"auth.json": value, "copy": value})
-	s.Expect("PASS", "auth.json")
-	s.Expect("OTHER", "copy")
+	s.expect("PASS", "auth.json")
+	s.expect("OTHER", "copy")
 	s.Path(".")
 	expect(t, s.Report.Findings, Finding{"PASS", "./copy", 1, 0, false})
 }
@@ -103,5 +103,5 @@ func TestTranscriptsAreTheFoldersThatExist(t *testing.T) {
 	if err := os.Mkdir(home+"/.claude", 0o700); err != nil {
 		t.Fatal(err)
 	}
-	expect(t, Transcripts(), home+"/.claude", moved)
+	expect(t, transcriptFolders(), home+"/.claude", moved)
 }

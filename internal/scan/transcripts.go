@@ -9,8 +9,18 @@ import (
 	"github.com/envofs/envofs/internal/xdg"
 )
 
-// Transcripts returns the folders in which this user's agents keep conversations.
-func Transcripts() (present []string) {
+// Transcripts searches the folders in which this user's agents keep
+// conversations, and reports whether there are any.
+func (s *Scanner) Transcripts() bool {
+	s.followLinks = true // people move these folders, or parts of them, and leave a link
+	folders := transcriptFolders()
+	for _, folder := range folders {
+		s.Path(folder)
+	}
+	return len(folders) > 0
+}
+
+func transcriptFolders() (present []string) {
 	for _, h := range harness.All {
 		for _, path := range h.Transcripts {
 			unset := false
