@@ -13,8 +13,10 @@ import (
 	"time"
 
 	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/harness"
 	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/login/logintest"
+	"github.com/envofs/envofs/internal/proc"
 	"github.com/envofs/envofs/internal/xdg"
 )
 
@@ -392,4 +394,29 @@ func TestSecretsKeepTheAccessTokenThatARenewalReplaced(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestOnlyAnAgentThatComesBackForItsOwnTokenGetsItRenewedAndOnlyOnce(t *testing.T) {
+	m := newMachine(t)
+	login := m.issuer.LogIn("ann", 24*time.Hour)
+	mount := m.mount(m.pack("codex", login.File("codex")))
+	codex, _ := harness.ProviderNamed("codex")
+	open := func(times int) {
+		for range times {
+			mount.noteOpen(proc.Self(), codex)
+			mount.Opened("codex", 0)
+		}
+	}
+	for range 10 {
+		mount.Opened("codex", os.Getpid()) // this process is no agent
+	}
+	open(codex.ReadsAtStart)
+	mount.adopt(m.pack("codex", m.issuer.LogIn("ann", 24*time.Hour).File("codex")))
+	open(1) // for a token that it does not have yet
+	m.wantRequests(0)
+
+	open(1)
+	mount.wantServed(m.lastGrant())
+	open(10)
+	m.wantRequests(1)
 }
