@@ -13,12 +13,13 @@ type Harness struct {
 	Name string
 	// SkillsDir holds one directory for each skill.
 	SkillsDir string
-	// ContextFile is read into every prompt.
+	// ContextFile is read into every prompt. Its name is the project's to use, so
+	// only the view of `envofs mount` has it.
 	ContextFile string
 	// HomeSkillsDir, below the home directory, is read whatever the workdir.
 	// It is set where that is not SkillsDir.
 	HomeSkillsDir string
-	// RulesFile is read beside a ContextFile that is the user's own.
+	// RulesFile is read into every prompt too, and displaces nothing.
 	RulesFile string
 	// FrontMatterRule is a context file that needs front matter to be loaded.
 	FrontMatterRule string
@@ -26,6 +27,8 @@ type Harness struct {
 	IgnoreFile string
 	// SandboxDirs must exist for it to run a command in one.
 	SandboxDirs []string
+	// PermissionFiles may have rules, in Claude Code's form, that deny it a path.
+	PermissionFiles []string
 
 	// Commands are the names that start the harness, and that its process may have.
 	Commands []string
@@ -49,6 +52,11 @@ type Harness struct {
 	// SavesVariables is set if it writes a command's variables to disk from
 	// inside that command. Its shell must then never hold a secret.
 	SavesVariables bool
+	// SkillFlag names a directory of skills on its command line. It is set for a
+	// harness that does not load SkillsDir in a project that it does not trust.
+	SkillFlag string
+	// Subcommands are the first arguments that take no SkillFlag.
+	Subcommands []string
 	// NoSnapshotArgs stop it from replaying a saved environment over a command's.
 	NoSnapshotArgs []string
 	Daemon         Daemon
@@ -81,6 +89,9 @@ var anyProvider = []string{
 var All = []Harness{
 	{
 		Name: "claude-code", SkillsDir: ".claude/skills", ContextFile: "CLAUDE.md", RulesFile: ".claude/rules/envo.md",
+		PermissionFiles: []string{
+			".claude/settings.json", ".claude/settings.local.json", "~/.claude/settings.json", "/etc/claude-code/managed-settings.json",
+		},
 		Commands: []string{"claude"}, Packages: []string{"@anthropic-ai/claude-code"}, Processes: []string{"claude", "claude.exe"},
 		Executables: []string{"claude/versions/*"}, Markers: []string{"CLAUDECODE"},
 		ModelVariables: claudeVariables, ShellPrefix: "CLAUDE_CODE_SHELL_PREFIX",
@@ -106,10 +117,12 @@ var All = []Harness{
 		Name: "pi", SkillsDir: ".pi/skills", ContextFile: "AGENTS.md", HomeSkillsDir: ".pi/agent/skills",
 		Commands: []string{"pi"}, Packages: []string{"@earendil-works/pi-coding-agent", "@mariozechner/pi-coding-agent"},
 		Processes: []string{"pi", "pi-rpc"}, Markers: []string{"PI_CODING_AGENT"}, ModelVariables: anyProvider,
+		SkillFlag: "--skill", Subcommands: []string{"install", "remove", "uninstall", "update", "list", "config", "auth", "mcp"},
 		Transcripts: []string{"~/.pi/agent", "$PI_CODING_AGENT_DIR"},
 	},
 	{
-		Name: "cursor", SkillsDir: ".cursor/skills", ContextFile: ".cursor/rules/envo.md", FrontMatterRule: ".cursor/rules/envo.mdc",
+		Name: "cursor", SkillsDir: ".cursor/skills", ContextFile: ".cursor/rules/envo.md",
+		RulesFile: ".cursor/rules/envo.md", FrontMatterRule: ".cursor/rules/envo.mdc",
 		Commands: []string{"cursor-agent"}, Alias: "agent", Executables: []string{"cursor-agent/versions/*/*"},
 		Markers: []string{"CURSOR_AGENT"}, ModelVariables: []string{"CURSOR_API_KEY"},
 	},

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/envofs/envofs/internal/doctor"
-	"github.com/envofs/envofs/internal/janitor"
+	"github.com/envofs/envofs/internal/launch"
 	"github.com/envofs/envofs/internal/proc"
 	"github.com/envofs/envofs/internal/testenv"
 )
@@ -166,7 +166,7 @@ func (u *user) crash(janitorToo bool) {
 	u.t.Helper()
 	server := u.status().ID
 	for _, p := range backgroundBelow(u.Dir) {
-		if janitorToo && p.Name == janitor.Command {
+		if janitorToo && p.Name == launch.JanitorCommand {
 			killAndWait(u.t, p.ID, syscall.SIGKILL)
 		}
 	}

@@ -15,7 +15,7 @@ func init() {
 		summary: "undo mount or up",
 		help: `Unmounts the view, removes the links that are still ours, and ends the server, so
 that no container can read the view either. It works while the view is in use, and
-after a crash or a reboot. "envofs unmount" is the same.
+after a crash or a reboot, even if its journal is lost. "envofs unmount" is the same.
 
 ` + dirHelp,
 		example: "envofs down",
@@ -30,8 +30,10 @@ func down(args []string) error {
 	if errors.Is(err, mount.ErrNone) {
 		say("%v", err) // which is what was asked for
 		return nil
-	} else if err == nil {
-		printLine("%s is down", dir)
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	printLine("%s is down", dir)
+	return nil
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"math"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/envofs/envofs/harness"
+	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/launch"
 	"github.com/envofs/envofs/internal/server"
 	"github.com/envofs/envofs/internal/source"
@@ -52,10 +54,34 @@ func (f *serveFlags) declare(flags *pflag.FlagSet) {
 	flags.BoolVar(&r.JSON, "json", false, "print the result as JSON")
 }
 
-func (f *serveFlags) serve(start func(server.Request, launch.KeyFunc) (server.Ready, error), arg, dir string) (err error) {
-	r := f.request
+// A starter is launch.Mount or launch.Up.
+type starter func(server.Request, launch.KeyFunc) (server.Ready, error)
+
+func (f *serveFlags) serve(start starter, arg, dir string) error {
+	request, err := f.requestFor(dir)
+	if err != nil {
+		return err
+	}
+	if request.Source, err = source.Resolve(arg, f.Options); err != nil {
+		return err
+	}
+	return f.start(start, request)
+}
+
+func (f *serveFlags) start(start starter, request server.Request) error {
+	ready, err := start(request, f.loadKey)
+	if err != nil {
+		return err
+	}
+	return printReady(ready, request.JSON)
+}
+
+// requestFor checks the flags, and returns a request that lacks only its source.
+func (f *serveFlags) requestFor(dir string) (r server.Request, err error) {
+	r = f.request
+	r.Dir, r.KeyRequired = dir, f.file != ""
 	if r.Watch != 0 && r.Watch < minWatch {
-		return usagef("--watch must be %v or more", minWatch)
+		return r, usagef("--watch must be %v or more", minWatch)
 	}
 	for i, name := range r.Harnesses {
 		h, _ := harness.Named(strings.TrimSpace(name))
@@ -63,19 +89,15 @@ func (f *serveFlags) serve(start func(server.Request, launch.KeyFunc) (server.Re
 	}
 	for _, uid := range slices.Compact(slices.Sorted(slices.Values(f.allowUIDs))) {
 		if uid >= math.MaxUint32 {
-			return usagef("%d is not a uid", uid)
+			return r, usagef("%d is not a uid", uid)
 		}
 		r.AllowUIDs = append(r.AllowUIDs, uint32(uid))
 	}
-	if r.Source, err = source.Resolve(arg, f.Options); err != nil {
-		return err
+	// A pipe, such as stdin or <(…), could not be read again.
+	if info, absent := os.Stat(f.file); absent == nil && info.Mode().IsRegular() && !strings.HasPrefix(f.file, "/dev/fd/") {
+		r.KeyFile, err = disk.Absolute(f.file)
 	}
-	r.Dir = dir
-	ready, err := start(r, f.loadKey)
-	if err != nil {
-		return err
-	}
-	return printReady(ready, r.JSON)
+	return r, err
 }
 
 func printReady(ready server.Ready, asJSON bool) (err error) {

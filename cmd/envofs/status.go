@@ -19,7 +19,8 @@ func init() {
 	register(&command{
 		name: "status", args: "[DIR] [flags]", maxArgs: 1,
 		summary: "show one mount, or all of this user's",
-		help:    "Lists this user's mounts. With DIR it describes that one, and fails if it is not live.",
+		help: `Lists this user's mounts, and the workdirs that a crash or a reboot has left without
+theirs. With DIR it describes that one, and fails if it is not live.`,
 		example: "envofs status\nenvofs status --json .",
 		setup: func(flags *pflag.FlagSet) func([]string) error {
 			asJSON := jsonFlag(flags)
@@ -52,7 +53,15 @@ func listMounts(asJSON bool) error {
 			rows = append(rows, []any{l.Dir, "-", "-", "-", l.Problem})
 		}
 	}
-	return printTable(rows)
+	if err := printTable(rows); err != nil {
+		return err
+	}
+	for _, l := range listings {
+		if l.Hint != "" {
+			say("%s", l.Hint)
+		}
+	}
+	return nil
 }
 
 func describeMount(dir string, asJSON bool) error {

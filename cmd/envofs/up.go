@@ -1,18 +1,25 @@
 package main
 
 import (
+	"cmp"
+	"errors"
+
 	"github.com/spf13/pflag"
 
+	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/launch"
 )
 
 func init() {
 	register(&command{
-		name: "up", args: "SOURCE [--dir DIR] [flags]", minArgs: 1, maxArgs: 1,
+		name: "up", args: "[SOURCE] [--dir DIR] [flags]", maxArgs: 1,
 		summary: "attach the view to a workdir that has files of its own",
 		help: `Mounts the view at .envo, and links its skills, context and logins to where agents
 look for them. Your own files always win, git sees no content, and "envofs down"
-leaves the workdir as it was. Running it again repairs the links and refreshes.
+leaves the workdir as it was.
+
+Running it again refreshes, repairs the links, and applies a new token, key, harness
+or mode. Without SOURCE it repeats the workdir's last "up", as after a reboot.
 
 ` + sourceHelp,
 		example: "cd my-project\nenvofs up acme/dev --harness claude-code,codex",
@@ -20,7 +27,28 @@ leaves the workdir as it was. Running it again repairs the links and refreshes.
 			dir := flags.String("dir", "", "attach to `DIR` (default: the current directory)")
 			var f serveFlags
 			f.declare(flags)
-			return func(args []string) error { return f.serve(launch.Up, args[0], *dir) }
+			return func(args []string) error {
+				if len(args) == 0 {
+					return f.upAgain(*dir)
+				}
+				return f.serve(launch.Up, args[0], *dir)
+			}
 		},
 	})
+}
+
+func (f *serveFlags) upAgain(dir string) error {
+	request, err := f.requestFor(dir)
+	if err != nil {
+		return err
+	}
+	request, err = launch.Recall(request, f.Options)
+	if errors.Is(err, launch.ErrNothingToRecall) {
+		return hint.With(usageError{err}, "name a pack, as in `envofs up acme/dev`")
+	}
+	if err != nil {
+		return err
+	}
+	f.file = cmp.Or(f.file, request.KeyFile)
+	return f.start(launch.Up, request)
 }

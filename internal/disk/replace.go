@@ -6,7 +6,9 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"github.com/google/renameio/v2"
@@ -69,4 +71,16 @@ func Replace(path string, content []byte, perm fs.FileMode) error {
 // IsAbsent reports whether err says that a path leads to nothing.
 func IsAbsent(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}
+
+// RemoveStaged removes what a killed process had staged for path. The caller
+// must hold a lock that keeps others from staging it now.
+func RemoveStaged(path string) {
+	dir := filepath.Dir(path)
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if strings.TrimRight(entry.Name(), "-0123456789") == "."+filepath.Base(path) {
+			_ = os.Remove(filepath.Join(dir, entry.Name()))
+		}
+	}
 }

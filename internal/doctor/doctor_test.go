@@ -9,6 +9,7 @@ import (
 	"github.com/envofs/envofs/internal/doctor"
 	"github.com/envofs/envofs/internal/login"
 	"github.com/envofs/envofs/internal/source"
+	"github.com/envofs/envofs/internal/view"
 	"github.com/envofs/envofs/internal/workdir"
 	"github.com/envofs/envofs/pack"
 )
@@ -19,7 +20,7 @@ func withLogin(l login.Login, attached bool, state workdir.State) func(*doctor.F
 	return func(f *doctor.Facts) {
 		l.Provider = "codex"
 		f.Logins, f.Attached = []login.Login{l}, attached
-		f.Places = []workdir.Place{{Role: workdir.LoginRole, Provider: "codex", State: state}}
+		f.Places = []workdir.Place{{Link: workdir.Link{Target: view.LoginTarget("codex")}, State: state}}
 	}
 }
 

@@ -1,9 +1,12 @@
 package doctor
 
 import (
+	"cmp"
 	"path"
 
 	"github.com/envofs/envofs/internal/english"
+	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/view"
 	"github.com/envofs/envofs/internal/workdir"
 )
 
@@ -14,32 +17,30 @@ func (f Facts) howToRelink() string {
 func (f Facts) checkLinks(r *Report) {
 	if !f.Attached {
 		return
-	} else if f.PlacesErr != nil {
-		r.AddError(Warn, "links", f.PlacesErr)
-		return
 	}
 	var linked int
 	var lost, shared, clashes []string
 	for _, p := range f.Places {
 		switch {
-		case p.Role == workdir.LoginRole:
+		case path.Dir(p.Target) == view.LoginsDir: // checkProviders has these
 		case p.State == workdir.Linked:
 			linked++
 		case p.State == workdir.Free, p.State == workdir.Abandoned:
 			lost = append(lost, p.Path)
 		case p.State == workdir.Shared:
 			shared = append(shared, p.Path)
-		case p.Role == workdir.ContextRole:
-			r.add(Warn, "clash", "%s is your own and stays as it is%s", p.Path, f.notice())
-		case p.Role == workdir.EnvFileRole:
+		case p.Target == view.EnvFile:
 			r.add(Warn, "plaintext", "%s is not ours and stays: it is plaintext on disk, and may differ from the pack", p.Path).
 				fix("if `envo up` left it there, delete it and %s", f.howToRelink())
-		case p.Role == workdir.EntryRole && path.Base(p.Path) == "state.json": // every author has one
+		case p.Target == "state.json": // every author who uses envo has one
 		default:
 			clashes = append(clashes, p.Path)
 		}
 	}
 	r.add(OK, "links", "%s in place", english.Count(linked, "link"))
+	if f.LinkErr != nil {
+		r.add(Warn, "links", "%v", f.LinkErr).Hint = cmp.Or(hint.Of(f.LinkErr), "put that right, and run `envofs refresh`")
+	}
 	if len(lost) > 0 {
 		r.add(Fail, "lost-links", "links that are missing: %s", english.Some(lost)).Hint = f.howToRelink()
 	}
@@ -50,18 +51,4 @@ func (f Facts) checkLinks(r *Report) {
 		r.add(Warn, "clash", "these were there first, and stay in place of the pack's: %s", english.Some(clashes)).
 			fix("to use the pack's, move them away and %s", f.howToRelink())
 	}
-}
-
-// notice says how an agent learns of the environment without a context file of ours.
-func (f Facts) notice() string {
-	var paths []string
-	for _, p := range f.Places {
-		if p.Role == workdir.NoticeRole && p.State == workdir.Linked {
-			paths = append(paths, p.Path)
-		}
-	}
-	if len(paths) == 0 {
-		return ""
-	}
-	return "; the agent learns of the environment through " + english.Some(paths)
 }

@@ -25,9 +25,16 @@ type Facts struct {
 	RefreshErr error
 
 	// Attached is set under `up` and `run`, which make the links at Places.
-	Attached  bool
-	Places    []workdir.Place
-	PlacesErr error
+	Attached bool
+	Places   []workdir.Place
+	// LinkErr is what went wrong when the links were last made.
+	LinkErr error
+	// OwnLogins judges the user's file where a provider's login is not linked.
+	OwnLogins map[string]OwnLogin
+	// BarredLogins says, by provider, why a login is not to be linked.
+	BarredLogins map[string]error
+	// DenyRules are those of the agents' own settings that cover the mount.
+	DenyRules []DenyRule
 
 	Protection
 }
@@ -41,6 +48,7 @@ func Mount(f Facts) Report {
 	f.checkProviders(&r)
 	f.checkSkills(&r)
 	f.checkLinks(&r)
+	f.checkDenyRules(&r)
 	f.checkGuard(&r)
 	return r
 }

@@ -8,8 +8,19 @@ import (
 	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/login"
 	"github.com/envofs/envofs/internal/quote"
+	"github.com/envofs/envofs/internal/view"
 	"github.com/envofs/envofs/internal/workdir"
 	"github.com/envofs/envofs/pack"
+)
+
+// An OwnLogin is what the user has at the path of a pack's login.
+type OwnLogin int
+
+// The kinds.
+const (
+	NoLogin     OwnLogin = iota // something that an agent cannot use
+	UsableLogin                 // a login, or a file that may be one
+	DeadLogin                   // a login that has expired for good
 )
 
 func (f Facts) checkProviders(r *Report) {
@@ -42,8 +53,12 @@ func (f Facts) howToCapture(provider string) string {
 // checkPlacement reports whether an agent would be given the pack's login.
 func (f Facts) checkPlacement(r *Report, l login.Login) (used bool) {
 	subject := "the login of " + l.Provider
-	if !workdir.Linkable(l.TargetPath) {
+	if !view.Linkable(l.TargetPath) {
 		r.add(f.ifAttached(Fail), "provider", "%s is skipped, because its path %q is relative", subject, l.TargetPath).Hint = f.howToCapture(l.Provider + "=~/PATH")
+		return false
+	}
+	if err := f.BarredLogins[l.Provider]; err != nil {
+		r.AddError(Warn, "provider", fmt.Errorf("%s is not linked: %w", subject, err))
 		return false
 	}
 	if !f.Attached {
@@ -51,25 +66,26 @@ func (f Facts) checkPlacement(r *Report, l login.Login) (used bool) {
 			fix("`envofs up` and `envofs run` link it there, and so does .envo/enter in a container")
 		return true
 	}
-	i := slices.IndexFunc(f.Places, func(p workdir.Place) bool { return p.Role == workdir.LoginRole && p.Provider == l.Provider })
+	i := slices.IndexFunc(f.Places, func(p workdir.Place) bool { return p.Target == view.LoginTarget(l.Provider) })
 	state := workdir.Free
 	if i >= 0 {
 		state = f.Places[i].State
 	}
-	switch state {
-	case workdir.Linked:
+	usersOwn := state == workdir.Taken || state == workdir.Displaceable
+	switch own := f.OwnLogins[l.Provider]; {
+	case state == workdir.Linked:
 		r.add(OK, "provider", "%s is linked at %s", subject, l.TargetPath)
 		return true
-	case workdir.Shared:
+	case state == workdir.Shared:
 		r.add(OK, "provider", "%s at %s is served by another mount", subject, l.TargetPath)
-	case workdir.Taken:
+	case usersOwn && own == UsableLogin:
 		r.add(Warn, "provider", "%s at %s is your own, and is plaintext on disk", subject, l.TargetPath).
 			fix("to use the pack's instead, move that file away and run `envofs up` again")
-	case workdir.DeadLogin:
+	case usersOwn && own == DeadLogin:
 		r.add(Fail, "provider", "%s at %s is your own, and has expired", subject, l.TargetPath).
 			fix("log in again, or run `envofs up` again, which puts the pack's in its place if that is live")
 		return !l.Live(f.Now)
-	case workdir.NoLogin:
+	case usersOwn:
 		r.add(Fail, "provider", "%s is not in place: something of yours is at %s, and is no usable login", subject, l.TargetPath).
 			fix("move it away and %s", f.howToRelink())
 	default:

@@ -1,12 +1,11 @@
 package launch
 
 import (
-	"cmp"
-	"fmt"
-	"time"
+	"errors"
 
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/proc"
+	"github.com/envofs/envofs/internal/view"
 	"github.com/envofs/envofs/internal/workdir"
 )
 
@@ -14,38 +13,56 @@ import (
 // By then the server has exited, so that no bind mount of the view works either.
 // The error is mount.ErrNone if there was nothing to undo.
 func Down(dir string) (string, error) {
-	m, abandoned, err := locate(dir)
-	if abandoned == "" && err != nil {
+	m, lost, err := locate(dir)
+	if lost != nil {
+		return lost.Dir, downWorkdir(lost.Dir, m)
+	}
+	if err != nil && !errors.Is(err, mount.ErrNone) {
 		return "", err
 	}
-	var server proc.ID
-	if at := cmp.Or(abandoned, m.Workdir()); at != m.Point {
-		if server, err = workdir.Detach(at); server != (proc.ID{}) || abandoned != "" {
-			return at, cmp.Or(err, awaitExit(server))
+	// A nearer workdir may have lost both its mount and its record.
+	for _, at := range nearerThan(m, dir) {
+		if found, err := workdir.Sweep(at, view.UsualLinks()); found || err != nil {
+			return at, err
 		}
 	}
+	switch {
+	case err != nil:
+		return "", err
+	case m.Workdir() == m.Point:
+		return m.Point, downMount(m)
+	}
+	return m.Workdir(), downWorkdir(m.Workdir(), m)
+}
+
+// downWorkdir takes m, which may be zero, for dir's mount if the journal has no record.
+func downWorkdir(dir string, m mount.Mount) error {
+	server, err := workdir.Detach(dir)
+	switch {
+	case err == nil:
+		return awaitExit(dir, server)
+	case !errors.Is(err, workdir.ErrNoRecord):
+		return err
+	}
+	// A live server clears up from memory. Sweep is for what a dead one left.
+	if m.Point != "" {
+		if err := downMount(m); err != nil {
+			return err
+		}
+	}
+	_, err = workdir.Sweep(dir, view.UsualLinks())
+	return err
+}
+
+func downMount(m mount.Mount) error {
 	// A bind mount of the view has a server that lives on, and one that does
 	// not answer must not prevent the unmount.
-	if status, _ := m.Status(); status.Mountpoint == m.Point {
+	var server proc.ID
+	if status, _ := m.Status(); status.IsAt(m.Point) {
 		server = status.ID
 	}
 	if err := m.Unmount(); err != nil {
-		return "", err
+		return err
 	}
-	return m.Point, awaitExit(server)
-}
-
-// awaitExit waits for a server whose view was unmounted.
-func awaitExit(server proc.ID) error {
-	// It lets a renewal finish first, since the issuer may have spent the old token.
-	const patience = 45 * time.Second
-	start := time.Now()
-	for server.Alive() {
-		if time.Since(start) > patience {
-			return hint.With(fmt.Errorf("the view is unmounted, but its server (pid %d) has not exited", server.PID),
-				"a container may still read it until you run `kill -9 %d`", server.PID)
-		}
-		time.Sleep(100*time.Microsecond + time.Since(start)/8)
-	}
-	return nil
+	return awaitExit(m.Workdir(), server)
 }

@@ -1,47 +1,88 @@
 package launch
 
 import (
-	"cmp"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
+	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/mount"
+	"github.com/envofs/envofs/internal/quote"
+	"github.com/envofs/envofs/internal/server"
 	"github.com/envofs/envofs/internal/workdir"
 )
 
 // Find is mount.Find, but does not pass over a workdir that has lost its mount.
 // The one above it would have another environment's secrets.
+//
+// It takes no lock and writes nothing, and a live mount is found without the
+// journal, so it works in a sandbox.
 func Find(dir string) (mount.Mount, error) {
-	m, abandoned, err := locate(dir)
-	if abandoned != "" {
-		return mount.Mount{}, mount.ServerGone(abandoned)
+	m, lost, err := locate(dir)
+	if lost != nil {
+		return mount.Mount{}, lostError(*lost)
 	}
 	return m, err
 }
 
 // locate returns the mount that a command's DIR names or, if that is nearer, a
 // workdir that the journal knows and that has no mount, as after a reboot.
-func locate(dir string) (m mount.Mount, abandoned string, err error) {
+func locate(dir string) (m mount.Mount, lost *workdir.Entry, err error) {
 	m, err = mount.Find(dir)
-	at, unresolved := mount.Resolve(dir)
-	if errors.Is(unresolved, os.ErrNotExist) { // it was deleted, and may have links elsewhere
-		at, _ = filepath.Abs(dir)
-	} else if unresolved != nil {
-		return m, "", err
+	nearer := nearerThan(m, dir)
+	if len(nearer) == 0 {
+		return m, nil, err
+	}
+	entry, lookupErr := workdir.Lookup(nearer...)
+	switch {
+	case lookupErr == nil:
+		return mount.Mount{}, &entry, nil
+	case err != nil && !errors.Is(lookupErr, workdir.ErrNoRecord):
+		return m, nil, lookupErr
+	}
+	return m, nil, err
+}
+
+// nearerThan lists the directories that a command's DIR could mean before it means m.
+func nearerThan(m mount.Mount, dir string) []string {
+	at, err := mount.Resolve(dir)
+	if errors.Is(err, os.ErrNotExist) { // it was deleted, and may have links elsewhere
+		at, err = filepath.Abs(dir)
+	}
+	if err != nil {
+		return nil
 	}
 	var nearer []string
-	for ; filepath.IsAbs(at) && at != m.Point && at != m.Workdir(); at = filepath.Dir(at) {
-		if nearer = append(nearer, at); dir != "" || at == "/" {
+	for ; at != m.Point && at != m.Workdir(); at = filepath.Dir(at) {
+		nearer = append(nearer, at)
+		if dir != "" || at == "/" {
 			break
 		}
 	}
-	if len(nearer) == 0 {
-		return m, "", err
+	return nearer
+}
+
+// lostError says what became of a workdir that the journal knows, and that has no mount here.
+func lostError(entry workdir.Entry) error {
+	switch {
+	case entry.Hidden:
+		return mount.Hidden(entry.Dir)
+	case entry.Changing:
+		return hint.With(fmt.Errorf("%w at %s just now: its server is starting or stopping", mount.ErrNone, entry.Dir), "try again")
 	}
-	abandoned, unreadable := workdir.FirstKnown(nearer)
-	if err != nil { // a live mount is of use without the journal
-		err = cmp.Or(unreadable, err)
+	err := mount.ServerGone(entry.Dir)
+	switch ending := entry.Ending; {
+	case !ending.At.IsZero():
+		err = fmt.Errorf("%w since %s, when %s", err, ending.At.Local().Format(time.DateTime), ending.Cause)
+	case ending.Cause != "":
+		err = fmt.Errorf("%w, because %s", err, ending.Cause)
 	}
-	return m, abandoned, err
+	recipe := server.ReadRecipe(entry.Note)
+	if recipe == nil {
+		return err
+	}
+	return hint.With(fmt.Errorf("%w; it had %s, from: %s", err, recipe.Pack, recipe.Command()),
+		"`envofs up --dir %s` brings it back, and `envofs down %[1]s` forgets it", quote.Shell(entry.Dir))
 }

@@ -4,10 +4,12 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"sync"
 
 	"github.com/envofs/envofs/internal/doctor"
 	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/mount"
+	"github.com/envofs/envofs/internal/server"
 	"github.com/envofs/envofs/internal/workdir"
 )
 
@@ -39,15 +41,20 @@ type Listing struct {
 	// A mount that is not live has a Problem and its Hint, and no Status.
 	Problem string `json:"problem,omitempty"`
 	Hint    string `json:"hint,omitempty"`
+	// Was is how a workdir that has lost its mount was attached, and Ended is why
+	// it lost it, as far as these are known.
+	Was   *server.Recipe `json:"was,omitempty"`
+	Ended workdir.Ending `json:"ended,omitzero"`
 	*mount.Status
 }
 
 // Status describes the mount that a command's DIR names.
 func Status(dir string) (Listing, error) {
-	m, abandoned, err := locate(dir)
-	if abandoned != "" {
-		return troubled(abandoned, mount.ServerGone(abandoned)), nil
-	} else if err != nil {
+	m, lost, err := locate(dir)
+	switch {
+	case lost != nil:
+		return describeLost(*lost), nil
+	case err != nil:
 		return Listing{}, err
 	}
 	return describe(m), nil
@@ -59,16 +66,24 @@ func List() ([]Listing, error) {
 	if err != nil {
 		return nil, err
 	}
-	listings := []Listing{}
-	for _, m := range table.Own() {
-		if listing := describe(m); listing.Live || m.Mounted() {
-			listings = append(listings, listing)
-		}
+	// All are asked at once, so that stopped servers cost one wait between them.
+	own := table.Own()
+	listings := make([]Listing, len(own))
+	var asking sync.WaitGroup
+	for i, m := range own {
+		asking.Go(func() {
+			if listing := describe(m); listing.Live || m.Mounted() {
+				listings[i] = listing
+			}
+		})
 	}
-	dirs, err := workdir.Attached()
-	for _, dir := range dirs {
-		if !slices.ContainsFunc(listings, func(l Listing) bool { return l.Dir == dir }) {
-			listings = append(listings, troubled(dir, mount.ServerGone(dir)))
+	asking.Wait()
+	listings = slices.DeleteFunc(listings, func(l Listing) bool { return l.Dir == "" })
+
+	entries, err := workdir.Entries()
+	for _, entry := range entries {
+		if !entry.Changing && !slices.ContainsFunc(listings, func(l Listing) bool { return l.Dir == entry.Dir }) {
+			listings = append(listings, describeLost(entry))
 		}
 	}
 	return listings, err
@@ -76,10 +91,21 @@ func List() ([]Listing, error) {
 
 func describe(m mount.Mount) Listing {
 	status, err := m.Status()
-	if err != nil {
-		return troubled(m.Workdir(), err)
+	if err == nil {
+		return Listing{Dir: m.Workdir(), Live: true, Status: &status}
 	}
-	return Listing{Dir: m.Workdir(), Live: true, Status: &status}
+	if errors.Is(err, mount.ErrDead) {
+		if entry, err := workdir.Lookup(m.Workdir()); err == nil {
+			return describeLost(entry)
+		}
+	}
+	return troubled(m.Workdir(), err)
+}
+
+func describeLost(entry workdir.Entry) Listing {
+	listing := troubled(entry.Dir, lostError(entry))
+	listing.Was, listing.Ended = server.ReadRecipe(entry.Note), entry.Ending
+	return listing
 }
 
 func troubled(dir string, err error) Listing {

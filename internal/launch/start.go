@@ -1,12 +1,14 @@
-// Package launch is the commands' side of a mount: it starts a server, joins
-// one that runs, and stops one.
+// Package launch has the processes of a mount, and what commands do with them:
+// start a server, join one that runs, find it, and stop it.
+//
+// A command starts a server (ServeMain) and sends it a request. The server starts
+// a janitor (JanitorMain), which cleans up if the server dies.
 package launch
 
 import (
-	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"syscall"
 
@@ -19,8 +21,8 @@ import (
 	"github.com/envofs/envofs/internal/server"
 )
 
-// A KeyFunc fetches the key. It is called only if a server has to be started,
-// since it may ask for a passphrase. The key stays the caller's.
+// A KeyFunc fetches the key. It is called only if the key is needed, since it may
+// ask for a passphrase. The key stays the caller's.
 type KeyFunc func() (*crypto.Key, error)
 
 // Mount shows the whole view in the empty directory request.Dir. In the
@@ -33,46 +35,57 @@ func Mount(request server.Request, key KeyFunc) (ready server.Ready, err error) 
 	for _, agent := range proc.Agents(proc.Ancestry(os.Getppid())) {
 		request.Exempt = append(request.Exempt, agent.ID)
 	}
-	return start(request, key)
+	ready, line, err := start(request, key)
+	if err == nil {
+		line.close()
+	}
+	return ready, err
 }
 
-func start(request server.Request, loadKey KeyFunc) (server.Ready, error) {
+// start starts a server. The caller closes the session, unless there is an error.
+func start(request server.Request, loadKey KeyFunc) (server.Ready, *session, error) {
 	if err := mount.Check(len(request.AllowUIDs) > 0); err != nil {
-		return server.Ready{}, err
+		return server.Ready{}, nil, err
 	}
 	key, err := loadKey()
 	if err != nil {
-		return server.Ready{}, err
+		return server.Ready{}, nil, err
 	}
 	if request.Foreground {
-		return server.Ready{}, become(request, key)
+		return server.Ready{}, nil, become(request, key)
 	}
 	return spawn(request, key)
 }
 
 // spawn starts a server in the background, and waits until it is ready. Till
 // then it shares our stderr, for progress and for what fusermount3 has to say.
-func spawn(request server.Request, key *crypto.Key) (server.Ready, error) {
-	process := proc.Detached(server.Command, request.Dir)
+func spawn(request server.Request, key *crypto.Key) (server.Ready, *session, error) {
+	process := proc.Detached(mount.ServeCommand, request.Dir)
 	process.Stderr = os.Stderr
 	requests, inErr := process.StdinPipe()
 	replies, outErr := process.StdoutPipe()
-	if err := cmp.Or(inErr, outErr, process.Start()); err != nil {
-		return server.Ready{}, fmt.Errorf("cannot start the server: %w", err)
-	}
-	// The server gives up if this closes before it is ready.
-	defer requests.Close()
-	defer replies.Close()
-	_ = request.Send(requests, key) // fails only if the server has died, which shows next
-
-	ready, err := server.AwaitReply(replies)
+	err := errors.Join(inErr, outErr)
 	if err == nil {
-		return ready, nil
+		err = process.Start()
 	}
-	if exit := process.Wait(); errors.Is(err, io.EOF) {
-		err = fmt.Errorf("the server ended before the view was ready: %w", cmp.Or(exit, err))
+	if err != nil {
+		return server.Ready{}, nil, fmt.Errorf("cannot start the server: %w", err)
 	}
-	return ready, err
+	line := &session{request.Dir, process.Process.Pid, requests, json.NewDecoder(replies), requests.Close, replies}
+	ready, err := line.ask(request, key)
+	if err == nil {
+		return ready, line, nil
+	}
+	line.close() // a server that is not ready yet gives up at that
+	_, refused := errors.AsType[*server.Failure](err)
+	switch {
+	case refused:
+		_ = process.Wait()
+	case errors.Is(err, errNoReply):
+		_ = process.Wait()
+		err = hint.With(fmt.Errorf("the server ended before the view was ready: %v", process.ProcessState), "try again")
+	}
+	return ready, nil, err
 }
 
 // become turns this process into the server. It keeps its pid, which a service
@@ -82,8 +95,15 @@ func become(request server.Request, key *crypto.Key) error {
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(request.Send(w, key), w.Close(), unix.Dup2(int(requests.Fd()), 0), os.Chdir("/")); err != nil {
+	if err := request.Send(w, key); err != nil {
 		return err
 	}
-	return syscall.Exec(proc.Binary, []string{proc.Name, server.Command, request.Dir}, proc.CleanEnvironment())
+	w.Close()
+	if err := unix.Dup2(int(requests.Fd()), 0); err != nil {
+		return err
+	}
+	if err := os.Chdir("/"); err != nil {
+		return err
+	}
+	return syscall.Exec(proc.Binary, []string{proc.Name, mount.ServeCommand, request.Dir}, proc.CleanEnvironment())
 }

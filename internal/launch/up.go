@@ -2,41 +2,27 @@ package launch
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
+	"time"
 
-	"github.com/envofs/envofs/harness"
-	"github.com/envofs/envofs/internal/guard"
+	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/hint"
-	"github.com/envofs/envofs/internal/janitor"
+	"github.com/envofs/envofs/internal/keys"
 	"github.com/envofs/envofs/internal/mount"
-	"github.com/envofs/envofs/internal/proc"
 	"github.com/envofs/envofs/internal/quote"
 	"github.com/envofs/envofs/internal/server"
+	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/internal/workdir"
 )
 
 // Up attaches the view to the workdir request.Dir. If the same source is
-// attached already, Up repairs its links and refreshes it.
-func Up(request server.Request, key KeyFunc) (ready server.Ready, err error) {
-	if request.Dir, err = resolveWorkdir(request.Dir); err != nil {
-		return ready, err
-	}
-	request.Attach = true
-	starting := request
-	if request.Run != (proc.ID{}) {
-		starting.Secrets = cmp.Or(request.Secrets, guard.Closed)
-	}
-	// Each further try means that another command has just attached or detached.
-	const tries = 10
-	for range tries {
-		if ready, joined, err := join(request); joined || err != nil {
-			return ready, err
-		}
-		if ready, err = start(starting, key); !errors.Is(err, workdir.ErrAttached) {
-			break
-		}
+// attached already, Up refreshes it, repairs its links and applies the request.
+func Up(request server.Request, key KeyFunc) (server.Ready, error) {
+	ready, line, err := attach(request, key)
+	if err == nil {
+		line.close()
 	}
 	return ready, err
 }
@@ -49,97 +35,121 @@ func resolveWorkdir(dir string) (string, error) {
 	return dir, nil
 }
 
-func join(request server.Request) (ready server.Ready, joined bool, err error) {
+// errVacant means that a workdir has no live server to join.
+var errVacant = errors.New("the workdir is not attached")
+
+// attach joins the workdir's server, or starts one.
+func attach(request server.Request, key KeyFunc) (ready server.Ready, line *session, err error) {
+	if request.Dir, err = resolveWorkdir(request.Dir); err != nil {
+		return ready, nil, err
+	}
+	request.Attach = true
+	// Each further try means that another command has just attached or detached.
+	const tries = 50
+	for try := range time.Duration(tries) {
+		time.Sleep(try * try * time.Millisecond / 4)
+		ready, line, err = join(request, key)
+		if errors.Is(err, errVacant) {
+			ready, line, err = start(request, key)
+		}
+		if !errors.Is(err, workdir.ErrAttached) && !errors.Is(err, workdir.ErrDetached) {
+			return ready, line, err
+		}
+	}
+	return ready, nil, hint.With(fmt.Errorf("cannot attach to %s: %w", request.Dir, err), "`envofs status` shows its server; try again when that is gone")
+}
+
+func join(request server.Request, loadKey KeyFunc) (ready server.Ready, line *session, err error) {
 	table, err := mount.ReadTable()
+	if err != nil {
+		return ready, nil, err
+	}
 	m, mounted := table.In(request.Dir)
 	if !mounted {
-		return ready, false, err
+		return ready, nil, errVacant
 	}
 	status, err := m.Status()
-	if errors.Is(err, mount.ErrDead) || err != nil && !m.Mounted() { // a new server will clear it away
-		return ready, false, nil
-	} else if err != nil {
-		return ready, false, err
-	}
-	if err := conflict(request, status); err != nil {
-		return ready, false, hint.With(err, "run `envofs down %s` first", quote.Shell(request.Dir))
-	}
-	user := workdir.User{Run: request.Run, Harnesses: request.Harnesses}
-	joined, incomplete := workdir.Join(request.Dir, status.ID, user)
-	if err := workdir.Fatal(incomplete); err != nil || !joined {
-		return ready, false, err
-	}
-	// What is mounted still works, so neither of these fails the command.
-	_, stale := m.Refresh()
-	if incomplete != nil {
-		ready.Warnings = append(ready.Warnings, incomplete.Error())
-	}
-	if ready.Status, err = m.Status(); err != nil {
-		return ready, true, cmp.Or(stale, err)
-	}
-	return ready, true, m.ReadJSON(mount.DoctorFile, &ready.Doctor)
-}
-
-// conflict says why a mount with that status cannot serve the request.
-func conflict(request server.Request, status mount.Status) error {
-	has := func(format string, args ...any) error {
-		return fmt.Errorf("%s already has %s, %s", request.Dir, status.Version(), fmt.Sprintf(format, args...))
-	}
-	unrecognisable := slices.ContainsFunc(request.Harnesses, func(name string) bool {
-		h, _ := harness.Named(name)
-		return h.Unrecognisable() && !slices.Contains(status.Harnesses, h.Name)
-	})
 	switch {
-	case !request.Source.Is(status.Source):
-		return has("from %s", status.Source)
-	case request.Foreground:
-		return has("with a server of its own")
-	case request.Secrets != "" && string(request.Secrets) != status.Secrets:
-		return has("with --secrets %s", status.Secrets)
-	case request.Secrets == "" && unrecognisable && status.Secrets == string(guard.Guarded):
-		return has("with --secrets guarded, which cannot tell this agent from you")
-	case len(request.AllowUIDs) > 0 && !slices.Equal(request.AllowUIDs, status.AllowUIDs):
-		return has("with other --allow-uid flags")
-	case request.Watch > 0 && request.Watch.String() != status.Watch:
-		return has("with another --watch")
+	case errors.Is(err, mount.ErrDead), errors.Is(err, mount.ErrNone): // a new server will clear it away
+		return ready, nil, errVacant
+	case err != nil:
+		return ready, nil, err
 	}
-	return nil
+
+	// Whoever changes who may read the secrets must be able to read them anyway.
+	if request.Secrets != "" && string(request.Secrets) != status.Secrets && !request.Visit {
+		request.KeyRequired = true
+	}
+	var key *crypto.Key
+	if request.KeyRequired {
+		if key, err = loadKey(); err != nil {
+			return ready, nil, err
+		}
+	} else if key, _ = keys.LoadQuietly(); key != nil {
+		defer key.Close()
+	}
+
+	if line, err = dial(m, status); err != nil {
+		return ready, nil, err
+	}
+	ready, err = line.ask(request, key)
+	if err == nil {
+		return ready, line, nil
+	}
+	line.close()
+	if errors.Is(err, errNoReply) {
+		err = workdir.ErrDetached
+	}
+	return ready, nil, err
 }
 
-// A Visit is a workdir that is attached for the length of one `envofs run`.
-type Visit struct {
-	server.Ready
-	// Mount serves the workdir. Other runs, and `envofs up`, may share it.
-	Mount mount.Mount
-
-	janitor *janitor.Janitor
+func dial(m mount.Mount, status mount.Status) (*session, error) {
+	dir := m.Workdir()
+	conn, err := server.Dial(workdir.SocketPath(dir, status.ID))
+	if err == nil {
+		return &session{dir, status.PID, conn, json.NewDecoder(conn), conn.CloseWrite, conn}, nil
+	}
+	// A server's socket outlasts its mount.
+	if now, err := m.Status(); err != nil || now.ID != status.ID {
+		return nil, workdir.ErrDetached
+	}
+	return nil, hint.With(fmt.Errorf("%s is mounted, but not by an `envofs up` that this one can reach: it has another user, XDG_STATE_HOME or release", m.Point),
+		"run `envofs down %s` first", quote.Shell(dir))
 }
 
-// Enter is Up for a run. If this process is killed, the visit ends by itself.
-func Enter(request server.Request, key KeyFunc) (_ *Visit, err error) {
-	if err := mount.Check(false); err != nil {
-		return nil, err
-	}
-	v := new(Visit)
-	if request.Dir, err = resolveWorkdir(request.Dir); err != nil {
-		return nil, err
-	}
-	request.Run = proc.Self()
-	if v.janitor, err = janitor.Hire(janitor.Chore{Dir: request.Dir, Run: request.Run}); err != nil {
-		return nil, err
-	}
-	if v.Ready, err = Up(request, key); err == nil {
-		v.Mount, err = mount.Find(request.Dir)
-	}
+// Recall fills in a request for `envofs up` without a SOURCE, from how its workdir
+// was last attached. What the request and options have already wins.
+func Recall(request server.Request, options source.Options) (server.Request, error) {
+	dir, err := resolveWorkdir(request.Dir)
 	if err != nil {
-		return nil, cmp.Or(err, v.Leave())
+		return request, err
 	}
-	return v, nil
+	candidates := []string{dir}
+	if request.Dir == "" {
+		candidates = nearerThan(mount.Mount{}, "")
+	}
+	entry, err := workdir.Lookup(candidates...)
+	if err != nil && !errors.Is(err, workdir.ErrNoRecord) {
+		return request, err
+	}
+	recipe := server.ReadRecipe(entry.Note)
+	if recipe == nil {
+		return request, fmt.Errorf("%w in %s", ErrNothingToRecall, dir)
+	}
+	request.Dir = entry.Dir
+	request.KeyFile = cmp.Or(request.KeyFile, recipe.KeyFile)
+	request.Harnesses = append(recipe.Harnesses, request.Harnesses...)
+	request.Secrets = cmp.Or(request.Secrets, recipe.Secrets)
+	watch, _ := time.ParseDuration(recipe.Watch) // there may be none
+	request.Watch = cmp.Or(request.Watch, watch)
+	if len(request.AllowUIDs) == 0 {
+		request.AllowUIDs = recipe.AllowUIDs
+	}
+	options.Ref, options.Registry = cmp.Or(options.Ref, recipe.Ref), cmp.Or(options.Registry, recipe.Registry)
+	options.Local = options.Registry == ""
+	request.Source, err = source.Resolve(recipe.Source, options)
+	return request, err
 }
 
-// Leave ends the visit. The last one out detaches the workdir.
-func (v *Visit) Leave() error {
-	defer v.janitor.Dismiss()
-	ending, err := workdir.Leave(proc.Self())
-	return cmp.Or(err, awaitExit(ending))
-}
+// ErrNothingToRecall is wrapped by Recall.
+var ErrNothingToRecall = errors.New("no SOURCE is given, and there is no earlier `envofs up` to repeat")

@@ -3,7 +3,6 @@ package mount
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"time"
@@ -11,7 +10,6 @@ import (
 	"github.com/envofs/envofs/fs"
 	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/proc"
-	"github.com/envofs/envofs/internal/quote"
 	"github.com/envofs/envofs/pack"
 )
 
@@ -79,56 +77,6 @@ func (m Mount) path(name string) string {
 	return filepath.Join(m.Point, name)
 }
 
-// ErrDead is wrapped by ServerGone.
-var ErrDead = errors.New("dead")
-
-// ServerGone is the error for a mountpoint or workdir that has lost its server.
-func ServerGone(dir string) error {
-	return hint.With(fmt.Errorf("the mount for %s is %w: its server is gone", dir, ErrDead),
-		"mount it again, or clean up with `envofs down %s`", quote.Shell(dir))
-}
-
-// explain gives the cause of an error from the mount, where that can be told.
-func (m Mount) explain(err error) error {
-	switch {
-	case err == nil:
-		return nil
-	case errors.Is(err, errSilent):
-		return hint.With(fmt.Errorf("the server for %s %w", m.Workdir(), err),
-			"if it was stopped, as by Ctrl-Z, continue it; `envofs down %s` unmounts it", quote.Shell(m.Workdir()))
-	case m.owner != os.Geteuid() && errors.Is(err, os.ErrPermission):
-		return m.foreign()
-	case m.Dead():
-		return ServerGone(m.Workdir())
-	}
-	return err
-}
-
-func (m Mount) foreign() error {
-	return hint.With(fmt.Errorf("the mount at %s belongs to uid %d", m.Point, m.owner), "run this as that user, or with sudo if it is root's")
-}
-
-var errSilent = errors.New("does not answer")
-
-// ask runs a call on the mount that a stopped server would leave waiting for ever.
-func ask[T any](call func() (T, error)) (answer T, err error) {
-	type outcome struct {
-		answer T
-		err    error
-	}
-	done := make(chan outcome, 1)
-	go func() {
-		answer, err := call()
-		done <- outcome{answer, err}
-	}()
-	select {
-	case o := <-done:
-		return o.answer, o.err
-	case <-time.After(8 * time.Second):
-		return answer, errSilent
-	}
-}
-
 // ReadJSON decodes one of the view's JSON files.
 func (m Mount) ReadJSON(name string, into any) error {
 	text, err := ask(func() ([]byte, error) { return os.ReadFile(m.path(name)) })
@@ -144,16 +92,6 @@ func (m Mount) Status() (status Status, err error) {
 	return status, err
 }
 
-// Refresh moves the mount to its source's newest version, and returns the
-// status after that.
-func (m Mount) Refresh() (Status, error) {
-	failure := os.WriteFile(m.path(RefreshFile), []byte("1\n"), 0)
-	status, err := m.Status()
-	if err != nil || failure == nil {
-		return status, err
-	}
-	if cause := status.LastRefresh.Err(); cause != nil {
-		failure = cause
-	}
-	return status, fmt.Errorf("%s stays mounted: %w", status.Version(), failure)
-}
+// IsAt reports whether the server's own mountpoint is point. JSON has replaced
+// any bytes of the former that are not UTF-8, and so does a conversion to runes.
+func (s Status) IsAt(point string) bool { return s.Mountpoint == string([]rune(point)) }

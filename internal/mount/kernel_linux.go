@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/envofs/envofs/internal/hint"
 )
 
 // Unmount takes m out of the mount table at once, even if it is in use.
@@ -16,6 +18,9 @@ func (m Mount) Unmount() error {
 	if !m.Mounted() { // the path may have a newer mount by now
 		return nil
 	}
+	if m.covered {
+		return Hidden(m.Workdir())
+	}
 	err := unix.Unmount(m.Point, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW)
 	if errors.Is(err, unix.EPERM) && m.owner != os.Geteuid() {
 		return m.foreign()
@@ -23,9 +28,19 @@ func (m Mount) Unmount() error {
 		err = fusermountUnmount(m.Point)
 	}
 	if err != nil && m.Mounted() {
-		return fmt.Errorf("cannot unmount %s: %w", m.Point, err)
+		return hint.With(fmt.Errorf("cannot unmount %s: %w", m.Point, err), "a sandbox does not allow that: run `envofs down` outside it")
 	}
 	return nil
+}
+
+// Retract unmounts what this process has just mounted at point, for a kernel
+// whose table does not show it as ours.
+func Retract(point string) error {
+	err := unix.Unmount(point, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW)
+	if errors.Is(err, unix.EPERM) {
+		return fusermountUnmount(point)
+	}
+	return err
 }
 
 func fusermountUnmount(point string) error {

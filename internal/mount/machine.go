@@ -79,3 +79,10 @@ func Refused(point string, err error) error {
 	return hint.With(err, "you must be able to write to that directory, and fusermount3 must be setuid root; "+
 		"AppArmor may limit it to paths below your home, /mnt, /media, /tmp and /run/user (see /etc/apparmor.d/fusermount3)")
 }
+
+// Unlisted explains a mount that the kernel made, but does not list as ours.
+// No command could find it again.
+func Unlisted(point string) error {
+	return hint.With(fmt.Errorf("%w at %s: this kernel's mount table does not show it as envofs, as under gVisor", ErrRefused, point),
+		"`envofs run SOURCE -- COMMAND` works without a mount")
+}

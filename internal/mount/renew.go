@@ -2,7 +2,6 @@ package mount
 
 import (
 	"errors"
-	"os"
 	"syscall"
 
 	"github.com/envofs/envofs/internal/hint"
@@ -14,14 +13,10 @@ const RenewFile = "control/renew"
 
 // Renew has the server renew every renewable login now, whatever its expiry.
 func (m Mount) Renew() error {
-	// Unlike the write, this gives up on a server that was stopped.
-	if _, err := m.Status(); err != nil {
-		return err
-	}
-	err := os.WriteFile(m.path(RenewFile), []byte("1\n"), 0)
+	err := m.trigger(RenewFile)
 	if errors.Is(err, syscall.EIO) {
 		return hint.With(errors.New("a login could not be renewed, or the pack has no renewable one"),
 			"`envofs doctor %s` says which, and why", quote.Shell(m.Workdir()))
 	}
-	return m.explain(err)
+	return err
 }

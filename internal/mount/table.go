@@ -15,6 +15,7 @@ import (
 	"github.com/moby/sys/mountinfo"
 
 	"github.com/envofs/envofs/fs"
+	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/hint"
 )
 
@@ -31,6 +32,8 @@ type Mount struct {
 	// id and device are unique among live mounts only: the kernel reuses both at once.
 	id, device int
 	owner      int
+	// covered is set if something is mounted on top, as a sandbox does to hide a path.
+	covered bool
 }
 
 // A Table is the envofs mounts that this process can see, oldest first.
@@ -38,16 +41,22 @@ type Table []Mount
 
 // ReadTable reads the kernel's mount table, which touches no mount.
 func ReadTable() (Table, error) {
-	entries, err := mountinfo.GetMounts(mountinfo.FSTypeFilter(fs.Type))
+	entries, err := mountinfo.GetMounts(nil)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the mount table: %w", err)
 	}
 	var table Table
 	for _, entry := range entries {
+		if entry.FSType != fs.Type {
+			continue
+		}
 		if entry.Root != "/" && entry.Root != "/"+EnvoDir {
 			continue // a bind of some part that has no control files
 		}
 		m := Mount{Point: entry.Mountpoint, id: entry.ID, device: entry.Minor, owner: -1}
+		m.covered = slices.ContainsFunc(entries, func(other *mountinfo.Info) bool {
+			return other.Parent == entry.ID && other.Mountpoint == entry.Mountpoint && other.FSType != fs.Type
+		})
 		for option := range strings.SplitSeq(entry.VFSOptions, ",") {
 			if uid, ok := strings.CutPrefix(option, "user_id="); ok {
 				m.owner, _ = strconv.Atoi(uid)
@@ -166,28 +175,10 @@ func (m Mount) planted(dir string) bool {
 	return err != nil || info.Mode()&0o002 != 0
 }
 
-// Absolute is filepath.Abs as the kernel sees it: ".." leads to the parent of
-// where a symlink points, whatever $PWD says.
-func Absolute(path string) (string, error) {
-	if !filepath.IsAbs(path) {
-		cwd, err := syscall.Getwd()
-		if err != nil {
-			return "", hint.With(fmt.Errorf("cannot tell the current directory: %w", err), "if it was unmounted or deleted, change to another")
-		}
-		path = cwd + "/" + path
-	}
-	if i := strings.LastIndex(path+"/", "/../"); i >= 0 {
-		if parent, err := filepath.EvalSymlinks(path[:i+3]); err == nil {
-			path = parent + path[i+3:]
-		}
-	}
-	return filepath.Clean(path), nil
-}
-
 // Resolve returns the absolute path without symlinks that the mount table
 // would show for dir, even if a dead mount is there.
 func Resolve(dir string) (string, error) {
-	path, err := Absolute(dir)
+	path, err := disk.Absolute(dir)
 	if err != nil {
 		return "", err
 	}

@@ -66,3 +66,20 @@ func GitIgnore(path string) string {
 	}
 	return out.String()
 }
+
+// ToUTF8 returns s in a form that JSON carries whole, since a path may hold any
+// bytes. Ordinary text stays as it is.
+func ToUTF8(s string) string {
+	if utf8.ValidString(s) && !strings.HasPrefix(s, `"`) {
+		return s
+	}
+	return strconv.Quote(s)
+}
+
+// FromUTF8 undoes ToUTF8.
+func FromUTF8(s string) string {
+	if original, err := strconv.Unquote(s); err == nil && strings.HasPrefix(s, `"`) {
+		return original
+	}
+	return s
+}

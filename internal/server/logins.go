@@ -20,7 +20,7 @@ func (s *Server) renew(renewal *login.Renewal) {
 	looked := make(chan struct{})
 	go func() {
 		defer close(looked)
-		_ = s.refresh(s.loader.Load) // a failure shows in the doctor
+		_ = s.pack.poll(s.life) // a failure shows in the doctor
 	}()
 	renewal.Run(looked)
 	if s.life.Err() == nil {

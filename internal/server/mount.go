@@ -7,51 +7,72 @@ import (
 	"io"
 	"os"
 	"syscall"
-	"time"
 
 	"github.com/envofs/envofs/fs"
+	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/quote"
+	"github.com/envofs/envofs/internal/view"
 	"github.com/envofs/envofs/internal/workdir"
-	"github.com/envofs/envofs/pack"
 )
 
-// mountView may return a workdir.IncompleteError for a view that did mount.
-func (s *Server) mountView(ctx context.Context) error {
-	serve := func(site workdir.Site) error {
-		// A command that has given up may already have cleaned up, too.
-		if err := context.Cause(ctx); err != nil {
-			return err
-		}
-		return s.serveAt(site)
-	}
+// Mount begins to serve. If that fails, or ctx has ended, nothing is left behind.
+func (s *Server) Mount(ctx context.Context) error {
+	mountView := s.mountAlone
 	if s.request.Attach {
-		user := workdir.User{Run: s.request.Run, Harnesses: s.harnessNames()}
-		return workdir.Attach(s.request.Dir, s.contents(), user, serve)
+		mountView = s.attach
 	}
+	if err := mountView(ctx); err != nil {
+		return err
+	}
+	close(s.mounted)
+	go s.renewLogins()
+	return nil
+}
+
+func (s *Server) mountAlone(ctx context.Context) error {
 	dir, err := claim(s.request.Dir)
 	if err != nil {
 		return err
 	}
 	defer dir.Close()
-	return serve(workdir.Site{Mountpoint: s.request.Dir})
+	return s.serveAt(ctx, workdir.Site{Mountpoint: s.request.Dir})
 }
 
-func (s *Server) serveAt(site workdir.Site) (err error) {
+func (s *Server) attach(ctx context.Context) (err error) {
+	s.workdir, err = workdir.Attach(s.request.Dir, s.plan(), view.UsualLinks(), func(site workdir.Site) (func() bool, error) {
+		// Whoever sees the mount must find the socket.
+		s.socket, s.socketErr = listen(site.Socket)
+		return s.stillMounted, s.serveAt(ctx, site)
+	})
+	if s.workdir == nil {
+		return err
+	}
+	s.linkErr.Store(new(err))
+	return nil
+}
+
+func (s *Server) serveAt(ctx context.Context, site workdir.Site) (err error) {
+	if err := context.Cause(ctx); err != nil { // the command has given up
+		return err
+	}
 	s.site = site
 	const maxSourceLength = 255 // the kernel takes all of a mount's options in one page
 	options := fs.Options{Source: fmt.Sprintf("%.*s", maxSourceLength, s.request.Source.Arg()), AllowUIDs: s.request.AllowUIDs}
 	if s.fs, err = fs.Mount(site.Mountpoint, s.tree(), options); err != nil {
 		return mount.Refused(site.Mountpoint, err)
 	}
-	table, err := mount.ReadTable()
-	var found bool
-	if s.mount, found = table.At(site.Mountpoint); err == nil && !found {
-		err = fmt.Errorf("%s was unmounted as soon as it was mounted", site.Mountpoint)
+	table, _ := mount.ReadTable()
+	m, found := table.At(site.Mountpoint)
+	if found {
+		s.mount = m
+		return nil
 	}
-	close(s.mounted)
-	return err
+	if mount.Retract(site.Mountpoint) != nil {
+		return hint.With(fmt.Errorf("%s was unmounted as soon as it was mounted", site.Mountpoint), "try again")
+	}
+	return mount.Unlisted(site.Mountpoint)
 }
 
 // claim checks that a mount at point would hide nothing, and keeps other
@@ -64,17 +85,29 @@ func claim(point string) (io.Closer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot mount there: %w", err)
 	}
-	_ = syscall.Flock(int(dir.Fd()), syscall.LOCK_EX) // without it, at worst two mounts stack
-	if err = vacate(point); err == nil {
-		if _, err = dir.ReadDir(1); errors.Is(err, io.EOF) {
-			return dir, nil
-		} else if err == nil {
-			err = hint.With(fmt.Errorf("%s is not empty, and a mount would hide its files", point),
-				"`envofs up SOURCE --dir %s` attaches to a directory that has files", quote.Shell(point))
-		}
+	if err := claimOpened(dir); err != nil {
+		dir.Close()
+		return nil, err
 	}
-	dir.Close()
-	return nil, err
+	return dir, nil
+}
+
+func claimOpened(dir *os.File) error {
+	if err := disk.Lock(dir, mount.Patience); err != nil {
+		return err
+	}
+	if err := vacate(dir.Name()); err != nil {
+		return err
+	}
+	_, err := dir.ReadDir(1)
+	switch {
+	case errors.Is(err, io.EOF):
+		return nil
+	case err != nil:
+		return err
+	}
+	return hint.With(fmt.Errorf("%s is not empty, and a mount would hide its files", dir.Name()),
+		"`envofs up SOURCE --dir %s` attaches to a directory that has files", quote.Shell(dir.Name()))
 }
 
 // vacate removes a dead mount at point, and refuses a live one.
@@ -102,24 +135,20 @@ func (s *Server) current() (mount.Mount, bool) {
 	return s.mount, false
 }
 
-func (s *Server) unmountView() (err error) {
-	if s.request.Attach {
-		err = workdir.Release(s.self)
-	}
-	if m, mounted := s.current(); mounted {
-		return errors.Join(err, m.Unmount())
-	}
-	return err
+func (s *Server) stillMounted() bool {
+	_, mounted := s.current()
+	return mounted
 }
 
-// contents is what a workdir links to.
-func (s *Server) contents() workdir.Contents {
-	m := s.state.Load().pack.Manifest
-	contents := workdir.Contents{EnvFile: m.EnvFileName(), Skills: m.SkillNames(pack.Bundled)}
-	for _, l := range s.logins.Logins() {
-		if workdir.Linkable(l.TargetPath) {
-			contents.Logins = append(contents.Logins, workdir.Login{Provider: l.Provider, Path: l.TargetPath, Live: l.Live(time.Now())})
+// detach unmounts the view and restores the workdir, the first time that it is called.
+func (s *Server) detach(mishap string) error {
+	s.detachOnce.Do(func() {
+		if s.workdir != nil {
+			s.detachErr = s.workdir.Release(mishap)
 		}
-	}
-	return contents
+		if m, mounted := s.current(); mounted {
+			s.detachErr = errors.Join(s.detachErr, m.Unmount())
+		}
+	})
+	return s.detachErr
 }

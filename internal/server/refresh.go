@@ -2,86 +2,164 @@ package server
 
 import (
 	"context"
-	"math/rand/v2"
-	"os"
-	"runtime/debug"
+	"fmt"
+	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/mount"
-	"github.com/envofs/envofs/internal/workdir"
+	"github.com/envofs/envofs/internal/source"
+	"github.com/envofs/envofs/pack"
 )
 
-// refresh moves to the version that load gives. If that fails, all that
-// changes is the record of it.
-func (s *Server) refresh(load func(context.Context) (changed bool, err error)) error {
-	<-s.mounted
-	s.loading.Lock()
-	defer s.loading.Unlock()
-	if err := s.life.Err(); err != nil {
+// A follower keeps a mount at its source's newest version.
+type follower struct {
+	display display
+
+	mu       sync.Mutex // guards the four below, and is held for a whole refresh
+	loader   *source.Loader
+	retired  []*crypto.Key // a renewal may still be using one
+	unlinked bool          // the last link failed
+	closed   bool
+
+	// latest is read without the lock, since a refresh waits for the doctor's and
+	// the status file's lookups.
+	latest atomic.Pointer[state]
+}
+
+// A display is where a follower's state goes.
+type display interface {
+	// adopt serves a new pack, or the same one with a new key.
+	adopt(*pack.Pack, *crypto.Key)
+	// link makes the workdir's links match what is served.
+	link() error
+}
+
+// A state is what a follower has at one time. It is never changed.
+type state struct {
+	pack     *pack.Pack
+	key      *crypto.Key
+	loadedAt time.Time
+	spec     source.Spec
+	source   source.State
+	loadErr  error
+
+	lastRefresh         *mount.RefreshLog
+	refreshes, failures int
+}
+
+// follow starts from the pack that loader has loaded.
+func follow(loader *source.Loader, d display) *follower {
+	f := &follower{display: d, loader: loader}
+	f.latest.Store(&state{pack: loader.Pack, key: loader.Key, loadedAt: time.Now(), spec: loader.Spec, source: loader.State()})
+	return f
+}
+
+func (f *follower) state() *state { return f.latest.Load() }
+
+// refresh moves to the newest version, and repairs the links. If the source
+// cannot be read, the version that is shown stays.
+func (f *follower) refresh(ctx context.Context) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if err := ctx.Err(); err != nil {
 		return err
 	}
-	changed, err := load(s.life)
+	_, err := f.loader.Load(ctx)
+	return f.conclude(err, true)
+}
 
-	next := *s.state.Load()
-	next.source = s.loader.State()
+// poll is refresh for a timer. While nothing changes, it does not bring back
+// links that the user has removed, as `git stash -a` does.
+func (f *follower) poll(ctx context.Context) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	_, err := f.loader.Poll(ctx)
+	return f.conclude(err, false)
+}
+
+// reopen reads the source with another token or key, which it keeps if they work.
+// Otherwise nothing changes. key is nil to keep the present one, and is the
+// follower's from here on.
+func (f *follower) reopen(ctx context.Context, token string, key *crypto.Key) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	spec := f.loader.Spec
+	spec.Registry.Token = token
+	next := f.loader.With(spec, f.loader.Key)
+	if key != nil {
+		next = f.loader.With(spec, key)
+	}
+	err := ctx.Err()
+	if err == nil {
+		_, err = next.Load(ctx)
+	}
+	if err != nil {
+		if key != nil {
+			key.Close()
+		}
+		return err
+	}
+	if key != nil {
+		f.retired = append(f.retired, f.loader.Key)
+	}
+	f.loader = next
+	_ = f.conclude(nil, true) // the doctor names a link that failed
+	return nil
+}
+
+// conclude shows what the loader has now, and records how the refresh went.
+func (f *follower) conclude(loadErr error, relink bool) error {
+	before := f.state()
+	next := *before
+	next.pack, next.key, next.spec, next.source, next.loadErr = f.loader.Pack, f.loader.Key, f.loader.Spec, f.loader.State(), loadErr
+	changed := next.pack != before.pack
+	if changed {
+		next.loadedAt = time.Now()
+	}
+	f.latest.Store(new(next))
+	if changed || next.key != before.key {
+		f.display.adopt(next.pack, next.key)
+	}
+
+	err := loadErr
+	if changed || relink || f.unlinked {
+		linkErr := f.display.link()
+		f.unlinked = linkErr != nil
+		if err == nil && linkErr != nil {
+			err = fmt.Errorf("the workdir's links are not all in place: %w", linkErr)
+		}
+	}
 	next.lastRefresh = &mount.RefreshLog{At: time.Now().UTC(), Changed: changed}
 	next.refreshes++
 	if err != nil {
 		next.lastRefresh.Error, next.lastRefresh.Hint = err.Error(), hint.Of(err)
 		next.failures++
 	}
-	if changed {
-		next.pack, next.loadedAt = s.loader.Pack, time.Now()
-	}
-	s.showing.Lock()
-	s.state.Store(&next)
-	if changed {
-		s.logins.Adopt(next.pack, s.loader.Key)
-		s.fs.Swap(s.tree())
-	}
-	s.showing.Unlock()
-	if changed && s.request.Attach {
-		_ = workdir.Update(s.self, s.contents()) // the doctor names any link that is missing
-	}
+	f.latest.Store(&next)
 	return err
 }
 
-// show serves the current state anew, after a login was renewed.
-func (s *Server) show() {
-	<-s.mounted
-	s.showing.Lock()
-	defer s.showing.Unlock()
-	s.fs.Swap(s.tree())
-}
-
-// refreshOnRequest is refresh for the control file and SIGHUP.
-func (s *Server) refreshOnRequest() error {
-	defer releaseMemory()
-	return s.refresh(s.loader.Load)
-}
-
-// releaseMemory gives back a pack that was replaced or not needed. It lives
-// outside the heap, so the collector would see no reason to run.
-func releaseMemory() { go debug.FreeOSMemory() }
-
-// refreshWhenDue refreshes on each signal and, with --watch, on a timer.
-func (s *Server) refreshWhenDue(signals <-chan os.Signal) {
-	for {
-		var due <-chan time.Time
-		if watch := s.request.Watch; watch > 0 {
-			// The jitter keeps a fleet that started together from asking together.
-			due = time.After(watch - rand.N(watch/5))
-		}
-		select {
-		case <-s.life.Done():
-			return
-		case <-signals:
-			_ = s.refreshOnRequest() // control/status has the outcome
-		case <-due:
-			if s.refresh(s.loader.Poll) == nil && s.state.Load().lastRefresh.Changed {
-				releaseMemory()
-			}
-		}
+// close waits for a refresh in progress, and wipes the keys. The context of any
+// later call must have ended.
+func (f *follower) close() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.closed = true
+	f.loader.Key.Close()
+	for _, key := range f.retired {
+		key.Close()
 	}
+}
+
+// hasKey reports whether key is the one in use.
+func (f *follower) hasKey(key *crypto.Key) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return !f.closed && f.loader.Key.Equal(key)
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"time"
 
 	"github.com/envofs/envofs/crypto"
@@ -14,22 +13,21 @@ import (
 	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/proc"
+	"github.com/envofs/envofs/internal/quote"
 	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/internal/workdir"
 )
 
-// Command is the hidden subcommand that runs a server.
-const Command = "_serve"
-
-// A Request is what a server is asked to mount. It travels through a pipe with
-// the key, so that neither shows in argv or the environment.
+// A Request is what a command asks of a server: of a new one through a pipe, or
+// of a workdir's live one through its socket. The key goes the same way, so that
+// it shows in neither argv nor the environment.
 type Request struct {
 	Source source.Spec
 	// Dir is the mountpoint or, with Attach, the workdir. It has no symlinks.
 	Dir    string
 	Attach bool
-	// Run is the `envofs run` that attaches, if it is not `envofs up`.
-	Run proc.ID
+	// Visit is set for `envofs run`, which uses the workdir until it hangs up.
+	Visit bool
 
 	// Harnesses and Secrets have defaults that depend on the pack.
 	Harnesses []string
@@ -42,15 +40,40 @@ type Request struct {
 	// Foreground is set when the command has become the server. It then prints
 	// its own result, as JSON if asked.
 	Foreground, JSON bool
-	KeyOrigin        string
+
+	// KeyFile is the absolute path that --key-file gave, if any.
+	KeyFile string
+	// KeyRequired tells a live server to fail if the key that comes with the
+	// request does not open the pack. Otherwise it goes on with the one it has.
+	KeyRequired bool
+	KeyOrigin   string
 }
 
-// Send writes the request and the key.
+// The first byte of a request says whether a key follows.
+const (
+	withKey    = 'k'
+	withoutKey = '-'
+)
+
+func (r Request) withPaths(convert func(string) string) Request {
+	r.Dir, r.Source.Path, r.KeyFile = convert(r.Dir), convert(r.Source.Path), convert(r.KeyFile)
+	return r
+}
+
+// Send writes the request and the key, which may be nil.
 func (r Request) Send(w io.Writer, key *crypto.Key) error {
-	text := key.Hex()
+	var text crypto.Secret
 	defer text.Close()
-	r.KeyOrigin = key.Origin
-	if err := json.NewEncoder(text).Encode(r); err != nil {
+	if key == nil {
+		text.WriteByte(withoutKey)
+	} else {
+		digits := key.Hex()
+		defer digits.Close()
+		text.WriteByte(withKey)
+		text.Write(digits.Bytes())
+		r.KeyOrigin = key.Origin
+	}
+	if err := json.NewEncoder(&text).Encode(r.withPaths(quote.ToUTF8)); err != nil {
 		return err
 	}
 	_, err := w.Write(text.Bytes())
@@ -58,20 +81,34 @@ func (r Request) Send(w io.Writer, key *crypto.Key) error {
 }
 
 // Receive reads what Send wrote.
-func Receive(r io.Reader) (request Request, key *crypto.Key, err error) {
-	const keyDigits = 64
-	text := crypto.NewSecret(keyDigits)
-	defer text.Close()
-	if _, err = io.ReadFull(r, text.Bytes()); err == nil {
-		err = json.NewDecoder(r).Decode(&request)
-	}
-	if err == nil {
-		crypto.Discreetly(func() { key, err = crypto.ParseKey(text.Bytes(), request.KeyOrigin) })
-	}
+func Receive(r io.Reader) (Request, *crypto.Key, error) {
+	request, key, err := receive(r)
 	if err != nil {
 		return request, nil, fmt.Errorf("the server got no request: %w", err)
 	}
-	return request, key, nil
+	return request.withPaths(quote.FromUTF8), key, nil
+}
+
+func receive(r io.Reader) (request Request, key *crypto.Key, err error) {
+	var kind [1]byte
+	if _, err := io.ReadFull(r, kind[:]); err != nil {
+		return request, nil, err
+	}
+	if kind[0] != withKey {
+		err := json.NewDecoder(r).Decode(&request)
+		return request, nil, err
+	}
+	const keyDigits = 64
+	digits := crypto.NewSecret(keyDigits)
+	defer digits.Close()
+	if _, err := io.ReadFull(r, digits.Bytes()); err != nil {
+		return request, nil, err
+	}
+	if err := json.NewDecoder(r).Decode(&request); err != nil {
+		return request, nil, err
+	}
+	crypto.Discreetly(func() { key, err = crypto.ParseKey(digits.Bytes(), request.KeyOrigin) })
+	return request, key, err
 }
 
 // Ready describes a mount that has begun to serve.
@@ -82,37 +119,44 @@ type Ready struct {
 	Warnings []string `json:"warnings,omitempty"`
 }
 
-// A reply is the one message from a background server to its command.
-type reply struct {
-	Ready       Ready
-	Error, Hint string
+// A Reply is a server's answer to a request, or to the end of a visit.
+type Reply struct {
+	Ready Ready
+	// Exiting is set if the visit that ended was the workdir's last use.
+	Exiting bool     `json:",omitempty"`
+	Failure *Failure `json:",omitempty"`
 }
 
-// Commands act on these errors. Each starts the message of any error that wraps it.
-var knownErrors = []error{workdir.ErrAttached, mount.ErrRefused}
-
-// Reply tells the command how its request went.
-func Reply(w io.Writer, ready Ready, err error) error {
-	message := reply{Ready: ready}
+// Send writes the reply, with err as its Failure.
+func (r Reply) Send(w io.Writer, err error) error {
 	if err != nil {
-		message.Error, message.Hint = err.Error(), hint.Of(err)
-	}
-	return json.NewEncoder(w).Encode(message)
-}
-
-// AwaitReply reads what Reply wrote. It returns io.EOF if the server died first.
-func AwaitReply(r io.Reader) (Ready, error) {
-	var message reply
-	if json.NewDecoder(r).Decode(&message) != nil {
-		return Ready{}, io.EOF
-	} else if message.Error == "" {
-		return message.Ready, nil
-	}
-	err := errors.New(message.Error)
-	for _, known := range knownErrors {
-		if rest, ok := strings.CutPrefix(message.Error, known.Error()); ok {
-			err = fmt.Errorf("%w%s", known, rest)
+		r.Failure = &Failure{Message: err.Error(), Hint: hint.Of(err)}
+		for kind, known := range failureKinds {
+			if errors.Is(err, known) {
+				r.Failure.Kind = kind
+			}
 		}
 	}
-	return Ready{}, hint.With(err, "%s", message.Hint)
+	return json.NewEncoder(w).Encode(r)
 }
+
+// Err returns the error that the reply was sent with.
+func (r Reply) Err() error {
+	if r.Failure == nil {
+		return nil
+	}
+	return hint.With(r.Failure, "%s", r.Failure.Hint)
+}
+
+// A Failure is an error on its way to another process.
+type Failure struct {
+	Kind, Message, Hint string
+}
+
+// failureKinds are the errors that commands act on.
+var failureKinds = map[string]error{"attached": workdir.ErrAttached, "detached": workdir.ErrDetached, "refused": mount.ErrRefused}
+
+func (f *Failure) Error() string { return f.Message }
+
+// Unwrap lets errors.Is recognise the kind.
+func (f *Failure) Unwrap() error { return failureKinds[f.Kind] }

@@ -1,24 +1,32 @@
 // Package server is the process behind a mount. It loads a pack, serves its
 // view, moves to newer versions, and takes everything down when it is told to
-// stop or is unmounted.
+// stop, is unmounted, or loses its last user.
+//
+// A Server is made of:
+//
+//   - a follower (refresh.go), which has the pack and its source;
+//   - its users (users.go), the commands whose harnesses and options apply;
+//   - the tree and the reports (files.go), which are built from those two;
+//   - for a workdir, its links (links.go) and a socket through which more
+//     commands join (join.go).
+//
+// Its locks are taken in this order: the follower's, membership, linking, showing.
+// Code that answers the kernel takes none of them, apart from a refresh.
 package server
 
 import (
-	"cmp"
 	"context"
+	"math/rand/v2"
+	"net"
 	"os"
-	"slices"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/fs"
-	"github.com/envofs/envofs/harness"
 	"github.com/envofs/envofs/internal/guard"
-	"github.com/envofs/envofs/internal/janitor"
 	"github.com/envofs/envofs/internal/login"
 	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/proc"
@@ -29,99 +37,76 @@ import (
 
 // A Server is one mount.
 type Server struct {
-	request   Request
-	self      proc.ID
-	started   time.Time
-	harnesses []harness.Harness
-	guard     *guard.Guard
-	logins    *login.Keeper
-	janitor   *janitor.Janitor
+	request Request // the first
+	self    proc.ID
+	started time.Time
+	pack    *follower
+	guard   *guard.Guard
+	logins  *login.Keeper
 
 	// These are set by the time mounted is closed. Requests can come sooner.
-	site    workdir.Site
-	fs      *fs.Server
-	mount   mount.Mount
-	mounted chan struct{}
+	site      workdir.Site
+	fs        *fs.Server
+	mount     mount.Mount
+	workdir   *workdir.Attachment // nil for `envofs mount`
+	socket    net.Listener        // nil if no one can join
+	socketErr error
+	mounted   chan struct{}
 
 	// life ends when the server begins to stop, and cuts a refresh short.
 	life context.Context
 	end  context.CancelFunc
 
-	loading sync.Mutex // guards loader, and is held for a whole refresh
-	loader  source.Loader
-	showing sync.Mutex // is held while a tree is built and swapped in
-	state   atomic.Pointer[state]
+	membership   sync.Mutex // is held while a user joins or leaves
+	founder      *user
+	userList     atomic.Pointer[users]
+	watchChanged chan struct{}
+
+	linking    sync.Mutex // is held while the links are planned and made
+	linkErr    atomic.Pointer[error]
+	linkChecks sync.Map   // of login.CheckLink, by provider
+	showing    sync.Mutex // is held while a tree is built and swapped in
+
+	detachOnce sync.Once
+	detachErr  error
 }
 
-// A state is what the server shows at one time. The doctor and status files
-// read it without a lock, since a refresh waits for their lookups.
-type state struct {
-	pack     *pack.Pack
-	loadedAt time.Time
-	source   source.State
+// Load reads the pack for a server that is yet to be mounted. The server owns key from here on.
+func Load(ctx context.Context, request Request, key *crypto.Key, progress func(done, total int64)) (*Server, error) {
+	loader := &source.Loader{Spec: request.Source, Key: key, Progress: progress}
+	if _, err := loader.Load(ctx); err != nil {
+		return nil, err
+	}
+	loader.Progress = nil
 
-	lastRefresh         *mount.RefreshLog
-	refreshes, failures int
-}
-
-// Start loads the pack and mounts it. If that fails, or ctx ends first, nothing
-// is left behind. The server owns key from here on.
-func Start(ctx context.Context, request Request, key *crypto.Key, progress func(done, total int64)) (*Server, Ready, error) {
 	s := &Server{
-		request: request, self: proc.Self(), started: time.Now(), mounted: make(chan struct{}),
-		loader: source.Loader{Spec: request.Source, Key: key, Progress: progress},
-	}
-	var hiring errgroup.Group // on the other core, while the pack loads
-	hiring.Go(func() (err error) {
-		s.janitor, err = janitor.Hire(janitor.Chore{Dir: request.Dir, Attached: request.Attach, Server: s.self})
-		return err
-	})
-	_, err := s.loader.Load(ctx)
-	s.loader.Progress = nil
-	if err = cmp.Or(err, hiring.Wait()); err == nil {
-		s.prepare()
-		err = s.mountView(ctx)
-	}
-	if workdir.Fatal(err) != nil {
-		if s.janitor != nil {
-			s.janitor.Dismiss()
-		}
-		return nil, Ready{}, err
-	}
-	ready := Ready{Status: s.status(), Doctor: s.report()}
-	if err != nil {
-		ready.Warnings = []string{err.Error()}
-	}
-	return s, ready, nil
-}
-
-// prepare settles what depends on the first version of the pack.
-func (s *Server) prepare() {
-	p := s.loader.Pack
-	names := s.request.Harnesses
-	if len(names) == 0 && p.Manifest.Harness != "" {
-		names = []string{p.Manifest.Harness}
-	}
-	for _, name := range names {
-		h, _ := harness.Named(name)
-		s.harnesses = append(s.harnesses, h)
-	}
-	s.guard = guard.New(s.request.Secrets, s.request.Exempt)
-	if s.guard.Mode() == "" {
-		s.guard.SetMode(guard.Guarded)
-		if s.request.Attach && slices.ContainsFunc(s.harnesses, harness.Harness.Unrecognisable) {
-			s.guard.SetMode(guard.Closed)
-		}
+		request: request, self: proc.Self(), started: time.Now(), logins: login.NewKeeper(),
+		mounted: make(chan struct{}), watchChanged: make(chan struct{}, 1),
 	}
 	s.life, s.end = context.WithCancel(context.Background())
-	s.logins = login.NewKeeper()
-	s.logins.Adopt(p, s.loader.Key)
-	go s.renewLogins()
-	s.state.Store(&state{pack: p, loadedAt: time.Now(), source: s.loader.State()})
+	s.pack = follow(loader, s)
+	all, founder := users{}.with(request, loader.Pack.Manifest.Harness)
+	s.founder = founder
+	s.userList.Store(&all)
+	s.linkErr.Store(new(error))
+	s.guard = guard.New(all.secrets(request.Attach), request.Exempt)
+	s.logins.Adopt(loader.Pack, key)
+	return s, nil
 }
 
-// Serve returns when ctx has ended or the view was unmounted, with everything
-// undone. A signal on refresh asks for one.
+func (s *Server) users() users { return *s.userList.Load() }
+
+// Ready describes the mount as it is now.
+func (s *Server) Ready() Ready {
+	ready := Ready{Status: s.status(), Doctor: s.report()}
+	if s.socketErr != nil {
+		ready.Warnings = []string{"no other `envofs up` or `envofs run` can share this mount: " + s.socketErr.Error()}
+	}
+	return ready
+}
+
+// Serve returns when ctx has ended, the view was unmounted or its last user has
+// left, with everything undone. A signal on refresh asks for one.
 func (s *Server) Serve(ctx context.Context, refresh <-chan os.Signal) error {
 	unmounted := make(chan struct{})
 	go func() {
@@ -131,27 +116,79 @@ func (s *Server) Serve(ctx context.Context, refresh <-chan os.Signal) error {
 		close(unmounted)
 	}()
 	go s.refreshWhenDue(refresh)
+	if s.socket != nil {
+		go s.acceptUsers()
+	}
+	var mishap string
 	select {
 	case <-ctx.Done():
+		if !s.request.Foreground { // where a signal is the usual way to stop
+			mishap = "it was told to stop by a signal, as at a shutdown"
+		}
+	case <-s.life.Done():
 	case <-unmounted:
 	case <-s.fs.Done():
 	}
-	return s.stop()
+	return s.stop(mishap)
 }
 
-func (s *Server) stop() error {
+func (s *Server) stop(mishap string) error {
 	s.end()
-	err := s.unmountView()
+	s.membership.Lock() // a user who is leaving gets its reply first
+	err := s.detach(mishap)
+	s.membership.Unlock()
 	s.logins.Close()
+	s.pack.close()
 
-	// Neither lock is released: nothing may be shown again. A container may
+	// The lock is not released: nothing may be shown again. A container may
 	// still hold the view, so the kernel is told to forget what it has cached.
-	s.loading.Lock()
 	s.showing.Lock()
 	s.fs.Swap(new(fs.Dir))
-	s.loader.Key.Close()
-	if err == nil {
-		s.janitor.Dismiss()
-	}
 	return err
+}
+
+func (s *Server) adopt(p *pack.Pack, key *crypto.Key) {
+	s.logins.Adopt(p, key)
+	s.show()
+}
+
+// show serves the present state.
+func (s *Server) show() {
+	<-s.mounted
+	s.showing.Lock()
+	defer s.showing.Unlock()
+	s.fs.Swap(s.tree())
+}
+
+// refreshOnRequest is the refresh of the control file and of SIGHUP.
+func (s *Server) refreshOnRequest() error {
+	defer releaseMemory()
+	return s.pack.refresh(s.life)
+}
+
+// releaseMemory gives back a pack that was replaced or not needed. It lives
+// outside the heap, so the collector would see no reason to run.
+func releaseMemory() { go debug.FreeOSMemory() }
+
+// refreshWhenDue refreshes on each signal and, with --watch, on a timer.
+func (s *Server) refreshWhenDue(signals <-chan os.Signal) {
+	for {
+		var due <-chan time.Time
+		if watch := s.users().watch(); watch > 0 {
+			// The jitter keeps a fleet that started together from asking together.
+			due = time.After(watch - rand.N(watch/5))
+		}
+		select {
+		case <-s.life.Done():
+			return
+		case <-s.watchChanged:
+		case <-signals:
+			_ = s.refreshOnRequest() // control/status has the outcome
+		case <-due:
+			_ = s.pack.poll(s.life)
+			if log := s.pack.state().lastRefresh; log != nil && log.Changed {
+				releaseMemory()
+			}
+		}
+	}
 }

@@ -59,6 +59,12 @@ func (l *Loader) Load(ctx context.Context) (changed bool, err error) {
 	return l.Pack != before, nil
 }
 
+// With returns a loader for the same source with another token or key. Its next
+// Load reads everything again, and l stays as it is.
+func (l *Loader) With(spec Spec, key *crypto.Key) *Loader {
+	return &Loader{Spec: spec, Key: key, Pack: l.Pack}
+}
+
 // Poll is Load for a timer. It skips a local source whose files look untouched.
 func (l *Loader) Poll(ctx context.Context) (changed bool, err error) {
 	if l.Spec.Kind == Registry {

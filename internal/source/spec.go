@@ -10,8 +10,8 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/hint"
-	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/quote"
 	"github.com/envofs/envofs/internal/registry"
 	"github.com/envofs/envofs/internal/store"
@@ -80,7 +80,7 @@ func InStore(ref pack.Ref) Spec { return Spec{Kind: Store, Path: store.Dir(ref),
 var errRefNeedsBundle = errors.New("--ref goes with a bundle file that was saved from a registry, and SOURCE is none")
 
 func resolvePath(arg string, info fs.FileInfo, options Options) (Spec, error) {
-	path, err := mount.Absolute(arg)
+	path, err := disk.Absolute(arg)
 	switch {
 	case err != nil:
 		return Spec{}, err

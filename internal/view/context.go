@@ -75,16 +75,3 @@ func list(names []string, where string) string {
 	}
 	return strings.Join(shown, ", ")
 }
-
-func (v View) frontMatterRule() string {
-	return "---\ndescription: The secrets and skills of this environment\nalwaysApply: true\n---\n\n" + v.context()
-}
-
-// noticeSkill stands in for a context file. Only its description is in every
-// prompt, so that carries the rule.
-func (v View) noticeSkill() string {
-	return fmt.Sprintf("---\nname: envofs-environment\ndescription: %q\n---\n\n%s",
-		"This workdir has secrets and skills that envofs provides, described in "+v.EnvoDir+"/"+ContextFile+
-			". Read this before any task that needs a key, token, password or other environment variable. "+rule,
-		v.context())
-}

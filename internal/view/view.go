@@ -3,6 +3,7 @@
 package view
 
 import (
+	"path"
 	"strings"
 	"time"
 
@@ -19,7 +20,7 @@ import (
 const (
 	ContextFile     = "ENVIRONMENT.md"
 	FrontMatterRule = "context/envo.mdc"
-	NoticeSkill     = "context/envofs-environment"
+	NoticeSkill     = "context/" + noticeName
 	SkillsDir       = "skills"
 	EnvFile         = "secrets/env"
 	LoginsDir       = "secrets/auth"
@@ -63,14 +64,14 @@ func (v View) Whole() *fs.Dir {
 		for _, name := range h.SandboxDirs {
 			root.Subdir(name).Unlisted = true
 		}
-		for path, node := range map[string]fs.Node{
+		for place, node := range map[string]fs.Node{
 			h.SkillsDir:       envo.Get(SkillsDir),
 			h.ContextFile:     envo.Get(ContextFile),
 			h.FrontMatterRule: textFile(v.frontMatterRule()),
 			h.IgnoreFile:      ignoreAll(),
 		} {
-			if path != "" && !strings.HasPrefix(path, "~/") {
-				root.Add(path, node)
+			if place != "" && !strings.HasPrefix(place, "~/") {
+				root.Add(place, node)
 			}
 		}
 	}
@@ -85,6 +86,9 @@ func (v View) Attached(ignoredByGit bool) *fs.Dir {
 	envo := v.envo()
 	envo.Add(FrontMatterRule, textFile(v.frontMatterRule()))
 	envo.Add(NoticeSkill+"/SKILL.md", textFile(v.noticeSkill()))
+	// A project's formatters, linters and test runners would take these for its own.
+	envo.Unlist(ContextFile, "schema.json", "state.json", mount.DoctorFile, "enter", SkillsDir, path.Dir(NoticeSkill))
+	envo.Add("contents", textFile(contents))
 	if ignoredByGit {
 		git := envo.Subdir(".git")
 		git.Unlisted = true
@@ -94,6 +98,19 @@ func (v View) Attached(ignoredByGit bool) *fs.Dir {
 	}
 	return envo
 }
+
+// contents is for a person who lists an attached .envo, and finds so little.
+const contents = `These are here too, and open by name. They are not listed, so that the
+project's own tools pass them by.
+
+ENVIRONMENT.md  what this environment has, for an agent
+skills/         the skills
+secrets/        the env file, one file for each value, and the logins
+doctor.json     the doctor's report, as JSON
+enter           runs a command with the secrets, in a container
+schema.json     for envo
+state.json      for envo
+`
 
 func (v View) envo() *fs.Dir {
 	envo := new(fs.Dir)
@@ -116,4 +133,5 @@ func (v View) envo() *fs.Dir {
 
 func textFile(text string) *fs.File { return &fs.File{Content: crypto.Seal([]byte(text))} }
 
-func ignoreAll() *fs.File { return textFile("*\n") }
+// ignoreAll is anchored, since a bare "*" would also blind a search that starts inside a skill.
+func ignoreAll() *fs.File { return textFile("/*\n") }

@@ -1,72 +1,26 @@
 package workdir
 
 import (
-	"bytes"
+	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/quote"
 )
 
-// promiseExcludes returns, for each exclude file, the patterns that keep paths
-// out of its repository. It enters those files in the journal.
-func (j *journal) promiseExcludes(r *record, paths []string) map[string][]string {
-	blocks, repositories := map[string][]string{}, map[string]repository{}
-	for _, path := range paths {
-		dir := filepath.Dir(path)
-		repo, known := repositories[dir]
-		if !known {
-			repo = findRepository(dir)
-			repositories[dir] = repo
-		}
-		relative, inside := below(repo.top, path)
-		if !inside || repo.exclude == "" || j.usersOwn(repo.others, relative) {
-			continue
-		}
-		pattern := quote.GitIgnore(relative)
-		if blocks[repo.exclude] = append(blocks[repo.exclude], pattern); path != r.Mountpoint {
-			// A pattern with a final slash misses a symlink, and shows a real directory again.
-			blocks[repo.exclude] = append(blocks[repo.exclude], "!"+pattern+"/")
-		}
-	}
-	for file := range blocks {
-		if !slices.Contains(r.Excludes, file) {
-			r.Excludes = append(r.Excludes, file)
-		}
-		if !exists(filepath.Dir(file)) {
-			j.willMake(filepath.Dir(file) + "/")
-		}
-		if !exists(file) {
-			j.willMake(file)
-		}
-	}
-	return blocks
-}
-
-// usersOwn reports whether a pattern for path would hide the user's work in one
-// of the other work trees. `git worktree remove` would then delete it unasked.
-func (j *journal) usersOwn(others []string, path string) bool {
-	return slices.ContainsFunc(others, func(top string) bool {
-		there := filepath.Join(top, path)
-		if j.find(func(r *record) bool { return r.Mountpoint == there }) != nil {
-			return false
-		}
-		info, err := os.Lstat(there)
-		return err == nil && (info.Mode().IsRegular() || info.IsDir() && strings.Contains("/"+path+"/", "/"+mount.EnvoDir+"/"))
-	})
-}
-
 // A repository is a git work tree. The zero value is none.
 type repository struct {
 	top, exclude string
-	others       []string // the work trees that share the exclude file
+	// lock is the file with which `git worktree lock` marks a linked worktree.
+	lock   string
+	others []string // the work trees that share the exclude file
 }
 
 // findRepository returns the work tree that holds dir, which need not exist.
@@ -76,12 +30,14 @@ func findRepository(dir string) repository {
 		gitDir := follow(dir, ".git", "gitdir: ", filepath.Join(dir, ".git"))
 		if exists(filepath.Join(gitDir, "HEAD")) {
 			common := follow(gitDir, "commondir", "", gitDir)
-			exclude := filepath.Join(common, "info", "exclude")
-			if real, err := filepath.EvalSymlinks(exclude); err == nil {
-				exclude = real
+			repo := repository{top: dir, exclude: filepath.Join(common, "info", "exclude")}
+			repo.others = slices.DeleteFunc(workTrees(common), func(top string) bool { return top == dir })
+			if common != gitDir {
+				repo.lock = filepath.Join(gitDir, "locked")
 			}
-			return repository{dir, exclude, slices.DeleteFunc(workTrees(common), func(top string) bool { return top == dir })}
-		} else if dir == "/" {
+			return repo
+		}
+		if dir == "/" {
 			return repository{}
 		}
 	}
@@ -118,56 +74,119 @@ func ignoredByGit(path string) bool {
 	if findRepository(filepath.Dir(path)).top == "" {
 		return false
 	}
-	git := exec.Command("git", "check-ignore", "--quiet", "--no-index", "--", filepath.Base(path))
+	ctx, cancel := context.WithTimeout(context.Background(), mount.Patience)
+	defer cancel()
+	git := exec.CommandContext(ctx, "git", "check-ignore", "--quiet", "--no-index", "--", filepath.Base(path))
 	git.Dir = filepath.Dir(path)
 	exit, ok := errors.AsType[*exec.ExitError](git.Run())
 	return !ok || exit.ExitCode() != 1
 }
 
-// writeBlock puts patterns in an exclude file, in place of the block with that
-// label. With no patterns, it gives the file back as it was.
-func writeBlock(file, label string, patterns []string) error {
-	old, err := os.ReadFile(file)
-	if len(patterns) == 0 {
-		_ = os.Remove(file + pending)
+// promiseGit returns, for each exclude file, the patterns that keep paths out of
+// its repository. It enters in r the files of git's that will change.
+func (r *record) promiseGit(paths []string) map[string][]string {
+	blocks := map[string][]string{}
+	repositories := map[string]repository{r.Dir: findRepository(r.Dir)}
+	for _, path := range paths {
+		dir := filepath.Dir(path)
+		repo, known := repositories[dir]
+		if !known {
+			repo = findRepository(dir)
+			repositories[dir] = repo
+		}
+		relative, inside := below(repo.top, path)
+		if !inside || repo.exclude == "" || repo.hidesUsersWork(relative) {
+			continue
+		}
+		r.willExclude(repo.exclude)
+		pattern := quote.GitIgnore(relative)
+		blocks[repo.exclude] = append(blocks[repo.exclude], pattern)
+		if path != r.Mountpoint {
+			// A pattern with a final slash misses a symlink, and shows a real directory again.
+			blocks[repo.exclude] = append(blocks[repo.exclude], "!"+pattern+"/")
+		}
 	}
-	if ignoreAbsent(err) != nil {
-		return fmt.Errorf("cannot keep the links out of git: %w", err)
-	}
-	updated := withBlock(old, label, patterns)
-	if bytes.Equal(updated, old) {
-		return nil
-	}
-	if err = os.Mkdir(filepath.Dir(file), 0o755); err == nil || errors.Is(err, fs.ErrExist) {
-		err = replaceFile(file, updated, 0o644)
-	}
-	if err != nil {
-		return fmt.Errorf("cannot update git's exclude file: %w", err)
-	}
-	return nil
+	r.WorktreeLock = repositories[r.Dir].lock
+	return blocks
 }
 
-// withBlock puts the block first in the file, where it needs no line end that
-// the user's text may lack, and where the user's own patterns overrule it.
-func withBlock(text []byte, label string, patterns []string) []byte {
-	begin := fmt.Sprintf("# >>> envofs %q (`envofs down` removes this block)", label)
-	end := fmt.Sprintf("# <<< envofs %q", label)
-	body := bytes.TrimPrefix(text, []byte("\uFEFF"))
-	bom := string(text[:len(text)-len(body)])
+func (r *record) willExclude(file string) {
+	if !slices.Contains(r.Excludes, file) {
+		r.Excludes = append(r.Excludes, file)
+	}
+}
 
-	lines := slices.Collect(strings.Lines(string(body)))
-	index := func(marker string) int {
-		return slices.IndexFunc(lines, func(line string) bool { return strings.TrimRight(line, "\r\n") == marker })
+// hidesUsersWork reports whether a pattern for path would hide the user's work in
+// one of the other work trees. `git worktree remove` would then delete it unasked.
+func (repo repository) hidesUsersWork(path string) bool {
+	inEnvoDir := strings.Contains("/"+path+"/", "/"+mount.EnvoDir+"/")
+	return slices.ContainsFunc(repo.others, func(top string) bool {
+		there := filepath.Join(top, path)
+		if inEnvoDir && inAMount(there) { // whose server may be stopped
+			return false
+		}
+		info, err := os.Lstat(there)
+		if err != nil {
+			return false
+		}
+		// An empty directory may be about to be mounted, and a full one just was.
+		return info.Mode().IsRegular() || inEnvoDir && info.IsDir() && !isEmptyDir(there) && !inAMount(there)
+	})
+}
+
+func inAMount(path string) bool {
+	table, _ := mount.ReadTable()
+	_, mounted := table.At(path, filepath.Dir(path))
+	return mounted
+}
+
+// clearGit takes r's lines out of git's files.
+func (r *record) clearGit(failed *failures) {
+	// If a directory above the workdir was renamed, the recorded paths lead nowhere.
+	if repo := findRepository(r.Dir); r.Ended == nil && hasBlock(repo.exclude, r.Label) {
+		r.willExclude(repo.exclude)
+		r.WorktreeLock = repo.lock
 	}
-	var block []string
-	if len(patterns) > 0 {
-		block = []string{begin + "\n" + strings.Join(patterns, "\n") + "\n" + end + "\n"}
+	for _, file := range r.Excludes {
+		failed.add(r.writeBlock(file, nil))
 	}
-	first, last := index(begin), index(end)
-	if first < 0 {
-		first, last = 0, -1
-	} else if last < first { // someone deleted the end, so only the marker is surely ours
-		last = first
+	failed.add(r.editWorktreeLock(false))
+}
+
+// lockReason starts each line that we put in a worktree's lock. git shows it to
+// whoever tries to remove the worktree, which would fail halfway at the mount.
+const lockReason = "run `envofs down` first in "
+
+func (r *record) lockWorktree() error { return r.editWorktreeLock(true) }
+
+// editWorktreeLock adds or removes r's line. A lock of the user's own is left alone.
+func (r *record) editWorktreeLock(locked bool) error {
+	if r.WorktreeLock == "" {
+		return nil
 	}
-	return []byte(bom + strings.Join(slices.Replace(lines, first, last+1, block...), ""))
+	unlock, err := disk.LockDir(filepath.Dir(r.WorktreeLock), mount.Patience)
+	if err != nil {
+		return ignoreAbsent(err)
+	}
+	defer unlock()
+	old, err := os.ReadFile(r.WorktreeLock)
+	if ignoreAbsent(err) != nil {
+		return err
+	}
+	if err == nil && !strings.HasPrefix(string(old), lockReason) {
+		return nil
+	}
+	ours := fmt.Sprintf("%s%q\n", lockReason, r.Label)
+	text := strings.ReplaceAll(string(old), ours, "")
+	switch {
+	case locked && text != string(old):
+		return nil
+	case locked:
+		text += ours
+	}
+	disk.RemoveStaged(r.WorktreeLock)
+	if text == "" {
+		return ignoreAbsent(os.Remove(r.WorktreeLock))
+	}
+	return disk.Replace(r.WorktreeLock, []byte(text), 0o644)
 }

@@ -3,119 +3,35 @@ package workdir
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"sync"
-	"syscall"
 
-	"github.com/gofrs/flock"
-
+	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/proc"
+	"github.com/envofs/envofs/internal/quote"
 	"github.com/envofs/envofs/internal/xdg"
 )
 
-const journalVersion = 1
+const (
+	journalVersion = 2
+	recordFile     = "record.json"
+	slotFormat     = "%d-%d-%d"
+)
 
-// The journal lists what may have been done, which can be more than was.
-// It holds paths and names, never content.
-type journal struct {
-	Version  int       `json:"version"`
-	Workdirs []*record `json:"workdirs"`
-	// Made lists the directories (with a final slash) and exclude files that
-	// did not exist before. Each goes when it is empty and no workdir needs it.
-	Made []string `json:"made"`
-	// Backups maps the path of a dead login to where it was moved.
-	Backups map[string]string `json:"backups"`
+func journalDir() string { return filepath.Join(xdg.State(), "workdirs") }
 
-	saved []byte
+func slotOf(id identity, server proc.ID) string {
+	return filepath.Join(journalDir(), fmt.Sprintf(slotFormat, id.Inode, server.PID, server.Start))
 }
 
-// A record is one attached workdir.
-type record struct {
-	Dir      string   `json:"dir"`
-	Identity identity `json:"identity"`
-	// Label marks the workdir's block in exclude files, and stays if Dir moves.
-	Label      string   `json:"label"`
-	Mountpoint string   `json:"mountpoint"`
-	Server     proc.ID  `json:"server"`
-	Contents   Contents `json:"contents"`
-	Users      []User   `json:"users"`
-	// Links maps the path of each symlink to its text.
-	Links    map[string]string `json:"links"`
-	Excludes []string          `json:"excludes"`
-
-	releasing map[string]bool // links that another workdir may take over
-}
-
-// An identity recognises a directory that was renamed.
-type identity struct {
-	Device uint64 `json:"device"`
-	Inode  uint64 `json:"inode"`
-}
-
-func identify(dir string) identity {
-	var stat syscall.Stat_t
-	if syscall.Stat(dir, &stat) != nil {
-		return identity{}
-	}
-	return identity{uint64(stat.Dev), stat.Ino} //nolint:unconvert // Dev is narrower on macOS
-}
-
-func journalPath() string { return filepath.Join(xdg.State(), "workdirs.json") }
-
-func readJournal() (*journal, error) {
-	j := &journal{Version: journalVersion, Backups: map[string]string{}}
-	text, err := os.ReadFile(journalPath())
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
-		return j, nil
-	} else if err != nil {
-		return nil, unusable(err)
-	}
-	if err := json.Unmarshal(text, j); j.Version > journalVersion {
-		return nil, fmt.Errorf("%s was written by a newer envofs", journalPath())
-	} else if err != nil {
-		return nil, hint.With(fmt.Errorf("%s is damaged: %w", journalPath(), err),
-			"delete it, and remove by hand any symlinks into .envo that are left in your workdirs")
-	}
-	j.saved = text
-	j.followRenames()
-	return j, nil
-}
-
-// withJournal calls change with the journal locked.
-func withJournal(change func(*journal) error) error {
-	lock := flock.New(filepath.Join(xdg.State(), "workdirs.lock"))
-	if err := os.MkdirAll(xdg.State(), 0o700); err != nil {
-		return unusable(err)
-	} else if err := lock.Lock(); err != nil {
-		return unusable(err)
-	}
-	defer lock.Close()
-	j, err := readJournal()
-	if err != nil {
-		return err
-	}
-	return change(j)
-}
-
-// withRecord is withJournal for a workdir that may not be attached, in which
-// case it does nothing and writes nothing.
-func withRecord(find func(*journal) *record, change func(*journal, *record) error) error {
-	if j, err := readJournal(); err != nil || find(j) == nil {
-		return err
-	}
-	return withJournal(func(j *journal) error {
-		if r := find(j); r != nil {
-			return change(j, r)
-		}
-		return nil
-	})
+// SocketPath returns where the server of the workdir dir takes requests.
+func SocketPath(dir string, server proc.ID) string {
+	return filepath.Join(slotOf(identify(dir), server), "socket")
 }
 
 func unusable(err error) error {
@@ -123,89 +39,143 @@ func unusable(err error) error {
 		"that directory must have room and be yours (sudo may have made it), or point XDG_STATE_HOME elsewhere; `envofs mount` needs no journal")
 }
 
-func (j *journal) save() error {
-	if len(j.Workdirs) == 0 {
-		j.saved = nil
-		return ignoreAbsent(os.Remove(journalPath()))
-	}
-	text, err := json.Marshal(j)
-	if err != nil || bytes.Equal(text, j.saved) {
-		return err
-	}
-	if err := replaceFile(journalPath(), text, 0o600); err != nil {
-		return unusable(err)
-	}
-	j.saved = text
-	return nil
+// A journal is all of this user's records, as they were when it was read.
+type journal struct {
+	records []*record
+	// Of these only the slot's name could be read, which gives the inode and the server.
+	damaged, newer []*record
 }
 
-// at returns dir's record, or nil. A directory is known by its identity. Its
-// path counts only once the server is gone, since a reboot can renumber devices.
-func (j *journal) at(dir string) *record {
-	id := identify(dir)
-	if r := j.find(func(r *record) bool { return r.Identity == id && id != identity{} }); r != nil {
-		if identify(r.Dir) != id {
-			j.move(map[*record]string{r: dir})
+// readJournal takes no lock and writes nothing, so it works in a sandbox.
+func readJournal() (journal, error) {
+	j := journal{records: readVersion1()}
+	slots, err := os.ReadDir(journalDir())
+	if ignoreAbsent(err) != nil {
+		return j, unusable(err)
+	}
+	for _, slot := range slots {
+		named := &record{slot: filepath.Join(journalDir(), slot.Name())}
+		if _, err := fmt.Sscanf(slot.Name(), slotFormat, &named.Identity.Inode, &named.Server.PID, &named.Server.Start); err != nil {
+			continue
 		}
-		if r.Dir == dir { // and not a bind mount of it
-			return r
+		text, _ := os.ReadFile(filepath.Join(named.slot, recordFile))
+		var stored record
+		err := json.Unmarshal(text, &stored)
+		switch {
+		case stored.Version > journalVersion:
+			j.newer = append(j.newer, named)
+		case err != nil || stored.Version != journalVersion:
+			j.damaged = append(j.damaged, named)
+		default:
+			r := stored.withPaths(quote.FromUTF8, quote.FromUTF8)
+			r.slot, r.saved = named.slot, text
+			j.records = append(j.records, &r)
 		}
 	}
-	return j.find(func(r *record) bool { return r.Dir == dir && !r.Server.Alive() })
-}
-
-func (j *journal) find(match func(*record) bool) *record {
-	if i := slices.IndexFunc(j.Workdirs, match); i >= 0 {
-		return j.Workdirs[i]
-	}
-	return nil
+	j.followRenames()
+	return j, nil
 }
 
 // followRenames finds the workdirs that were renamed, by their mounts.
-func (j *journal) followRenames() {
-	moves := map[*record]string{}
+func (j journal) followRenames() {
 	readTable := sync.OnceValues(mount.ReadTable)
-	for _, r := range j.Workdirs {
-		if identify(r.Dir) == r.Identity {
+	for _, r := range j.records {
+		if r.Ended != nil || identify(r.Dir).is(r.Identity) {
 			continue
 		}
 		table, _ := readTable()
-		if i := slices.IndexFunc(table, func(m mount.Mount) bool {
+		for _, m := range table {
 			// A live mount without r's server is in a new directory that reuses the inode.
-			return m.Workdir() != m.Point && identify(m.Workdir()) == r.Identity && (r.Server.Alive() || m.Dead())
-		}); i >= 0 {
-			moves[r] = table[i].Workdir()
-		}
-	}
-	j.move(moves)
-}
-
-// move gives records new directories, all at once: two may have changed places.
-func (j *journal) move(moves map[*record]string) {
-	moved := func(path string) string {
-		result, nearest := path, ""
-		for r, dir := range moves {
-			if rest, ok := below(r.Dir, path); ok && len(r.Dir) > len(nearest) {
-				result, nearest = dir+"/"+rest, r.Dir
+			if m.Workdir() != m.Point && identify(m.Workdir()).is(r.Identity) && (r.alive() || m.Dead()) {
+				r.moveTo(m.Workdir())
+				break
 			}
 		}
-		return result
 	}
-	moveAll := func(paths []string) {
-		for i := range paths {
-			paths[i] = moved(paths[i])
+}
+
+// at returns dir's records, those that have not ended first. A directory is
+// known by its identity. Its path counts only once the server is gone, since a
+// reboot can renumber devices.
+func (j journal) at(dir string) []*record {
+	id := identify(dir)
+	var found []*record
+	for _, r := range j.records {
+		same := r.Identity.is(id)
+		// An ended record may be old, and its inode long since reused.
+		if same && (r.Ended == nil || id.Born != 0) && !identify(r.Dir).is(id) {
+			r.moveTo(dir)
+		}
+		switch {
+		case r.Dir != dir || !same && r.alive():
+		case r.Ended == nil:
+			found = slices.Insert(found, 0, r)
+		default:
+			found = append(found, r)
 		}
 	}
-	moveAll(j.Made)
-	for r := range moves {
-		links := map[string]string{}
-		for path, text := range r.Links {
-			links[moved(path)] = text
+	return found
+}
+
+// refuseNewer fails if a later release keeps the record of dir.
+func (j journal) refuseNewer(dir string) error {
+	inode := identify(dir).Inode
+	for _, r := range j.newer {
+		if r.Identity.Inode == inode {
+			return hint.With(fmt.Errorf("the record of %s was written by a newer envofs", dir), "run `envofs down` with that release")
 		}
-		r.Links, r.Mountpoint = links, moved(r.Mountpoint)
-		moveAll(r.Excludes)
 	}
-	for r, dir := range moves {
-		r.Dir = dir
+	return nil
+}
+
+// dropDamaged removes the unreadable records of dir whose servers are gone.
+func (j journal) dropDamaged(dir string) {
+	inode := identify(dir).Inode
+	for _, r := range j.damaged {
+		if r.Identity.Inode == inode && !r.alive() {
+			_ = r.forget() // it misleads no one if it stays
+		}
 	}
+}
+
+// others returns the records apart from r.
+func (j journal) others(r *record) []*record {
+	return slices.DeleteFunc(slices.Clone(j.records), func(other *record) bool { return other.Server == r.Server && other.slot == r.slot })
+}
+
+func (r *record) save() error {
+	if r.slot == "" { // it was never ours to write, and undoing it again does no harm
+		return nil
+	}
+	r.Version = journalVersion
+	text, err := json.Marshal(r.withPaths(quote.ToUTF8, quote.ToUTF8))
+	if err != nil {
+		return err
+	}
+	path := filepath.Join(r.slot, recordFile)
+	if bytes.Equal(text, r.saved) && exists(path) {
+		return nil
+	}
+	if err := os.MkdirAll(r.slot, 0o700); err != nil {
+		return unusable(err)
+	}
+	if err := disk.Replace(path, text, 0o600); err != nil {
+		return unusable(err)
+	}
+	r.saved = text
+	return nil
+}
+
+// forget takes r out of the journal, which needs no room on the disk.
+func (r *record) forget() error {
+	switch {
+	case r.version1:
+		return forgetVersion1(r.Server)
+	case r.slot == "":
+		return nil
+	}
+	if err := os.RemoveAll(r.slot); ignoreAbsent(err) != nil {
+		return unusable(err)
+	}
+	return nil
 }

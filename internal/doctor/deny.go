@@ -1,0 +1,98 @@
+package doctor
+
+import (
+	"encoding/json"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/envofs/envofs/harness"
+	"github.com/envofs/envofs/internal/mount"
+	"github.com/envofs/envofs/internal/xdg"
+)
+
+// A DenyRule is a line of an agent's settings that keeps it out of .envo. A rule
+// such as Read(**/.env*) is meant for env files, and catches the mount by accident.
+type DenyRule struct{ Harness, File, Rule string }
+
+// DenyRules reads the settings of the harnesses that a workdir is up for.
+func DenyRules(workdir string, harnesses []harness.Harness) []DenyRule {
+	var found []DenyRule
+	for _, h := range harnesses {
+		for _, file := range h.PermissionFiles {
+			location := xdg.Expand(file)
+			if !filepath.IsAbs(location) {
+				location = filepath.Join(workdir, location)
+			}
+			for _, rule := range readDenyList(location) {
+				if coversMount(rule, workdir) {
+					found = append(found, DenyRule{h.Name, file, rule})
+				}
+			}
+		}
+	}
+	return found
+}
+
+// readDenyList gives nothing for a file that the agent could not read either.
+func readDenyList(file string) []string {
+	const maxSize = 1 << 20
+	if info, err := os.Stat(file); err != nil || !info.Mode().IsRegular() || info.Size() > maxSize {
+		return nil
+	}
+	var settings struct{ Permissions struct{ Deny []string } }
+	text, _ := os.ReadFile(file)
+	_ = json.Unmarshal(text, &settings)
+	return settings.Permissions.Deny
+}
+
+// coversMount reports whether a rule denies reading the workdir's .envo. The
+// patterns are those of gitignore, with "//" for the root and "~/" for home.
+func coversMount(rule, workdir string) bool {
+	pattern, isRead := strings.CutPrefix(rule, "Read(")
+	if !isRead {
+		return false
+	}
+	pattern = strings.TrimSuffix(strings.TrimSuffix(strings.TrimSuffix(pattern, ")"), "/**"), "/")
+	target := mount.EnvoDir
+	if strings.HasPrefix(pattern, "//") || strings.HasPrefix(pattern, "~/") {
+		pattern, target = xdg.Expand(pattern), filepath.Join(workdir, target)
+	}
+	return matchElements(elements(pattern), elements(target))
+}
+
+func elements(pattern string) []string {
+	return slices.DeleteFunc(strings.Split(pattern, "/"), func(element string) bool { return element == "" || element == "." })
+}
+
+func matchElements(pattern, names []string) bool {
+	// matched[n] holds if the pattern so far matches the first n names.
+	matched := make([]bool, len(names)+1)
+	matched[0] = true
+	for _, element := range pattern {
+		next := make([]bool, len(matched))
+		for n := range next {
+			if element == "**" {
+				next[n] = matched[n] || n > 0 && next[n-1]
+			} else if n > 0 && matched[n-1] {
+				next[n], _ = path.Match(element, names[n-1])
+			}
+		}
+		matched = next
+	}
+	return matched[len(names)]
+}
+
+func (f Facts) checkDenyRules(r *Report) {
+	for _, d := range f.DenyRules {
+		check := r.add(Warn, "deny-rule", "the deny rule %s in %s also covers %s, so %s cannot read the skills, nor reach the secrets from its sandbox",
+			d.Rule, d.File, mount.EnvoDir, d.Harness)
+		if before, after, found := strings.Cut(d.Rule, ".env*"); found {
+			check.fix("replace it with %s.env%s and %[1]s.env.*%[2]s", before, after)
+		} else {
+			check.fix("narrow it, as to Read(**/.env) and Read(**/.env.*); envofs itself keeps agents from the secret files")
+		}
+	}
+}

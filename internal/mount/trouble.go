@@ -1,0 +1,88 @@
+package mount
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/proc"
+	"github.com/envofs/envofs/internal/quote"
+)
+
+// Patience is how long a command waits for another envofs process that shows no
+// sign of life.
+const Patience = 8 * time.Second
+
+// ServeCommand is the hidden subcommand that a server runs as.
+const ServeCommand = "_serve"
+
+// ErrDead is wrapped by ServerGone.
+var ErrDead = errors.New("dead")
+
+// ServerGone is the error for a mountpoint or workdir that has lost its server.
+func ServerGone(dir string) error {
+	return hint.With(fmt.Errorf("the mount for %s is %w: its server is gone", dir, ErrDead),
+		"mount it again, or clean up with `envofs down %s`", quote.Shell(dir))
+}
+
+// Hidden is the error for a mount that is live, but not for this process.
+func Hidden(dir string) error {
+	return hint.With(fmt.Errorf("the mount for %s is hidden from this command, as by a sandbox", dir),
+		"run `envofs doctor` outside the sandbox: it names a rule of Claude Code's that covers %s", EnvoDir)
+}
+
+// Silent is the error for a server that does not answer. pid is 0 if it is not known.
+func Silent(dir string, pid int) error {
+	if pid == 0 {
+		return hint.With(fmt.Errorf("the server for %s %w", dir, errSilent),
+			"if it was stopped, as by Ctrl-Z, continue it; `envofs down %s` unmounts it", quote.Shell(dir))
+	}
+	return hint.With(fmt.Errorf("the server for %s (pid %d) %w", dir, pid, errSilent),
+		"if it was stopped, as by Ctrl-Z, continue it with `kill -CONT %d`; `kill -9 %[1]d` ends it, and what it made is cleared up", pid)
+}
+
+var errSilent = errors.New("does not answer")
+
+// explain gives the cause of an error from the mount, where that can be told.
+func (m Mount) explain(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, errSilent):
+		return Silent(m.Workdir(), proc.FindDetached(ServeCommand, m.Workdir(), m.Point))
+	case m.covered:
+		return Hidden(m.Workdir())
+	case m.owner != os.Geteuid() && errors.Is(err, os.ErrPermission):
+		return m.foreign()
+	case m.Dead():
+		return ServerGone(m.Workdir())
+	case !m.Mounted(), errors.Is(err, os.ErrNotExist), disconnected(err): // the next mount may have its numbers already
+		return hint.With(fmt.Errorf("%w at %s any more", ErrNone, m.Workdir()), "`envofs status` lists those that are mounted")
+	}
+	return err
+}
+
+func (m Mount) foreign() error {
+	return hint.With(fmt.Errorf("the mount at %s belongs to uid %d", m.Point, m.owner), "run this as that user, or with sudo if it is root's")
+}
+
+// ask runs a call on the mount that a stopped server would leave waiting for ever.
+func ask[T any](call func() (T, error)) (answer T, err error) {
+	type outcome struct {
+		answer T
+		err    error
+	}
+	done := make(chan outcome, 1)
+	go func() {
+		answer, err := call()
+		done <- outcome{answer, err}
+	}()
+	select {
+	case o := <-done:
+		return o.answer, o.err
+	case <-time.After(Patience):
+		return answer, errSilent
+	}
+}

@@ -1,0 +1,108 @@
+package server
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/envofs/envofs/harness"
+	"github.com/envofs/envofs/internal/guard"
+)
+
+// A user is a command that wants the mount. It stays until its last user leaves.
+type user struct {
+	// visit is set for an `envofs run`. All of a mount's `up`s are one user,
+	// who leaves only with `down`.
+	visit     bool
+	harnesses []string
+	// The rest is zero where the command did not ask for anything.
+	secrets guard.Mode
+	watch   time.Duration
+	keyFile string
+}
+
+// users are those of one mount, oldest first. A list is never changed.
+type users []*user
+
+// up returns the user that is no visit, or nil.
+func (all users) up() *user {
+	if i := slices.IndexFunc(all, func(u *user) bool { return !u.visit }); i >= 0 {
+		return all[i]
+	}
+	return nil
+}
+
+// with adds the user of a request, and returns it too. packHarness is the default.
+func (all users) with(request Request, packHarness string) (users, *user) {
+	u := &user{visit: request.Visit, harnesses: request.Harnesses, secrets: request.Secrets, watch: request.Watch, keyFile: request.KeyFile}
+	earlier := all.up()
+	switch {
+	case !u.visit && earlier != nil: // a second `up` adds to the first
+		u.harnesses = union(earlier.harnesses, u.harnesses)
+		u.secrets, u.watch, u.keyFile = cmp.Or(u.secrets, earlier.secrets), cmp.Or(u.watch, earlier.watch), cmp.Or(u.keyFile, earlier.keyFile)
+		all = all.without(earlier)
+	case len(u.harnesses) > 0:
+	case packHarness != "" && (!u.visit || len(all) == 0):
+		u.harnesses = []string{packHarness}
+	default:
+		u.harnesses = all.harnessNames()
+	}
+	return slices.Concat(all, users{u}), u
+}
+
+func (all users) without(u *user) users {
+	return slices.DeleteFunc(slices.Clone(all), func(other *user) bool { return other == u })
+}
+
+func union(names, more []string) []string {
+	names = slices.Clone(names)
+	for _, name := range more {
+		if h, _ := harness.Named(name); !slices.Contains(names, h.Name) {
+			names = append(names, h.Name)
+		}
+	}
+	return names
+}
+
+func (all users) harnessNames() []string {
+	names := []string{}
+	for _, u := range all {
+		names = union(names, u.harnesses)
+	}
+	return names
+}
+
+func (all users) harnesses() []harness.Harness {
+	var harnesses []harness.Harness
+	for _, name := range all.harnessNames() {
+		h, _ := harness.Named(name)
+		harnesses = append(harnesses, h)
+	}
+	return harnesses
+}
+
+// secrets returns the guard's mode. That of `up` or `mount` wins over a visit's.
+func (all users) secrets(attached bool) guard.Mode {
+	up := all.up()
+	switch {
+	case up == nil:
+		for _, visit := range all {
+			if visit.secrets != "" {
+				return visit.secrets
+			}
+		}
+		return guard.Closed
+	case up.secrets != "":
+		return up.secrets
+	case attached && slices.ContainsFunc(all.harnesses(), harness.Harness.Unrecognisable):
+		return guard.Closed
+	}
+	return guard.Guarded
+}
+
+func (all users) watch() time.Duration {
+	if up := all.up(); up != nil {
+		return up.watch
+	}
+	return 0
+}
