@@ -153,7 +153,7 @@ func TestAgentLearnsOfTheEnvironmentBesideTheUsersOwnContextFile(t *testing.T) {
 
 		script, unasked := []agent.Step{agent.Skill("deploy"), agent.Skill("review")}, howToUseASecret
 		if h.RulesFile == "" {
-			const notice = "envofs-environment"
+			notice := noticeSkill
 			script, unasked = append(script, agent.Skill(notice)), []string{notice}
 		}
 		result := d.playDiscreetly(agent.Turn{Script: script})

@@ -33,7 +33,7 @@ func TestContainerGetsItsEnvironmentFromOneBind(t *testing.T) {
 				u.envofs(up...).ok()
 				c := engine.start(u, containerSpec{UID: users.container, Binds: []string{u.Dir + ":/project"}, Entrypoint: []string{enterInProject}})
 
-				c.sh("cat /project/.envo/ENVIRONMENT.md /project/CLAUDE.md").ok().says("version 1", "`.envo/enter sh -c").hides("CANARY")
+				c.sh("cat /project/.envo/ENVIRONMENT.md /project/.claude/rules/envo.md").ok().says("version 1", "`.envo/enter sh -c").hides("CANARY")
 				c.sh("/project/.claude/skills/agents-debug/scripts/check.sh").ok().prints("check v1\n")
 				c.sh("~/.claude/skills/agents-debug/scripts/check.sh").ok().prints("check v1\n")
 				c.sh("cat ~/.codex/auth.json").ok().prints(u.read("~/.codex/auth.json"))
@@ -134,7 +134,7 @@ func TestSecondUIDInAContainerIsRefusedBeforeAndAfterTheOwner(t *testing.T) {
 				u := newUser(t)
 				u.envofs(append([]string{"up", fixture("packs/fleet-agent")}, flags...)...).ok()
 				c := engine.start(u, containerSpec{UID: strangerUID, Binds: []string{u.Dir + ":/project"}})
-				for _, file := range []string{".envo/secrets/env", ".env.d/fleet-agent.local", "CLAUDE.md"} {
+				for _, file := range []string{".envo/secrets/env", ".env.d/fleet-agent.local", ".claude/rules/envo.md"} {
 					c.sh("cat /project/" + file).exits(1).says("Permission denied")
 					u.read(file)
 					c.sh("cat /project/" + file).exits(1).says("Permission denied")
@@ -159,7 +159,7 @@ func TestUnmountingOnTheHostRevokesAContainersBind(t *testing.T) {
 				u.envofs("up", fixture("packs/fleet-agent")).ok()
 				c := engine.start(u, containerSpec{Binds: []string{u.Dir + ":/project", u.Dir + "/.envo:/envo"}})
 				reads := []string{
-					"cat /envo/secrets/env", "cat /envo/secrets/auth/codex", "cat /envo/ENVIRONMENT.md", "cat /project/CLAUDE.md",
+					"cat /envo/secrets/env", "cat /envo/secrets/auth/codex", "cat /envo/ENVIRONMENT.md", "cat /project/.claude/rules/envo.md",
 					"cat /envo/skills/agents-debug/SKILL.md", "/envo/enter test x", "test -n \"$(ls /envo/skills)\"",
 				}
 				for _, read := range reads {
@@ -245,7 +245,7 @@ func TestSidecarServesAnotherContainer(t *testing.T) {
 	sidecar.sh("/opt/envofs status /workspace").ok()
 
 	wantFleetValues(agent.sh(enterInProject+" "+printEnviron), "v2")
-	agent.sh("cat ~/.codex/auth.json /project/CLAUDE.md").ok()
+	agent.sh("cat ~/.codex/auth.json /project/.claude/rules/envo.md").ok()
 	agent.sh("cat /project/.envo/secrets/env").exits(1).says("Permission denied")
 	sidecar.sh("/opt/envofs down /workspace").ok()
 	agent.sh("ls -A /project").ok().prints("")

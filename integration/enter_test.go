@@ -156,9 +156,9 @@ func TestEnterIgnoresWhatOnlyTheHostLacks(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	u.envofs("up", fixture("packs/fleet-agent")).ok()
-	u.sh("rm CLAUDE.md ~/.codex/auth.json").ok()
+	u.sh("rm .claude/rules/envo.md ~/.codex/auth.json").ok()
 	u.envofs("doctor").exits(3)
-	visitorOf(u).enter("true").ok().hides("FAIL", "CLAUDE.md", "fix:")
+	visitorOf(u).enter("true").ok().hides("FAIL", "envo.md", "fix:")
 }
 
 func TestEnterWarnsOfAnExpiredLoginAndGoesOn(t *testing.T) {

@@ -52,7 +52,7 @@ func TestRefusalIsAuditedAndExplained(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	u.envofs("up", u.publish(guardedRelease)).ok()
-	u.run("cat", "CLAUDE.md").says(`"Permission denied" there is deliberate`, "envofs run -c")
+	u.run("cat", ".claude/rules/envo.md").says(`"Permission denied" there is deliberate`, "envofs run -c")
 	u.run("head", "-c1", ".envo/secrets/keys/TOKEN").ok()
 	u.underAgent("claude", `grep -R CANARY .`).exits(2).prints("")
 	audit := strings.Split(strings.TrimSpace(u.read(".envo/control/audit")), "\n")

@@ -53,8 +53,8 @@ func (u *user) downAndCompare(before string) {
 	if left := mountsBelow(u.t, u.Root); len(left) > 0 {
 		u.t.Fatalf("mounts left: %v", left)
 	}
-	if _, err := os.Stat(u.Root + "/state/envofs/workdirs.json"); err == nil {
-		u.t.Fatal("the journal is still there")
+	if left, _ := os.ReadDir(u.Root + "/state/envofs/workdirs"); len(left) > 0 {
+		u.t.Fatalf("the journal still has %v", left)
 	}
 }
 
@@ -77,7 +77,7 @@ func TestUpThenDownRestoresARandomWorkdir(t *testing.T) {
 func TestKillAtEachStepIsUndoneByDown(t *testing.T) {
 	t.Parallel()
 	testenv.Program(t, "strace")
-	const changes = "/^(symlink|mkdir|rename|unlink|mount|fsync|fchmod)"
+	const changes = "/^(symlink|mkdir|rename|unlink|mount|fsync|fchmod|pwrite|ftruncate)"
 	step := regexp.MustCompile(`(?m)^\d+ +(\w+)\(.*["<](/[^"<>]+)[">]`) // the call, and its last path
 	for seed := range uint64(4) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {

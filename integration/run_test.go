@@ -173,7 +173,7 @@ func TestRunAttachesForAnAgentAndDetachesAfterwards(t *testing.T) {
 	forBothUsers(t, func(t *testing.T, u *user) {
 		u = withAgentScript(u, "codex", `
 			echo "args: $*"
-			test -f AGENTS.md && ls .agents/skills/*/SKILL.md >/dev/null && echo attached
+			test -f .agents/skills/envofs-environment*/SKILL.md && ls .agents/skills/*/SKILL.md >/dev/null && echo attached
 			cat .envo/secrets/env
 			envofs run -c 'echo "$OPENAI_API_KEY"'
 			exit 42`)
@@ -188,8 +188,8 @@ func TestRunsShareAWorkdirAndTheLastOneCleansUpEvenIfKilled(t *testing.T) {
 	u := newUser(t)
 	first := startJob(u, "run", runSource(), "--attach", "-c", "echo ready; exec sleep 100")
 	first.await("ready")
-	u.envofs("run", runSource(), "--attach", "--", "test", "-f", "CLAUDE.md").ok()
-	u.run("test", "-f", "CLAUDE.md").ok()
+	u.envofs("run", runSource(), "--attach", "--", "test", "-f", ".claude/rules/envo.md").ok()
+	u.run("test", "-f", ".claude/rules/envo.md").ok()
 
 	must(t, first.cmd.Process.Kill())
 	first.end() // the command has gone too, or it would hold the pipe

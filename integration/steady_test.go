@@ -34,7 +34,7 @@ func TestFullHomeFailsClearlyAndLosesNothing(t *testing.T) {
 	u.envofs("up", "acme/dev").exits(1).says("no space left", "XDG_STATE_HOME")
 	u.wantSnapshot(before, ".")
 	u.mount("acme/dev").run("cat", ".envo/secrets/keys/A").prints("first-value")
-	attached.envofs("down").says("no space left") // but the workdir is restored
+	attached.envofs("down").ok()
 	attached.run("ls", "-A", attached.Dir).prints("")
 	u.sh(`rm ~/filler; envofs down $1; envofs down $2; envofs status`, attached.Dir, other.Dir).ok().hides(attached.Dir+" is dead", other.Dir+" is dead")
 }
@@ -43,7 +43,8 @@ func TestFullWorkdirKeepsItsExcludeFile(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	u.tmpfs(u.Dir, "512k")
-	u.inRepository().sh(fillDisk, u.Dir).ok()
+	// Our block would begin in the file's last page, and need one more.
+	u.inRepository().sh(`seq $(($(getconf PAGESIZE) - 40)) | tr -cd "\n" | tr "\n" x > .git/info/exclude; `+fillDisk, u.Dir).ok()
 	before := u.snapshot(".")
 	u.envofs("up", u.publish(skillRelease(1, "a"))).says("cannot update git's exclude file", "no space left")
 	u.sh(`rm filler; git add -A; git cat-file --batch-all-objects --batch; git reset -q`).ok().hides("CANARY")

@@ -12,12 +12,12 @@ func TestRenamedWorkdirsAreToldApart(t *testing.T) {
 	u.in("b").inRepository()
 	before := u.snapshot(".")
 	for _, script := range []string{
-		`envofs up $1 --dir a; mv a old; mkdir a; envofs up $1 --dir a; envofs down old; cat a/CLAUDE.md; envofs down a; rmdir a; mv old a`,
-		`envofs up $1 --dir a; envofs up $1 --dir b; mv a t; mv b a; mv t b; envofs up $1 --dir a; envofs down a; cat b/CLAUDE.md; envofs down b
+		`envofs up $1 --dir a; mv a old; mkdir a; envofs up $1 --dir a; envofs down old; cat a/.claude/rules/envo.md; envofs down a; rmdir a; mv old a`,
+		`envofs up $1 --dir a; envofs up $1 --dir b; mv a t; mv b a; mv t b; envofs up $1 --dir a; envofs down a; cat b/.claude/rules/envo.md; envofs down b
 			mv a t; mv b a; mv t b`,
 		`cd a; envofs run $1 --attach -- mv ../a ../moved; mv ../moved ../a`,
 		`pid=$(envofs up $1 --dir a --json | sed -n 's/ *"pid": \(.*\),/\1/p'); mv a moved; kill -9 $pid
-			while test -e ~/.local/state/envofs/workdirs.json; do sleep 0.01; done; mv moved a`,
+			until envofs status | grep -q killed; do sleep 0.01; done; mv moved a`,
 	} {
 		u.sh(script, source).ok()
 		u.wantSnapshot(before, ".")

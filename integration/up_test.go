@@ -2,11 +2,16 @@ package integration
 
 import (
 	"fmt"
+	"path"
 	"strings"
 	"testing"
 
 	"github.com/envofs/envofs/internal/testenv"
+	"github.com/envofs/envofs/internal/view"
 )
+
+// noticeSkill brings the context to agents that have no rules folder.
+var noticeSkill = path.Base(view.NoticeSkill)
 
 func skillRelease(version int, skills ...string) release {
 	r := release{Version: version, Harness: "claude-code", Vars: map[string]string{"TOKEN": "CANARY-value"}, Files: map[string]string{}}
@@ -47,7 +52,7 @@ func TestUpAddsToARepositoryAndDownRestoresIt(t *testing.T) {
 		u.inRepository().run("git", "status").ok()
 		before := u.snapshot(".")
 
-		u.envofs("up", u.publish(skillRelease(1, "deploy"))).ok().says("acme/dev v1 is up in "+u.Dir, "through .claude/rules/envo.md")
+		u.envofs("up", u.publish(skillRelease(1, "deploy"))).ok().says("acme/dev v1 is up in " + u.Dir)
 		u.sh(`find . -path ./.envo -prune -o -type l -printf '%P -> %l\n' | LC_ALL=C sort`).prints(
 			".claude/rules/envo.md -> ../../.envo/ENVIRONMENT.md\n" +
 				".claude/skills/deploy -> ../../.envo/skills/deploy\n" +
@@ -68,17 +73,17 @@ func TestUpTwiceRepairsLinksAndRefusesAnotherSource(t *testing.T) {
 	u.envofs("up", source).ok()
 	pid := u.status().PID
 
-	u.sh(`rm -r .claude CLAUDE.md; : > .git/info/exclude`).ok()
-	u.envofs("doctor").exits(3).says("links that are missing: .claude/skills/deploy, CLAUDE.md", "envofs up "+source)
+	u.sh(`rm -r .claude; : > .git/info/exclude`).ok()
+	u.envofs("doctor").exits(3).says("links that are missing: .claude/skills/deploy, .claude/rules/envo.md", "envofs up "+source)
 	u.with("ENVO_KEY=").envofs("up", source).ok()
-	u.run("git", "status", "--porcelain").prints("?? CLAUDE.md\n")
+	u.run("git", "status", "--porcelain").prints("")
 	if u.status().PID != pid {
 		t.Error("the second up started another server")
 	}
 	u.run("cat", ".claude/skills/deploy/SKILL.md").says("deploy")
 
 	u.envofs("up", fixture(fleetV1)).exits(1).says("already has acme/dev v1, from "+source, "envofs down")
-	u.envofs("up", source, "--secrets", "open").exits(1).says("with --secrets guarded")
+	u.envofs("up", source, "--allow-uid", "7").exits(1).says("with other --allow-uid flags", "envofs down")
 	u.publish(skillRelease(2, "deploy"))
 	u.envofs("up", source, "--harness", "pi").ok().says("acme/dev v2")
 	u.sh(`test -d .pi/skills/deploy; test -d .claude/skills/deploy; envofs status .`).ok().says("claude-code, pi")
@@ -101,9 +106,9 @@ func TestRefreshAddsAndRemovesLinks(t *testing.T) {
 	u := newUser(t).inRepository()
 	u.envofs("up", u.publish(skillRelease(1, "stays", "goes"))).ok()
 	u.publish(skillRelease(2, "stays", "comes"))
-	u.sh(`echo 1 > .envo/control/refresh; ls .claude/skills; git status --porcelain; grep -c /goes .git/info/exclude`).prints("comes\nstays\n?? CLAUDE.md\n0\n")
+	u.sh(`echo 1 > .envo/control/refresh; ls .claude/skills; git status --porcelain; grep -c /goes .git/info/exclude`).prints("comes\nstays\n0\n")
 	u.publish(skillRelease(3))
-	u.sh(`envofs refresh; test ! -e .claude`).ok()
+	u.sh(`envofs refresh; test ! -e .claude/skills`).ok()
 }
 
 func TestUsersFilesWinAndTheClashIsReported(t *testing.T) {
@@ -114,9 +119,9 @@ func TestUsersFilesWinAndTheClashIsReported(t *testing.T) {
 	u.sh(`ln -s nowhere .agents/skills/dangling; touch .pi`).ok()
 	before := u.snapshot(".")
 	u.envofs("up", u.publish(skillRelease(1, "deploy", "dangling", "free")), "--harness", "codex,pi").ok().
-		says("AGENTS.md is your own", ".agents/skills/dangling, .agents/skills/deploy", ".pi/skills/free")
+		says(".agents/skills/dangling, .agents/skills/deploy", ".pi/skills/free")
 	u.run("cat", "AGENTS.md", ".agents/skills/deploy/SKILL.md").prints("my contextmy skill")
-	u.run("cat", ".agents/skills/envofs-environment/SKILL.md").says("name: envofs-environment", "`TOKEN`")
+	u.run("cat", ".agents/skills/"+noticeSkill+"/SKILL.md").says("name: envofs-environment", "`TOKEN`")
 	u.envofs("down").ok()
 	u.wantSnapshot(before, ".")
 }
@@ -125,10 +130,10 @@ func TestDownKeepsWhatTheUserMadeMeanwhile(t *testing.T) {
 	t.Parallel()
 	u := newUser(t).inRepository()
 	u.envofs("up", u.publish(skillRelease(1, "a", "b"))).ok()
-	u.sh(`rm CLAUDE.md; echo mine > CLAUDE.md; ln -sfn ../../README .claude/skills/a; echo mine >> .git/info/exclude`).ok()
+	u.sh(`rm .claude/rules/envo.md; echo mine > .claude/rules/envo.md; ln -sfn ../../README .claude/skills/a; echo mine >> .git/info/exclude`).ok()
 	u.envofs("down").ok()
-	u.sh(`cat CLAUDE.md .claude/skills/a; ls -A . .claude/skills; tail -n1 .git/info/exclude; grep -c envo .git/info/exclude`).
-		prints("mine\ntext\n.:\n.claude\n.git\nCLAUDE.md\nREADME\n\n.claude/skills:\na\nmine\n0\n")
+	u.sh(`cat .claude/rules/envo.md .claude/skills/a; ls -A . .claude/skills; tail -n1 .git/info/exclude; grep -c envo .git/info/exclude`).
+		prints("mine\ntext\n.:\n.claude\n.git\nREADME\n\n.claude/skills:\na\nmine\n0\n")
 }
 
 func TestLinksResolveThroughTheUsersSymlinks(t *testing.T) {
@@ -139,7 +144,7 @@ func TestLinksResolveThroughTheUsersSymlinks(t *testing.T) {
 	before := u.snapshot(".", u.path("~/dotfiles"))
 	u.envofs("up", u.publish(skillRelease(1, "s")), "--harness", "claude,codex,pi,hermes").ok().hides("warn")
 	u.sh(`cat {.claude,.agents,.pi,~/.hermes}/skills/s/SKILL.md`).prints(strings.Repeat("CANARY-skill s", 4))
-	u.sh(`export GIT_OPTIONAL_LOCKS=0; git status --porcelain; git -C ~/dotfiles status --porcelain`).prints("?? AGENTS.md\n?? CLAUDE.md\n")
+	u.sh(`export GIT_OPTIONAL_LOCKS=0; git status --porcelain; git -C ~/dotfiles status --porcelain`).prints("")
 	u.envofs("down").ok()
 	u.wantSnapshot(before, ".", u.path("~/dotfiles"))
 	u.run("test", "!", "-e", u.path("~/.hermes")).ok()
@@ -154,12 +159,12 @@ func TestNoContentReachesGit(t *testing.T) {
 	workdirs := []*user{main.in("../linked"), main.in("sub [1]*"), main}
 	for _, u := range workdirs {
 		u.envofs("up", source).ok()
-		u.sh(`git add -A .; git diff --cached --name-only --relative; git reset -q`).ok().prints("CLAUDE.md\n")
+		u.sh(`git add -A .; git diff --cached --name-only --relative; git reset -q`).ok().prints("")
 		u.sh(`git stash -a`).ok()
 		u.sh(`git cat-file --batch-all-objects --batch`).ok().hides("CANARY", "# Environment")
 		u.envofs("doctor").exits(3).says("links that are missing")
 		u.envofs("up", source).ok()
-		u.sh(`cat .claude/skills/deploy/SKILL.md CLAUDE.md; rm CLAUDE.md`).ok()
+		u.sh(`cat .claude/skills/deploy/SKILL.md .claude/rules/envo.md`).ok()
 	}
 	for _, u := range workdirs {
 		u.run("git", "status", "--porcelain").prints("") // the blocks of the others stay
@@ -186,22 +191,23 @@ func TestGitCleanLeavesThePackIntact(t *testing.T) {
 			clean.ok()
 		}
 		u.run("cat", ".envo/skills/deploy/SKILL.md").ok()
-		u.envofs("doctor").exits(3).says(".claude/skills/deploy, CLAUDE.md, .env.d/dev.local")
+		u.envofs("doctor").exits(3).says(".claude/skills/deploy, .claude/rules/envo.md, .env.d/dev.local")
 		u.envofs("up", source).ok()
 	}
 }
 
 // A build context is an archive of the directory, with symlinks as they are.
-func TestNoSecretEntersABuildContext(t *testing.T) {
+func TestNoSecretOrSkillEntersABuildContext(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	u.envofs("up", u.publish(skillRelease(1, "deploy"))).ok()
-	u.sh(`tar cf - .`).ok().says("CANARY-skill").hides("CANARY-value")
+	u.sh(`tar cf - .`).ok().says("skills/deploy").hides("CANARY")
 	needRealRoot(t)
 	testenv.Program(t, "podman")
+	u.write("mine", "CANARY-mine")
 	u.write("Dockerfile", "FROM scratch\nCOPY . /app\n")
 	u.sh(`podman --root $1/storage --runroot $1/run --tmpdir $1/tmp --storage-driver vfs --cgroup-manager cgroupfs --events-backend none \
-		build --network none --pull=never . >&2; grep -rhao 'CANARY-[a-z]*' $1/storage | sort -u`, u.Root).ok().prints("CANARY-skill\n")
+		build --network none --pull=never . >&2; grep -rhao 'CANARY-[a-z]*' $1/storage | sort -u`, u.Root).ok().prints("CANARY-mine\n")
 }
 
 func TestUpInAnAuthorsProject(t *testing.T) {
@@ -213,8 +219,8 @@ func TestUpInAnAuthorsProject(t *testing.T) {
 	must(t, skillRelease(1, "deploy").build(t, key).WriteDir(u.path(".envo/packs/dev/v1")))
 	u.envofs("up", ".envo/packs/dev").ok().says(".env.d/dev.local is not ours", "plaintext on disk").hides("state.json")
 	u.sh(`echo '[]' > .envo/state.json; ls -A .envo | xargs; git status --porcelain -uall | grep -v packs/`).
-		says("control doctor doctor.json", "live packs schema.json skills state.json\n?? .env.d/dev.local\n?? .envo/state.json\n?? CLAUDE.md\n").hides("ignore", "secrets")
-	u.run("cat", "CLAUDE.md", ".claude/skills/deploy/SKILL.md").ok().says("`.envo/live/doctor`", "CANARY-skill")
+		says("control doctor doctor.json", "live packs schema.json skills state.json\n?? .env.d/dev.local\n?? .envo/state.json\n").hides("ignore", "secrets")
+	u.run("cat", ".claude/rules/envo.md", ".claude/skills/deploy/SKILL.md").ok().says("`.envo/live/doctor`", "CANARY-skill")
 
 	must(t, skillRelease(2, "deploy").build(t, key).WriteDir(u.path(".envo/packs/dev/v2")))
 	u.sh(`echo 1 > .envo/control/refresh; cat .envo/doctor`).ok().says("acme/dev v2")
