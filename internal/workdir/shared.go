@@ -54,7 +54,9 @@ func (r *record) usesShared() bool {
 	if len(r.SharedLinks) > 0 || r.version1 {
 		return true
 	}
-	return slices.ContainsFunc(readShared().Made, func(made string) bool { return leadsToAny(made, r.Excludes) })
+	// We may have made an exclude file, or have been about to.
+	return slices.ContainsFunc(r.Excludes, func(file string) bool { return !exists(file) }) ||
+		slices.ContainsFunc(readShared().Made, func(made string) bool { return leadsToAny(made, r.Excludes) })
 }
 
 // withShared calls change with the journal locked, and then removes what no
@@ -72,6 +74,7 @@ func (r *record) withShared(change func(*sharedChanges)) error {
 	if err != nil {
 		return err
 	}
+	disk.RemoveStaged(sharedPath())
 	s := readShared()
 	s.others = j.others(r)
 	s.adopt(r.unfiled)
