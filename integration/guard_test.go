@@ -84,7 +84,9 @@ func TestUpClosesSecretsForAnAgentThatItCannotRecognise(t *testing.T) {
 		u.envofs("down").ok()
 	}
 	u.envofs("up", source).ok()
-	u.envofs("up", source, "--harness", "gemini-cli").exits(1).says("cannot tell this agent from you", "envofs down")
+	u.envofs("up", source, "--harness", "gemini-cli", "--json").ok().says(`"secrets": "closed"`)
+	u.envofs("up", source, "--secrets", "guarded").ok()
+	u.envofs("up", source, "--harness", "copilot").exits(1).says("cannot tell this agent from you", "envofs down")
 }
 
 func TestGuardKnowsAnAgentByItsProcessNotItsThread(t *testing.T) {

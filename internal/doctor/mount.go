@@ -23,6 +23,8 @@ type Facts struct {
 	Source source.Spec
 	source.State
 	RefreshErr error
+	// KeyFiles are where the key lies in plaintext.
+	KeyFiles []string
 
 	// Attached is set under `up` and `run`, which make the links at Places.
 	Attached bool
@@ -43,6 +45,7 @@ type Facts struct {
 func Mount(f Facts) Report {
 	r := Report{OK: true, Subject: f.Pack.Manifest.String()}
 	f.checkSource(&r)
+	checkKeyFiles(&r, f.KeyFiles, f.Source)
 	f.checkKeys(&r)
 	f.checkValues(&r)
 	f.checkProviders(&r)

@@ -42,7 +42,7 @@ func (s *Server) report() doctor.Report {
 	now := s.pack.state()
 	facts := doctor.Facts{
 		Now: time.Now(), Pack: now.pack, Logins: s.logins.Logins(), Harnesses: s.users().harnesses(),
-		Source: now.spec, State: now.source, RefreshErr: now.loadErr,
+		Source: now.spec, State: now.source, RefreshErr: now.loadErr, KeyFiles: now.keyFiles,
 		Attached: s.request.Attach, Protection: s.protection(),
 	}
 	if s.workdir != nil {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/keys"
 	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/pack"
@@ -41,6 +42,7 @@ type display interface {
 type state struct {
 	pack     *pack.Pack
 	key      *crypto.Key
+	keyFiles []string
 	loadedAt time.Time
 	spec     source.Spec
 	source   source.State
@@ -50,10 +52,17 @@ type state struct {
 	refreshes, failures int
 }
 
+func (s *state) takeFrom(l *source.Loader) {
+	s.pack, s.spec, s.source = l.Pack, l.Spec, l.State()
+	s.key, s.keyFiles = l.Key, keys.PlaintextCopies(l.Key)
+}
+
 // follow starts from the pack that loader has loaded.
 func follow(loader *source.Loader, d display) *follower {
 	f := &follower{display: d, loader: loader}
-	f.latest.Store(&state{pack: loader.Pack, key: loader.Key, loadedAt: time.Now(), spec: loader.Spec, source: loader.State()})
+	first := &state{loadedAt: time.Now()}
+	first.takeFrom(loader)
+	f.latest.Store(first)
 	return f
 }
 
@@ -117,7 +126,8 @@ func (f *follower) reopen(ctx context.Context, token string, key *crypto.Key) er
 func (f *follower) conclude(loadErr error, relink bool) error {
 	before := f.state()
 	next := *before
-	next.pack, next.key, next.spec, next.source, next.loadErr = f.loader.Pack, f.loader.Key, f.loader.Spec, f.loader.State(), loadErr
+	next.takeFrom(f.loader)
+	next.loadErr = loadErr
 	changed := next.pack != before.pack
 	if changed {
 		next.loadedAt = time.Now()
