@@ -50,3 +50,24 @@ func TestRunMasksTheTokensOfALogin(t *testing.T) {
 	}
 	s.piping(strings.Join(s.issuer.Tokens(), "\n")).envofs("run", "--mask", "--", "cat").ok().says("codex").hides(s.issuer.Tokens()...)
 }
+
+func TestRenewedTokensAreMaskedFoundAndKeptOutOfSkillsWithoutTheirMount(t *testing.T) {
+	s := newSubscriber(t)
+	s.write("~/agent-login/auth.json", s.issuer.LogIn("ann", time.Hour).File("codex"))
+	s.envofs("pack", "acme/agent", "--auth", "codex="+s.path("~/agent-login/auth.json"), "--renewable").ok()
+	s.envofs("up", "acme/agent").ok()
+	s.envofs("refresh", "--renew").ok()
+	s.envofs("down").ok()
+
+	live := s.onlyGrant()
+	// Only the random end of each, since all of the issuer's tokens start alike.
+	for _, token := range []string{live.Access, live.Refresh, live.ID} {
+		end := token[len(token)-20:]
+		s.piping(end).envofs("run", "acme/agent", "--mask", "--", "cat").ok().says("codex").hides(end)
+		s.piping(token).envofs("run", "acme/agent", "--mask", "--", "cat").ok().says("codex").hides(end)
+		s.write("transcript", "it printed "+end)
+		s.envofs("scan", "acme/agent", "transcript").exits(3).says("transcript", "codex").hides(end)
+	}
+	s.write("notes/SKILL.md", "---\nname: notes\ndescription: Notes\n---\n"+live.Refresh+"\n")
+	s.envofs("pack", "acme/agent", "--keep-auth", "--skill", "notes").exits(1).says("SKILL.md", "codex").hides(live.Refresh)
+}

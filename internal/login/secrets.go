@@ -43,9 +43,6 @@ func Secrets(p *pack.Pack, key *crypto.Key) []Token {
 	return tokens
 }
 
-// Tokens is Secrets without the renewed tokens.
-func Tokens(p *pack.Pack) []Token { return Secrets(p, nil) }
-
 // renewed returns the tokens of t if they came from a renewal, and so are in no pack.
 func (t tokenSet) renewed() []crypto.Sealed {
 	if t.issued.IsZero() {
