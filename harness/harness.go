@@ -68,8 +68,10 @@ type Harness struct {
 // A Daemon is a process that outlives a harness and runs the commands of its
 // later sessions, in the environment of the first.
 type Daemon struct {
-	// Off is the flag that does without it, from the version Since on.
-	Off, Since string
+	// The harness has one from the version Since on, which Package holds.
+	Since, Package string
+	// Off is the flag that does without it.
+	Off string
 	// Unless are the flags and subcommands that do not go with Off.
 	Unless []string
 }
@@ -103,14 +105,17 @@ var All = []Harness{
 		Executables: []string{"codex-*-unknown-linux-*", "codex-*-apple-darwin"}, Markers: []string{"CODEX_THREAD_ID"},
 		ModelVariables: []string{"OPENAI_API_KEY", "CODEX_API_KEY", "OPENAI_BASE_URL"},
 		NoSnapshotArgs: []string{"-c", "features.shell_snapshot=false"},
-		Daemon:         Daemon{Off: "--no-daemon", Since: "0.156.0", Unless: []string{"--remote", "queue", "agents", "remote-control"}},
-		Transcripts:    []string{"~/.codex", "$CODEX_HOME"},
+		Daemon: Daemon{
+			Since: "0.156.0", Package: "@openai/codex", Off: "--no-daemon", Unless: []string{"--remote", "queue", "agents", "remote-control"},
+		},
+		Transcripts: []string{"~/.codex", "$CODEX_HOME"},
 	},
 	{
 		Name: "opencode", SkillsDir: ".opencode/skills", ContextFile: "AGENTS.md", IgnoreFile: ".opencode/.gitignore",
 		HomeSkillsDir: ".config/opencode/skills",
-		Commands:      []string{"opencode"}, Packages: []string{"opencode-ai", "@opencode/cli"}, Processes: []string{"opencode", "opencode.exe"},
+		Commands:      []string{"opencode", "opencode2"}, Packages: []string{"opencode-ai", "@opencode/cli"}, Processes: []string{"opencode", "opencode.exe"},
 		Markers: []string{"OPENCODE_PID", "OPENCODE"}, ModelVariables: anyProvider,
+		Daemon:      Daemon{Since: "2.0.0", Package: "@opencode/cli", Off: "--standalone", Unless: []string{"--server", "service", "reload", "pair", "serve"}},
 		Transcripts: []string{"~/.local/share/opencode", "$XDG_DATA_HOME/opencode"},
 	},
 	{

@@ -31,9 +31,9 @@ func ByPackage(name string) (Harness, bool) {
 	return find(func(h Harness) bool { return slices.Contains(h.Packages, name) })
 }
 
-// ByMarker returns the harness whose marker is among some variables.
-func ByMarker(isSet func(name string) bool) (Harness, bool) {
-	return find(func(h Harness) bool { return slices.ContainsFunc(h.Markers, isSet) })
+// IsMarker reports whether a harness sets that variable for its commands.
+func IsMarker(name string) bool {
+	return slices.ContainsFunc(All, func(h Harness) bool { return slices.Contains(h.Markers, name) })
 }
 
 // inPackage reports whether file belongs to an npm package, and not to one of

@@ -144,9 +144,7 @@ func busyboxRoot(t testing.TB, root string) {
 		must(t, os.Mkdir(root+dir, 0o777), os.Chmod(root+dir, 0o777))
 	}
 	must(t, os.WriteFile(root+"/bin/busybox", []byte(busybox), 0o755))
-	// The first line is all that enter may rely on.
-	for applet := range strings.FieldsSeq(`sh ln mkdir readlink rm stat
-		cat env id ls sha256sum test`) {
+	for applet := range strings.FieldsSeq(`sh ln mkdir readlink rm stat cat env id ls sha256sum test`) {
 		must(t, os.Symlink("busybox", root+"/bin/"+applet))
 	}
 }

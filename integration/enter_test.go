@@ -2,35 +2,35 @@ package integration
 
 import (
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/integration/agent"
-	"github.com/envofs/envofs/internal/run"
 	"github.com/envofs/envofs/internal/testenv"
 	"github.com/envofs/envofs/pack"
 )
 
-// A visitor runs a view's enter script as a container would: in a mount
+// A visitor runs a view's enter as a container would: in a mount
 // namespace of its own, and with an empty home.
 type visitor struct {
 	*user
-	shell  []string
-	script string
+	wrapper []string // words before the program
+	program string
 }
 
-func visitorOf(view *user, shell ...string) visitor {
+func visitorOf(view *user) visitor {
 	home := strings.TrimSpace(view.run("mktemp", "-d").ok().Stdout)
 	u := view.with("HOME=" + home)
 	u.Home, u.Dir = home, home
-	return visitor{u, shell, view.path(".envo/enter")}
+	return visitor{u, nil, view.path(".envo/enter")}
 }
 
 func (v visitor) enter(args ...string) result {
 	v.t.Helper()
-	return v.run("unshare", slices.Concat([]string{"--mount"}, v.shell, []string{v.script}, args)...)
+	return v.run("unshare", slices.Concat([]string{"--mount"}, v.wrapper, []string{v.program}, args)...)
 }
 
 // reportingTo returns the same user in a subtest.
@@ -38,15 +38,6 @@ func (u *user) reportingTo(t testing.TB) *user {
 	changed := *u
 	changed.t = t
 	return &changed
-}
-
-func forEachEnterShell(t *testing.T, view *user, test func(*testing.T, visitor)) {
-	for _, shell := range [][]string{{"dash"}, {"bash"}, {"bash", "--posix"}, {"busybox", "sh"}} {
-		t.Run(strings.Join(shell, " "), func(t *testing.T) {
-			testenv.Program(t, shell[0])
-			test(t, visitorOf(view.reportingTo(t), shell...))
-		})
-	}
 }
 
 // packForEnter writes a pack of a kind that the fixtures lack.
@@ -76,33 +67,25 @@ func loginFile(provider, path, content string) pack.Credential {
 func TestEnterGivesExactValuesArgumentsAndStatus(t *testing.T) {
 	t.Parallel()
 	view := newUser(t).mount(fixture("packs/fleet-agent/v1"), "--secrets", "closed")
-	forEachEnterShell(t, view, func(t *testing.T, v visitor) {
-		v.user = v.with("ENVO_TOKEN=for-the-registry", "PORT=1")
-		wantFleetValues(v.enter("env", "-0").hides("ENVO_KEY", "ENVO_TOKEN"), "v1")
-		v.enter("--", "printf", "[%s]", "", "a b", "*", "$HOME", "'\n").ok().prints("[][a b][*][$HOME]['\n]")
-		v.enter("sh", "-c", "exit 42").exits(42)
-		v.enter("no-such-program").exits(127).says("no-such-program")
-		v.enter().exits(2).says("usage")
-		v.user = v.piping("one\ntwo\n")
-		v.enter("cat").ok().prints("one\ntwo\n")
-	})
-}
-
-func TestEnterIsCleanForShellcheck(t *testing.T) {
-	t.Parallel()
-	view := newUser(t).mount(fixture("packs/fleet-agent"))
-	view.run(testenv.Program(t, "shellcheck"), ".envo/enter").ok()
+	v := visitorOf(view)
+	v.user = v.with("ENVO_TOKEN=for-the-registry", "PORT=1")
+	wantFleetValues(v.enter("env", "-0").hides("ENVO_KEY", "ENVO_TOKEN"), "v1")
+	v.enter("--", "printf", "[%s]", "", "a b", "*", "$HOME", "'\n").ok().prints("[][a b][*][$HOME]['\n]")
+	v.enter("sh", "-c", "exit 42").exits(42)
+	v.enter("no-such-program").exits(127).says("no-such-program")
+	v.enter().exits(2).says("usage")
+	v.user = v.piping("one\ntwo\n")
+	v.enter("cat").ok().prints("one\ntwo\n")
 }
 
 func TestEnterShowsNoValueWhenTraced(t *testing.T) {
 	t.Parallel()
 	view := newUser(t).mount(fixture("packs/fleet-agent"))
-	forEachEnterShell(t, view, func(t *testing.T, v visitor) {
-		v.shell = append(v.shell, "-xvaeuf")
-		v.user = v.with("SHELLOPTS=xtrace:verbose")
-		v.enter("true").ok().says("set +").hides("CANARY")
-		v.read("~/.claude/skills/triage/SKILL.md")
-	})
+	v := visitorOf(view)
+	v.wrapper = []string{"bash", "-xvc", `"$@"`, "bash"}
+	v.user = v.with("SHELLOPTS=xtrace:verbose")
+	v.enter("true").ok().says("+ ").hides("CANARY")
+	v.read("~/.claude/skills/triage/SKILL.md")
 }
 
 func TestEnterKeepsItsOwnNamesApartFromThePacksAndTheCallers(t *testing.T) {
@@ -113,16 +96,15 @@ func TestEnterKeepsItsOwnNamesApartFromThePacksAndTheCallers(t *testing.T) {
 		d.Vars = append(d.Vars, pack.Var{Name: "ENVO_KEY", Value: crypto.Seal([]byte("another"))}, pack.Var{Name: "not.for.sh", Value: crypto.Seal(nil)})
 		d.Credentials = []pack.Credential{loginFile("tool", "~/.tool", "{}")}
 	}))
-	forEachEnterShell(t, view, func(t *testing.T, v visitor) {
-		inherited := map[string]string{"self": "s", "line": "l", "status": "9", "at": "7", "target": "t", "skip": "yes"}
-		for name, value := range inherited {
-			v.user = v.with(name + "=" + value)
-		}
-		r := v.enter("cat", "/proc/self/environ").hides("ENVO_KEY").says("left out of env.sh", "not.for.sh")
-		wantEnviron(r, values)
-		wantEnviron(r, inherited)
-		v.read("~/.tool")
-	})
+	v := visitorOf(view)
+	inherited := map[string]string{"self": "s", "line": "l", "status": "9", "at": "7", "target": "t", "skip": "yes"}
+	for name, value := range inherited {
+		v.user = v.with(name + "=" + value)
+	}
+	r := v.enter("cat", "/proc/self/environ").hides("ENVO_KEY").says("not.for.sh=")
+	wantEnviron(r, values)
+	wantEnviron(r, inherited)
+	v.read("~/.tool")
 }
 
 func TestEnterFindsItsViewHoweverItIsNamed(t *testing.T) {
@@ -131,8 +113,8 @@ func TestEnterFindsItsViewHoweverItIsNamed(t *testing.T) {
 	u.write(".envo/state.json", "{}") // so that the mount goes on .envo/live
 	u.envofs("up", fixture("packs/fleet-agent")).ok()
 	for _, script := range []string{
-		`.envo/enter "$@"`, `.envo/live/enter "$@"`, `"$PWD/.envo/enter" "$@"`, `cd .envo; sh enter "$@"`, `PATH=$PWD/.envo:$PATH enter "$@"`,
-		`ln -s "$PWD/.envo/enter" ../enter; cd /; "$OLDPWD/../enter" "$@"`, `export CDPATH=/tmp:.; .envo/enter "$@"`,
+		`.envo/enter "$@"`, `.envo/live/enter "$@"`, `"$PWD/.envo/enter" "$@"`, `cd .envo; ./enter "$@"`, `PATH=$PWD/.envo:$PATH enter "$@"`,
+		`ln -s "$PWD/.envo/enter" ../start; cd /; "$OLDPWD/../start" "$@"`, `export CDPATH=/tmp:.; .envo/enter "$@"`,
 	} {
 		u.sh(script, "printenv", "PORT").ok().prints("8080\n")
 	}
@@ -146,9 +128,8 @@ func TestEnterFailsWithTheDoctorsMessageWhenThePackLacksSomething(t *testing.T) 
 	u.sh(`cp -R "$FIXTURES/packs/fleet-agent/v1" ../v1; sed -i 's/"provider": "codex"/"provider": "pi"/' ../v1/manifest.json`).ok()
 	provider.envofs("up", u.Root+"/v1").exits(3)
 
-	forEachEnterShell(t, keys, func(t *testing.T, v visitor) {
-		v.enter("echo", "ran").exits(3).prints("").says("the required key STRIPE_SECRET_KEY is missing", "SENTRY_DSN", "fix: ")
-	})
+	v := visitorOf(keys)
+	v.enter("echo", "ran").exits(3).prints("").says("the required key STRIPE_SECRET_KEY is missing", "SENTRY_DSN", "fix: ")
 	visitorOf(provider).enter("echo", "ran").exits(3).prints("").says("the credential of pi is declared")
 }
 
@@ -174,36 +155,32 @@ func TestEnterWarnsOfAnExpiredLoginAndGoesOn(t *testing.T) {
 func TestEnterLinksOnlyWhereNothingExistsAndRepairsItsOwnLinks(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
-	forEachEnterShell(t, u, func(t *testing.T, v visitor) {
-		u := u.reportingTo(t)
-		first := u.mount(fixture("packs/fleet-agent/v1"))
-		v.write("~/.claude/.credentials.json", "mine")
-		v.sh("mkdir -p ~/.claude/skills; ln -s /unplugged/skills/agents-debug ~/.claude/skills").ok()
-		v.script = first.path(".envo/enter")
-		v.enter("true").ok()
-		v.run("stat", "-c", "%a", v.path("~/.codex")).ok().prints("700\n")
+	v := visitorOf(u)
+	first := u.mount(fixture("packs/fleet-agent/v1"))
+	v.write("~/.claude/.credentials.json", "mine")
+	v.sh("mkdir -p ~/.claude/skills; ln -s /unplugged/skills/agents-debug ~/.claude/skills").ok()
+	v.program = first.path(".envo/enter")
+	v.enter("true").ok()
+	v.run("stat", "-c", "%a", v.path("~/.codex")).ok().prints("700\n")
 
-		first.envofs("down").ok()
-		second := u.mount(fixture("packs/fleet-agent/v2"))
-		v.script = second.path(".envo/enter")
-		v.enter("true").ok()
-		v.sh("cat ~/.claude/.credentials.json").ok().prints("mine")
-		v.sh("ls ~/.claude/skills; readlink ~/.claude/skills/agents-debug").ok().prints("agents-debug\ntriage\n/unplugged/skills/agents-debug\n")
-		v.sh("cat ~/.codex/auth.json").ok().prints(second.read(".envo/secrets/auth/codex"))
-	})
+	first.envofs("down").ok()
+	second := u.mount(fixture("packs/fleet-agent/v2"))
+	v.program = second.path(".envo/enter")
+	v.enter("true").ok()
+	v.sh("cat ~/.claude/.credentials.json").ok().prints("mine")
+	v.sh("ls ~/.claude/skills; readlink ~/.claude/skills/agents-debug").ok().prints("agents-debug\ntriage\n/unplugged/skills/agents-debug\n")
+	v.sh("cat ~/.codex/auth.json").ok().prints(second.read(".envo/secrets/auth/codex"))
 }
 
 func TestEnterRunsWithoutAUsableHome(t *testing.T) {
 	t.Parallel()
 	view := newUser(t).mount(fixture("packs/fleet-agent"))
-	forEachEnterShell(t, view, func(t *testing.T, v visitor) {
-		shell := v.shell
-		for home, note := range map[string]string{"-uHOME": "", "HOME=": "", "HOME=relative": "", "HOME=/dev/null": "not linked", "HOME=/proc/none": "not linked"} {
-			v.shell = append([]string{"env", home}, shell...)
-			v.enter("printenv", "PORT").ok().prints("8080\n").says(note).hides("mkdir", "ln:")
-		}
-		v.run("ls", "-A").ok().prints("")
-	})
+	v := visitorOf(view)
+	for home, note := range map[string]string{"-uHOME": "", "HOME=": "", "HOME=relative": "", "HOME=/dev/null": "not linked", "HOME=/proc/none": "not linked"} {
+		v.wrapper = []string{"env", home}
+		v.enter("printenv", "PORT").ok().prints("8080\n").says(note).hides("mkdir", "ln:")
+	}
+	v.run("ls", "-A").ok().prints("")
 }
 
 func TestEnterNeedsNeitherProcNorDev(t *testing.T) {
@@ -221,9 +198,9 @@ func TestEnterLinksNothingOnTheHost(t *testing.T) {
 	t.Parallel()
 	view := newUser(t).mount(fixture("packs/fleet-agent"))
 	other := visitorOf(view)
-	view.run(other.script, "true").ok()
-	view.run("unshare", "--mount", other.script, "true").ok() // a sandbox that shares HOME
-	other.run(other.script, "true").ok()                      // another HOME, but no container
+	view.run(other.program, "true").ok()
+	view.run("unshare", "--mount", other.program, "true").ok() // a sandbox that shares HOME
+	other.run(other.program, "true").ok()                      // another HOME, but no container
 	view.run("find", view.Home, other.Home, "-type", "l").ok().prints("")
 }
 
@@ -237,41 +214,66 @@ func TestEnterKeepsThePacksNamesAsText(t *testing.T) {
 			loginFile("above", "~/../above", "{}"), loginFile("absolute", u.Root+"/absolute", "{}"),
 		}
 	}))
-	forEachEnterShell(t, view, func(t *testing.T, v visitor) {
-		v.enter("cat", v.path(odd)).ok().prints("odd").says("above is not linked", "absolute is not linked")
-		v.run("readlink", v.path("~/.pi/agent/auth.json")).ok().says("/proc/self/root/../")
-		v.run("find", u.Root, "-name", "ran", "-o", "-name", "above", "-o", "-name", "absolute").ok().prints("")
-	})
+	v := visitorOf(view)
+	v.enter("cat", v.path(odd)).ok().prints("odd").says("above is not linked", "absolute is not linked")
+	v.run("readlink", v.path("~/.pi/agent/auth.json")).ok().says("/secrets/auth/pi")
+	v.run("find", u.Root, "-name", "ran", "-o", "-name", "above", "-o", "-name", "absolute").ok().prints("")
 }
 
-func TestEnterGivesCodexTheSameArgumentsAsRun(t *testing.T) {
+func TestEnterRunsAndMasksInAnImageWithNoShell(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	view := u.mount(fixture("packs/fleet-agent/v1"), "--secrets", "closed")
+	// busybox goes by its name, and so is only env here.
+	u.sh(`mkdir -p ../rootfs/{view,bin}; cp "$1" ../rootfs/bin/env`, testenv.Program(t, "busybox")).ok()
+	inImage := func(args ...string) result {
+		return u.run(testenv.Program(t, "bwrap"), slices.Concat([]string{"--unshare-pid", "--clearenv", "--ro-bind", "../rootfs", "/", "--bind", view.Dir, "/view"}, args)...)
+	}
+	wantFleetValues(inImage("/view/.envo/enter", "env", "-0"), "v1")
+	inImage("/view/.envo/enter", "--mask", "env").ok().says("DATABASE_URL=<envofs:DATABASE_URL>").hides("CANARY")
+	inImage("--setenv", "CLAUDECODE", "1", "/view/.envo/enter", "env").ok().says("<envofs:DATABASE_URL>").hides("CANARY")
+	inImage("/view/.envo/enter", "--agent", "env").ok().says("PORT=8080").hides("DATABASE_URL=")
+	inImage("/view/.envo/enter", "--only", "PORT", "env").ok().prints("PWD=/\nPORT=8080\n")
+}
+
+func TestEnterMasksForAnAgentOnTheHost(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.envofs("up", u.publish(guardedRelease)).ok()
+	u.underAgent("claude", ".envo/enter printenv TOKEN").ok().prints("<envofs:TOKEN>\n")
+	u.underAgent("claude", `.envo/enter -c '(sleep 0.2; printenv TOKEN) &'`).ok().prints("<envofs:TOKEN>\n")
+	u.sh(".envo/enter printenv TOKEN").ok().prints("CANARY-value\n")
+}
+
+func TestEnterIsTheBinaryAndRecursiveToolsPassItBy(t *testing.T) {
 	t.Parallel()
 	view := newUser(t).mount(fixture("packs/fleet-agent"))
-	bin := view.Root + "/bin"
-	must(t, os.Mkdir(bin, 0o755))
-	for _, name := range []string{"codex", "claude", "npx", "pnpm", "npm", "codex.sh", "time"} {
-		must(t, os.WriteFile(bin+"/"+name, []byte("#!/bin/sh\nprintf '%s\\n' \"$@\"\n"), 0o755))
+	view.run("cmp", ".envo/enter", binDir+"/envofs").ok()
+	view.sh("find . -size +1M; tar c . | tar t").ok().hides("enter")
+}
+
+func TestMaskedCommandOutlivesTheViewThatItsEnterCameFrom(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.envofs("up", u.publish(guardedRelease)).ok()
+	u.sh(`.envo/enter --mask -c 'sleep 1; envofs down >&2; printenv TOKEN; exit 7'`).exits(7).prints("<envofs:TOKEN>\n")
+}
+
+func TestDoctorSaysWhenEnterIsNotStatic(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it builds envofs again")
 	}
-	forEachEnterShell(t, view.with("PATH="+bin+":"+os.Getenv("PATH")), func(t *testing.T, v visitor) {
-		for _, line := range []string{
-			"codex", bin + "/codex exec $(id) * 3 4 5 6 7 8 9 10 11", "codex --no-daemon", "codex resume --remote=ws://localhost", "codex -- --remote",
-			"npx -y @openai/codex@0.177.4 exec", "npx @openai/codex", "npx -p @openai/codex codex x", "npx --package=@openai/codex -- codex",
-			"pnpm dlx @openai/codex resume", "npm exec codex@1 x", "npm x @openai/codex -- --no-daemon", "npm exec -- codex x",
-			bin + "/time -u A B=1 timeout -k 5 10m npx codex a",
-			"claude -p codex", "npx @other/codex", "npx eslint codex", "pnpm add @openai/codex", "npx -p codex", "npm codex", "codex.sh x",
-			bin + "/time echo codex", bin + "/time -u codex",
-		} {
-			args := strings.Fields(line)
-			_, want, _ := run.Agent(args)
-			v.enter(args...).ok().prints(strings.Join(want[1:], "\n") + "\n")
-		}
-		for _, script := range []string{
-			` env  A=codex* B=$PORT codex exec "$PORT" 'a  b'; echo done`, "npm x codex", "codex", "A=1 exec codex x", "echo codex", "env A='1 codex 2' claude", "",
-		} {
-			_, want, _ := run.Agent(run.Script(script))
-			v.enter("sh", "-c", script).ok().prints(v.with("PORT=8080").run(want[0], want[1:]...).ok().Stdout)
-		}
-	})
+	t.Parallel()
+	u := newUser(t)
+	build := exec.Command("go", "build", "-buildmode=pie", "-o", u.Root+"/dynamic", "./cmd/envofs")
+	build.Dir, build.Env = testenv.Root(), append(os.Environ(), "CGO_ENABLED=0")
+	if output, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+	const warning = "not a static build"
+	u.run(u.Root+"/dynamic", "up", u.publish(guardedRelease)).ok().hides(warning)
+	u.envofs("doctor").ok().says(warning, "CGO_ENABLED=0")
+	u.mount(fixture("packs/fleet-agent")).envofs("doctor").hides(warning)
 }
 
 func TestAgentsStartedThroughEnterFindTheSkillsAndValues(t *testing.T) {
@@ -281,7 +283,7 @@ func TestAgentsStartedThroughEnterFindTheSkillsAndValues(t *testing.T) {
 			cli.Require(t)
 			v := visitorOf(newUser(t).mount(fixture("packs/fleet-agent"), "--harness", cli.Harness))
 			r := cli.Run(t, agent.Turn{
-				Home: v.Home, Wrapper: []string{"unshare", "--mount", v.script},
+				Home: v.Home, Wrapper: []string{"unshare", "--mount", v.program},
 				Script: []agent.Step{agent.Shell(`echo "port $PORT"; find "$HOME" -path '*/shell_snapshots/*'`), agent.Skill("triage")},
 			})
 			if !strings.Contains(r.Outputs[0], "port 8080") || strings.Contains(r.Outputs[0], ".codex/shell_snapshots") {

@@ -44,7 +44,11 @@ func TestGuardModes(t *testing.T) {
 			check(u.underAgent(agent, cat), may.agent)
 		}
 		u.sh(source).ok().prints("CANARY-value\n")
-		u.underAgent("claude", source).ok().prints("CANARY-value\n")
+		if sourced := u.underAgent("claude", source); may.agent {
+			sourced.ok().prints("CANARY-value\n")
+		} else {
+			sourced.exits(1).says("Permission denied").hides("CANARY")
+		}
 	}
 }
 
@@ -110,4 +114,36 @@ func TestReaderOutsideTheServersPidNamespaceIsJudgedByUID(t *testing.T) {
 	env := fmt.Sprintf("/proc/%d/root%s/.envo/secrets/env", server.Process.Pid, u.Dir)
 	eventually(t, "the view is ready", func() bool { return u.run("test", "-f", env).Exit == 0 })
 	u.underAgent("claude", "cat "+env).ok().says("CANARY")
+}
+
+func TestGuardKnowsAnAgentByItsExecutableItsScriptOrItsMarker(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.envofs("up", u.publish(guardedRelease), "--harness", "codex").ok()
+	const read = "read -r line < .env.d/dev.local && echo $line; cat .env.d/dev.local; exit"
+	dash := testenv.Program(t, "dash")
+	for program, refused := range map[string]bool{
+		"claude/versions/2.1.358": true, "codex-x86_64-unknown-linux-musl": true, "cursor-agent/versions/2026.1/node": true, "hermes": true,
+		"other/versions/2.1.358": false, "agent": false,
+	} {
+		u.sh(`install -D "$1" "$2"`, dash, u.Root+"/"+program).ok()
+		if r := u.run(u.Root+"/"+program, "-c", read); strings.Contains(r.Stdout, "CANARY") == refused {
+			r.fail("want refused to be %v", refused)
+		}
+	}
+
+	node := testenv.Program(t, "node")
+	const script = `try { console.log(require("fs").readFileSync(".env.d/dev.local", "utf8")) } catch (e) { console.log(e.code) }`
+	for path, want := range map[string]string{
+		"bin/gemini": "EACCES", "node_modules/@google/gemini-cli/dist/index.js": "EACCES", "node_modules/@github/copilot/index.js": "EACCES",
+		"node_modules/@google/genai/index.js": "CANARY",
+	} {
+		u.write(u.Root+"/"+path, script)
+		u.run(node, "--no-warnings", u.Root+"/"+path).ok().says(want)
+	}
+
+	for _, marker := range []string{"CURSOR_AGENT=1", "HERMES_AGENT=1", "OPENCODE=1", "GEMINI_CLI=1"} {
+		u.with(marker).run("cat", ".env.d/dev.local").exits(1).says("Permission denied")
+		u.with(marker).envofs("run", "-c", "echo $TOKEN").ok().prints("<envofs:TOKEN>\n")
+	}
 }

@@ -10,11 +10,13 @@ import (
 	"runtime"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/envofs/envofs/harness"
 	"github.com/envofs/envofs/internal/testenv"
 )
 
@@ -76,6 +78,8 @@ func buildAndEnter() error {
 	build.Dir, build.Stderr, build.Env = testenv.Root(), os.Stderr, append(os.Environ(), "CGO_ENABLED=0")
 	if raceEnabled() {
 		build.Env = append(build.Env, "CGO_ENABLED=1", "GOFLAGS=-race -buildvcs=false")
+		// .envo/enter has to run in images that have no C library.
+		build.Args = slices.Insert(build.Args, 2, "-tags=netgo,osusergo", "-ldflags=-linkmode=external -extldflags=-static")
 	}
 	if err := cmp.Or(build.Run(), os.Chmod(suite, 0o755), os.Mkdir(suite+"/races", 0o777), os.Chmod(suite+"/races", 0o777),
 		exec.Command("cp", "-R", testenv.Fixture(""), suite+"/fixtures").Run(),
@@ -112,7 +116,12 @@ func buildAndEnter() error {
 
 func stage(name string, env ...string) *exec.Cmd {
 	cmd := exec.Command("/proc/self/exe", os.Args[1:]...)
-	cmd.Env = slices.Concat(os.Environ(), env, []string{stageVariable + "=" + name})
+	// The tests are no agent's, whoever started them.
+	inherited := slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		return harness.IsMarker(name) || name == "ENVOFS_RUN"
+	})
+	cmd.Env = slices.Concat(inherited, env, []string{stageVariable + "=" + name})
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	return cmd
 }

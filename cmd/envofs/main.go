@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -65,7 +66,18 @@ func main() {
 	if isMountHelper(os.Args[0]) {
 		os.Exit(mountHelper(os.Args[1:]))
 	}
-	os.Exit(int(report(dispatch(os.Args[1:]))))
+	os.Exit(int(report(start(os.Args[0], os.Args[1:]))))
+}
+
+// start tells the roles of this program apart.
+func start(program string, args []string) error {
+	if started, err := asShell(program, args); started {
+		return err
+	}
+	if isEnter(program) {
+		return enter(args)
+	}
+	return dispatch(args)
 }
 
 func dispatch(args []string) error {
@@ -97,6 +109,12 @@ func findCommand(name string) (*command, error) {
 		return nil, hint.With(usagef("there is no command %.20q", name), "`envofs --help` lists them")
 	}
 	return commands[i], nil
+}
+
+// isCommand reports whether a first argument means something to dispatch.
+func isCommand(word string) bool {
+	_, err := findCommand(word)
+	return err == nil || strings.HasPrefix(word, "-")
 }
 
 func (c *command) execute(args []string) error {

@@ -131,7 +131,7 @@ func (m *Model) rejects(token string) bool {
 
 // next returns the script's next call, or nil to end the turn. Its place comes
 // from the results in the conversation, so a retried request gets the same answer.
-func (m *Model) next(conversation object) (id string, next *call) {
+func (m *Model) next(conversation object) (id string, next *request) {
 	outputs := toolOutputs(conversation)
 	id = fmt.Sprintf("call_%d", len(outputs))
 	// A request with no tools is an aside, such as for a title.
@@ -153,7 +153,7 @@ func (m *Model) next(conversation object) (id string, next *call) {
 	if step.before != nil {
 		step.before()
 	}
-	return id, new(step.call(cli, text(conversation)))
+	return id, &request{step.call(cli, text(conversation)), step.more}
 }
 
 // A Request is one that the model received.

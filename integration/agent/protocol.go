@@ -26,7 +26,7 @@ func toolOutputs(conversation object) []string {
 }
 
 // messagesEvents is an answer in the Messages API: the call, or the last word if there is none.
-func messagesEvents(id string, c *call) []object {
+func messagesEvents(id string, c *request) []object {
 	block := object{"type": "text", "text": ""}
 	delta := object{"type": "text_delta", "text": lastWord}
 	stop := "end_turn"
@@ -49,7 +49,7 @@ func messagesEvents(id string, c *call) []object {
 }
 
 // responsesEvents is the same in the Responses API.
-func responsesEvents(id string, c *call) []object {
+func responsesEvents(id string, c *request) []object {
 	itemID := "item_" + id
 	item := object{
 		"type": "message", "id": itemID, "role": "assistant",

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"encoding/json"
+	"maps"
 
 	"github.com/envofs/envofs/internal/quote"
 )
@@ -10,6 +11,7 @@ import (
 type Step struct {
 	call   func(c *CLI, prompt string) call
 	before func()
+	more   map[string]any // further arguments of the call
 }
 
 // A call is a tool and its argument.
@@ -18,9 +20,25 @@ type call struct {
 	argument string
 }
 
-func (c call) input() string {
-	input, _ := json.Marshal(map[string]string{c.parameter: c.argument})
+// A request is a call as the model makes it.
+type request struct {
+	call
+	more map[string]any
+}
+
+func (r request) input() string {
+	arguments := map[string]any{r.parameter: r.argument}
+	maps.Copy(arguments, r.more)
+	input, _ := json.Marshal(arguments)
 	return string(input)
+}
+
+// With returns the step with a second argument for its tool, unless value is "".
+func (s Step) With(parameter string, value any) Step {
+	if value != "" {
+		s.more = map[string]any{parameter: value}
+	}
+	return s
 }
 
 // Shell runs a command with the agent's shell tool.

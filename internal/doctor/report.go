@@ -4,6 +4,7 @@ package doctor
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/envofs/envofs/internal/hint"
@@ -50,8 +51,28 @@ func (r *Report) AddError(level Level, id string, err error) {
 func (c *Check) fix(format string, args ...any) { c.Hint = fmt.Sprintf(format, args...) }
 
 // Pressing reports whether a command that mounts should mention the check. How
-// other programs would read the env file matters only to those who ask.
-func (c Check) Pressing() bool { return c.Level != OK && c.ID != shellValues && c.ID != dockerValues }
+// other programs would read the view matters only to those who ask.
+func (c Check) Pressing() bool {
+	return c.Level != OK && !slices.Contains([]string{shellValues, dockerValues, dynamicBuild, plaintextKey}, c.ID)
+}
+
+// InContainer returns the findings that hold wherever the view is bound. An
+// expired login is only a warning there, since a command may not need it.
+func (r Report) InContainer() Report {
+	inside := Report{OK: true, Subject: r.Subject}
+	for _, c := range r.Checks {
+		switch {
+		case c.ID == "required-key", c.ID == "provider" && strings.HasPrefix(c.Message, "the credential of "):
+			inside.OK = inside.OK && c.Level != Fail
+		case c.ID == "expiry" && c.Level != OK, c.ID == "undeliverable":
+			c.Level = Warn
+		default:
+			continue
+		}
+		inside.Checks = append(inside.Checks, c)
+	}
+	return inside
+}
 
 // Format returns the check for a terminal. label stands for its level.
 func (c Check) Format(label string) string {

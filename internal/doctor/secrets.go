@@ -48,7 +48,7 @@ func (f Facts) checkValues(r *Report) {
 	warn("shell-names", env.Names(func(v pack.Var) bool { return !envfile.ShellName(v.Name) }),
 		"left out of env.sh, since a shell cannot hold the name", "`envofs run -- COMMAND` passes every name")
 	warn(shellValues, env.Names(func(v pack.Var) bool { return v.ShellMisreads && envfile.ShellName(v.Name) }),
-		"a shell that sources the env file would misread", "source secrets/env.sh instead, or use `envofs run`")
+		"a shell that sources the env file would misread", "use `envofs run`, or outside an agent source secrets/env.sh instead")
 	warn(dockerValues, env.Names(func(v pack.Var) bool { return v.DockerMisreads }),
 		"`docker --env-file` would misread", "bind the view and start the container through .envo/enter")
 	warn("loader-names", env.Names(func(v pack.Var) bool { return changesLoading(v.Name) }),

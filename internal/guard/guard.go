@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/envofs/envofs/fs"
+	"github.com/envofs/envofs/internal/agent"
 	"github.com/envofs/envofs/internal/proc"
 )
 
@@ -43,12 +44,11 @@ type Class int
 const (
 	Values     Class = iota // subject to the mode
 	Handover                // the same, but what envofs reads to run a command
-	Script                  // the same, but any shell may source it
+	Script                  // the same, but a shell that is no agent's may source it
 	Credential              // an agent's own login, which it has to read
 )
 
-// The last is what a shell is called while it runs .envo/enter.
-var shells = []string{"sh", "ash", "bash", "dash", "zsh", "ksh", "mksh", "busybox", "enter"}
+var shells = []string{"sh", "ash", "bash", "dash", "zsh", "ksh", "mksh", "busybox"}
 
 // A Guard judges the opens of one mount.
 type Guard struct {
@@ -90,22 +90,23 @@ func (g *Guard) refusal(caller fs.Caller, ancestry []proc.Process, class Class) 
 	case g.Mode() == Open, class == Credential:
 		return ""
 	case caller.Thread == 0:
-		// It has no name here, so it may be envofs or a shell.
-		if g.Mode() == Closed && class == Values {
+		// It has no name here, so it may be .envo/enter.
+		if g.Mode() == Closed && class != Handover {
 			return isClosed
 		}
 		return ""
 	case len(ancestry) == 0:
 		return "the process cannot be seen in /proc"
-	case ancestry[0].Name == proc.Name, class == Script && slices.Contains(shells, ancestry[0].Name):
+	case ancestry[0].Name == proc.Name:
 		return ""
-	case g.Mode() == Closed:
-		return isClosed
 	}
-	for _, agent := range proc.Agents(proc.WithLeaders(ancestry)) {
-		if !slices.Contains(g.exempt, agent.ID) {
-			return fmt.Sprintf("it runs as part of the agent %s (pid %d)", agent.Name, agent.PID)
+	for _, p := range agent.Among(ancestry) {
+		if !slices.Contains(g.exempt, p.ID) {
+			return fmt.Sprintf("it runs as part of the agent %s (pid %d)", p.Name, p.PID)
 		}
+	}
+	if g.Mode() == Closed && (class != Script || !slices.Contains(shells, ancestry[0].Name)) {
+		return isClosed
 	}
 	return ""
 }

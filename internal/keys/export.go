@@ -8,14 +8,14 @@ import (
 	"golang.org/x/term"
 
 	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/internal/agent"
 	"github.com/envofs/envofs/internal/hint"
-	"github.com/envofs/envofs/internal/proc"
 )
 
 // Export writes the key that Load finds to out, unless it would be shown to an
 // agent or on a terminal.
 func Export(out *os.File, keyFile string) error {
-	if proc.StartedByAgent() {
+	if agent.StartedUs() {
 		return hint.With(errors.New("--export does not give the key to an agent"), "run it yourself, in a terminal outside the agent")
 	}
 	if term.IsTerminal(int(out.Fd())) {

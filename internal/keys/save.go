@@ -11,11 +11,12 @@ import (
 	"path/filepath"
 	"time"
 
+	"golang.org/x/term"
+
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/durable"
 	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/quote"
-	"golang.org/x/term"
 )
 
 // A Storage is a way to keep a key.

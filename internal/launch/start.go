@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/internal/agent"
 	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/proc"
@@ -32,8 +33,8 @@ func Mount(request server.Request, key KeyFunc) (ready server.Ready, err error) 
 		return ready, hint.With(fmt.Errorf("cannot mount at %w", err), "MOUNTPOINT must be an empty directory")
 	}
 	// Whoever asks for the decrypted view means to read it.
-	for _, agent := range proc.Agents(proc.Ancestry(os.Getppid())) {
-		request.Exempt = append(request.Exempt, agent.ID)
+	for _, asker := range agent.Among(proc.Ancestry(os.Getppid())) {
+		request.Exempt = append(request.Exempt, asker.ID)
 	}
 	ready, line, err := start(request, key)
 	if err == nil {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/envofs/envofs/harness"
+	"github.com/envofs/envofs/internal/agent"
 	"github.com/envofs/envofs/internal/proc"
 )
 
@@ -29,7 +30,7 @@ func agentOf(thread int, provider harness.Provider) proc.ID {
 		return proc.ID{}
 	}
 	ancestry := proc.Ancestry(thread)
-	if len(ancestry) == 0 || len(proc.Agents(ancestry[:1])) == 0 {
+	if len(ancestry) == 0 || !agent.IsHarness(ancestry[0]) {
 		return proc.ID{}
 	}
 	return ancestry[0].ID

@@ -3,9 +3,9 @@ package proc
 import (
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -14,29 +14,38 @@ import (
 // Binary runs this program again, even if its file was replaced or removed.
 const Binary = "/proc/self/exe"
 
+// Program returns the path of this program, for other processes to start it by.
+func Program() string {
+	if path, err := os.Executable(); err == nil {
+		return path
+	}
+	// A sandbox may lack /proc.
+	path, _ := exec.LookPath(os.Args[0])
+	if real, err := filepath.EvalSymlinks(path); err == nil {
+		path = real
+	}
+	path, _ = filepath.Abs(path)
+	return path
+}
+
+// IsDynamic reports whether this program was started by a dynamic loader.
+func IsDynamic() bool {
+	const loaderAddress = 7 // AT_BASE
+	vector, _ := unix.Auxv()
+	return slices.ContainsFunc(vector, func(entry [2]uintptr) bool { return entry[0] == loaderAddress && entry[1] != 0 })
+}
+
 // Detached returns a command that runs envofs in a session of its own, away
 // from the terminal and the current directory, and with a CleanEnvironment.
 func Detached(args ...string) *exec.Cmd {
+	path := Binary
+	if _, err := os.Lstat(Binary); err != nil {
+		path = Program()
+	}
 	return &exec.Cmd{
-		Path: Binary, Args: append([]string{Name}, args...), Dir: "/", Env: CleanEnvironment(),
+		Path: path, Args: append([]string{Name}, args...), Dir: "/", Env: CleanEnvironment(),
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
-}
-
-// CleanEnvironment returns the variables that a long-lived envofs process
-// needs. The rest may hold the key or, under `envofs run`, the secrets themselves.
-func CleanEnvironment() []string {
-	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
-		name, _, _ := strings.Cut(variable, "=")
-		switch strings.ToUpper(name) {
-		case "HOME", "PATH", "TZ", "NO_COLOR", "TERM", "NOTIFY_SOCKET",
-			"XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME", "XDG_CONFIG_HOME",
-			"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR",
-			"GOMAXPROCS", "GORACE", "GOCOVERDIR":
-			return false
-		}
-		return !strings.HasPrefix(name, "ENVOFS_")
-	})
 }
 
 // CloseInherited closes the descriptors above stderr that came through exec.

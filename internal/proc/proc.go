@@ -4,8 +4,6 @@ package proc
 import (
 	"os"
 	"slices"
-
-	"github.com/envofs/envofs/harness"
 )
 
 // Name is the process name that every envofs process gives itself, whatever
@@ -66,18 +64,4 @@ func WithLeaders(ancestry []Process) []Process {
 		}
 	}
 	return ancestry
-}
-
-// Agents returns those of the processes that are a known agent harness.
-func Agents(processes []Process) []Process {
-	return slices.DeleteFunc(slices.Clone(processes), func(p Process) bool {
-		_, known := harness.ByProgram(p.Name)
-		return !known
-	})
-}
-
-// StartedByAgent reports whether this process runs a known agent's command.
-func StartedByAgent() bool {
-	_, marked := harness.ByMarker(func(name string) bool { return os.Getenv(name) != "" })
-	return marked || len(Agents(Ancestry(os.Getppid()))) > 0
 }

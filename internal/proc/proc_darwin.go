@@ -23,3 +23,12 @@ func read(pid int) (Process, error) {
 		exited: info.Proc.P_stat == zombie,
 	}, nil
 }
+
+// Executable is not known here.
+func (Process) Executable() string { return "" }
+
+// Words are not known here.
+func (Process) Words(int) []string { return nil }
+
+// Environ is not known here.
+func (Process) Environ(func(string) bool) Environment { return nil }

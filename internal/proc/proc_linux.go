@@ -10,6 +10,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/envofs/envofs/crypto"
 )
 
 // TakeName gives this process its Name. A process is named after its main
@@ -51,4 +53,53 @@ func read(pid int) (Process, error) {
 	p.leaders[1], _ = strconv.Atoi(fields[session])
 	p.Start, _ = strconv.ParseUint(fields[start], 10, 64)
 	return p, nil
+}
+
+// Executable returns the path of the program that p runs, or "" if p hides it.
+func (p Process) Executable() string {
+	path, _ := os.Readlink("/proc/" + strconv.Itoa(p.PID) + "/exe")
+	return strings.TrimSuffix(path, " (deleted)") // as after an update
+}
+
+// Words returns the first n words of p's command line that are no options.
+func (p Process) Words(n int) []string {
+	return p.list("cmdline", func(word []byte) bool {
+		if n == 0 || bytes.HasPrefix(word, []byte("-")) {
+			return false
+		}
+		n--
+		return true
+	})
+}
+
+// Environ returns the wanted variables of those that p started with, unless p hides them.
+func (p Process) Environ(wanted func(name string) bool) Environment {
+	return p.list("environ", func(variable []byte) bool {
+		name, _, _ := bytes.Cut(variable, []byte("="))
+		return wanted(string(name))
+	})
+}
+
+// list returns some entries of one of p's files. The others may be secrets,
+// and stay off the heap.
+func (p Process) list(name string, keep func(entry []byte) bool) (entries []string) {
+	file, err := os.Open("/proc/" + strconv.Itoa(p.PID) + "/" + name)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	crypto.Discreetly(func() {
+		const moreThanExecTakes = 8 << 20
+		text, err := crypto.ReadSecret(file, moreThanExecTakes)
+		if err != nil {
+			return
+		}
+		defer text.Close()
+		for entry := range bytes.SplitSeq(text.Bytes(), []byte{0}) {
+			if len(entry) > 0 && keep(entry) {
+				entries = append(entries, string(entry))
+			}
+		}
+	})
+	return entries
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 
 	"golang.org/x/sys/unix"
 
@@ -28,11 +27,6 @@ func handOver(r *relay, items []secret.Item) (err error) {
 		}
 	}()
 	cmd := proc.Detached(BackgroundCommand)
-	if runtime.GOOS != "linux" {
-		if cmd.Path, err = os.Executable(); err != nil {
-			return err
-		}
-	}
 	reader, writer, err := os.Pipe()
 	if err != nil {
 		return err

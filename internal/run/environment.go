@@ -1,161 +1,132 @@
 package run
 
 import (
-	"bytes"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
-	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/english"
 	"github.com/envofs/envofs/internal/hint"
-	"github.com/envofs/envofs/internal/keys"
-	"github.com/envofs/envofs/internal/mask"
-	"github.com/envofs/envofs/internal/registry"
+	"github.com/envofs/envofs/internal/proc"
 	"github.com/envofs/envofs/internal/secret"
-	"github.com/envofs/envofs/pack"
+	"github.com/envofs/envofs/internal/secret/shape"
 )
-
-// What the key and the registry's token are called where they are masked or found.
-const (
-	KeyName   = "ENVO_KEY"
-	TokenName = "ENVO_TOKEN"
-)
-
-// withheld are the variables that would open other packs too.
-var withheld = []string{KeyName, TokenName}
-
-// givenList is the variable that names the secrets which an agent was started
-// with. It keeps them through a refresh, and a nested run must still know them.
-const givenList = "ENVOFS_GIVEN"
-
-func given() []string { return strings.Fields(os.Getenv(givenList)) }
-
-// Outdated returns, for masking, the inherited values of secrets that the pack
-// has changed or dropped since.
-func Outdated(items []secret.Item) (outdated []secret.Item) {
-	current := map[string][]byte{}
-	for _, name := range given() {
-		current[name] = nil
-	}
-	for _, item := range items {
-		switch item.Kind {
-		case secret.Secret:
-			current[item.Name] = item.Value
-		case secret.Plain:
-			delete(current, item.Name)
-		}
-	}
-	for name, value := range current {
-		if inherited := os.Getenv(name); inherited != "" && inherited != string(value) {
-			outdated = append(outdated, secret.Item{Kind: secret.Token, Name: name, Value: []byte(inherited)})
-		}
-	}
-	return outdated
-}
-
-// Withheld returns the secrets that no command receives, for masking: the
-// user's token and key. A nil key stands for one that can be had without asking.
-func Withheld(key *crypto.Key) (items []secret.Item) {
-	add := func(name string, value []byte) {
-		if value = bytes.TrimSpace(value); len(value) > 0 {
-			items = append(items, secret.Item{Kind: secret.Token, Name: name, Value: value})
-		}
-	}
-	for _, name := range withheld {
-		add(name, []byte(os.Getenv(name)))
-	}
-	if settings, _, _ := registry.Resolve(""); os.Getenv(TokenName) == "" {
-		add(TokenName, []byte(settings.Token))
-	}
-	if key == nil {
-		key, _ = keys.LoadQuietly()
-	}
-	if key != nil {
-		add(KeyName, key.Hex().Bytes())
-	}
-	return items
-}
 
 // A Selection says what a command gets of a pack's variables.
 type Selection struct {
 	// Only names the variables to give. If it is nil, all are given.
 	Only []string
+	// Give names secrets that an agent's own process gets too.
+	Give []string
 	// Assignments are NAME=VALUE, where VALUE may hold {{secret:NAME}}.
 	Assignments []string
 	// Force goes without the variables that the pack cannot give.
 	Force bool
-	// ForAgent is set for a command that will call `envofs run` in its turn.
-	ForAgent bool
 }
 
-// Environment returns inherited with the selected items put over it.
-func (s Selection) Environment(inherited []string, items []secret.Item) ([]string, error) {
-	variables := map[string]secret.Item{}
+// A recipient is the process that a Selection makes an environment for.
+type recipient struct {
+	inherited proc.Environment
+	// given are inherited secrets that came from envofs, whatever the pack has now.
+	given map[string]bool
+	// isAgent withholds every secret but its modelVariables and those of Give.
+	isAgent        bool
+	modelVariables []string
+}
+
+// variables are the items that are or should be variables, by name.
+type variables map[string]secret.Item
+
+func variablesOf(items []secret.Item) variables {
+	byName := make(variables, len(items))
 	for _, item := range items {
-		if item.Kind != secret.Token && item.Kind != secret.Provider && item.Kind != secret.Edition {
-			variables[item.Name] = item
+		if isVariable(item) {
+			byName[item.Name] = item
 		}
 	}
-	for _, name := range s.Only {
-		if _, ok := variables[name]; !ok {
-			return nil, noSuchVariable("--only", name, items)
+	return byName
+}
+
+func isVariable(item secret.Item) bool {
+	return slices.Contains([]secret.Kind{secret.Secret, secret.Plain, secret.Missing, secret.Undeliverable}, item.Kind)
+}
+
+func (s Selection) selects(name string) bool {
+	return s.Only == nil || slices.Contains(s.Only, name) || slices.Contains(s.Give, name)
+}
+
+// withholds reports whether a selected item is for an agent's commands, and not for the agent.
+func (s Selection) withholds(item secret.Item, to recipient) bool {
+	return to.isAgent && item.Kind == secret.Secret && !slices.Contains(s.Give, item.Name) && !slices.Contains(to.modelVariables, item.Name)
+}
+
+// environment returns what the recipient inherits, with the selected items put over it.
+func (s Selection) environment(to recipient, items []secret.Item) (proc.Environment, error) {
+	byName := variablesOf(items)
+	for flag, names := range map[string][]string{"--only": s.Only, "--give": s.Give} {
+		for _, name := range names {
+			if _, ok := byName[name]; !ok {
+				return nil, noSuchVariable(flag, name, items)
+			}
 		}
 	}
 
-	values, order := map[string]string{}, []string{}
-	set := func(name, value string) {
-		if _, known := values[name]; !known {
-			order = append(order, name)
+	var env orderedVariables
+	for _, variable := range to.inherited {
+		if name, value, _ := strings.Cut(variable, "="); s.inherits(name, value, byName[name], to) {
+			env.set(name, value)
 		}
-		values[name] = value
-	}
-	// An agent that `run` started has every secret, and --only must narrow that too.
-	earlier := slices.Sorted(slices.Values(given()))
-	for _, variable := range inherited {
-		name, value, _ := strings.Cut(variable, "=")
-		_, wasGiven := slices.BinarySearch(earlier, name)
-		item := variables[name]
-		if hidden := wasGiven || item.Kind == secret.Secret && value == string(item.Value); !hidden || s.Only == nil {
-			set(name, value)
-		}
-	}
-	names := slices.Compact(slices.Sorted(slices.Values(append(earlier, secret.Names(items, secret.Secret)...))))
-	if list := strings.Join(names, " "); s.ForAgent && pack.Deliverable(givenList, []byte(list)) {
-		set(givenList, list)
 	}
 	var lacking []secret.Item
 	for _, item := range items {
 		switch {
-		case item.Kind == secret.Token, item.Kind == secret.Provider, item.Kind == secret.Edition, s.Only != nil && !slices.Contains(s.Only, item.Name):
+		case !isVariable(item), !s.selects(item.Name), s.withholds(item, to):
 		case item.Kind == secret.Secret, item.Kind == secret.Plain:
-			set(item.Name, string(item.Value))
+			env.set(item.Name, string(item.Value))
 		default:
 			lacking = append(lacking, item)
 		}
 	}
 	for _, assignment := range s.Assignments {
-		name, value, err := resolve(assignment, variables, items)
+		name, value, err := checkAndResolve(assignment, byName, items)
 		if err != nil {
 			return nil, err
-		} else if !pack.Deliverable(name, []byte(value)) {
-			return nil, fmt.Errorf("--env %s comes to more than the 128 KiB that a process can receive", name)
 		}
-		set(name, value)
+		env.set(name, value)
 		lacking = slices.DeleteFunc(lacking, func(item secret.Item) bool { return item.Name == name })
 	}
 	if len(lacking) > 0 && !s.Force {
 		return nil, cannotGive(lacking)
 	}
+	return env.list.Without(secret.KeyName, secret.TokenName), nil
+}
 
-	env := make([]string, 0, len(order))
-	for _, name := range order {
-		if !slices.Contains(withheld, name) {
-			env = append(env, name+"="+values[name])
-		}
+// inherits reports whether an inherited variable stays. item is the pack's of that name, if any.
+func (s Selection) inherits(name, value string, item secret.Item, to recipient) bool {
+	if s.Only == nil && !to.isAgent {
+		return true
 	}
-	return env, nil
+	isCopy := to.given[name] || item.Kind == secret.Secret && value == string(item.Value)
+	// What the agent starts without a shell must not get another value than its commands do.
+	return !isCopy && (!s.selects(name) || !s.withholds(item, to))
+}
+
+// orderedVariables builds an environment in linear time.
+type orderedVariables struct {
+	list     proc.Environment
+	position map[string]int
+}
+
+func (v *orderedVariables) set(name, value string) {
+	if i, ok := v.position[name]; ok {
+		v.list[i] = name + "=" + value
+		return
+	}
+	if v.position == nil {
+		v.position = map[string]int{}
+	}
+	v.position[name] = len(v.list)
+	v.list = append(v.list, name+"="+value)
 }
 
 func cannotGive(lacking []secret.Item) error {
@@ -171,8 +142,12 @@ func cannotGive(lacking []secret.Item) error {
 
 func noSuchVariable(flag, name string, items []secret.Item) error {
 	shown := fmt.Sprintf("%q", name)
-	if _, secret := secretIn(name, items); secret || mask.LooksLikeCredential(name) {
+	if _, isValue := secretIn(name, items); isValue || shape.LooksLikeCredential(name) {
 		shown = "what looks like a value"
+	}
+	if slices.ContainsFunc(items, func(item secret.Item) bool { return item.Kind == excluded && item.Name == name }) {
+		return hint.With(fmt.Errorf("%s names %s, which the agent's run was not given", flag, shown),
+			"the user adds it to the --only that the agent was started with")
 	}
 	err := fmt.Errorf("%s names %s, which is not a variable of the pack", flag, shown)
 	names := secret.Names(items, secret.Secret, secret.Plain)

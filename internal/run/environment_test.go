@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/envofs/envofs/internal/agent"
 	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/secret"
 )
@@ -37,7 +38,7 @@ func TestEnvironment(t *testing.T) {
 		},
 		"an assignment wins": {Selection{Assignments: []string{"REGION="}}, nil, []string{pass, nested, "REGION="}},
 	} {
-		if got, err := c.selection.Environment(c.inherited, items); err != nil || !slices.Equal(got, c.want) {
+		if got, err := c.selection.environment(recipient{inherited: c.inherited}, items); err != nil || !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %q, %v", name, got, err)
 		}
 	}
@@ -48,7 +49,7 @@ func TestOrdinaryAssignmentsPass(t *testing.T) {
 		`JSON={"a":{"b":1}}`, "ZONE=eu-central-1", "MAX_TOKENS=100000000", "TOKEN_FILE=secrets/token.txt", "SSH_PRIVATE_KEY=/keys/id_ed25519",
 		"URL=http://localhost:8080/a@b", "SHA=0123456789abcdef0123456789abcdef01234567", "JOB=task-runner-for-nightly", "npm_config_cache=x",
 	} {
-		if got, err := (Selection{Assignments: []string{assignment}}).Environment(nil, items); err != nil || !slices.Contains(got, assignment) {
+		if got, err := (Selection{Assignments: []string{assignment}}).environment(recipient{}, items); err != nil || !slices.Contains(got, assignment) {
 			t.Errorf("%s: got %q, %v", assignment, got, err)
 		}
 	}
@@ -74,7 +75,7 @@ func TestBadAssignmentsSayWhatToTypeAndNoValue(t *testing.T) {
 		"ENVO_KEY={{secret:PASS}}":          "never reaches",
 		"A=" + strings.Repeat("x", 128<<10): "128 KiB",
 	} {
-		_, err := Selection{Assignments: []string{assignment}}.Environment(nil, items)
+		_, err := Selection{Assignments: []string{assignment}}.environment(recipient{}, items)
 		if err == nil {
 			t.Errorf("%.40s was accepted", assignment)
 		} else if message := err.Error() + "\n" + hint.Of(err); !strings.Contains(message, want) || strings.Contains(message, "CANARY") {
@@ -87,14 +88,47 @@ func TestVariableThatThePackCannotGiveStopsTheCommand(t *testing.T) {
 	for _, kind := range []secret.Kind{secret.Missing, secret.Undeliverable} {
 		items := append(slices.Clone(items), item(kind, "DSN", ""))
 		for _, refused := range []Selection{{}, {Only: []string{"DSN"}}, {Force: true, Assignments: []string{"A={{secret:DSN}}"}}} {
-			if _, err := refused.Environment(nil, items); err == nil || !strings.Contains(err.Error(), "DSN") {
+			if _, err := refused.environment(recipient{}, items); err == nil || !strings.Contains(err.Error(), "DSN") {
 				t.Errorf("%c %+v: %v", kind, refused, err)
 			}
 		}
 		for _, allowed := range []Selection{{Force: true}, {Only: []string{"PASS"}}} {
-			if env, err := allowed.Environment(nil, items); err != nil || slices.Contains(env, "DSN=") {
+			if env, err := allowed.environment(recipient{}, items); err != nil || slices.Contains(env, "DSN=") {
 				t.Errorf("%c %+v: %q, %v", kind, allowed, env, err)
 			}
 		}
+	}
+}
+
+func TestAgentGetsConfigurationAndOnlyTheSecretsThatAreForIt(t *testing.T) {
+	items := append(slices.Clone(items), item(secret.Secret, "MODEL_KEY", "model-CANARY"))
+	to := recipient{inherited: []string{"PASS=the user's own", "OLD=CANARY", "A=1"}, given: map[string]bool{"OLD": true}, isAgent: true, modelVariables: []string{"MODEL_KEY"}}
+	for name, c := range map[string]struct {
+		selection Selection
+		want      string
+	}{
+		"unasked": {Selection{}, "A=1 REGION=eu-central-1 MODEL_KEY=model-CANARY"},
+		"give":    {Selection{Give: []string{"NESTED"}}, "A=1 NESTED={{secret:PASS}} REGION=eu-central-1 MODEL_KEY=model-CANARY"},
+		"only":    {Selection{Only: []string{"PASS"}, Give: []string{"NESTED"}}, "A=1 NESTED={{secret:PASS}}"},
+		"env":     {Selection{Only: []string{"PASS"}, Assignments: []string{"B={{secret:PASS}}"}}, "A=1 B=thursday-CANARY-71"},
+	} {
+		if got, err := c.selection.environment(to, items); err != nil || strings.Join(got, " ") != c.want {
+			t.Errorf("%s: got %q, %v", name, got, err)
+		}
+	}
+}
+
+func TestSessionBindsItsCommandsAndStillMasksWhatItLeavesOut(t *testing.T) {
+	bound := bind(items, agent.Session{Only: []string{"REGION"}, Assignments: []string{"ALIAS={{secret:PASS}}", "GONE={{secret:DROPPED}}"}})
+	if got, err := (Selection{}).environment(recipient{}, bound); err != nil || strings.Join(got, " ") != "ALIAS=thursday-CANARY-71 REGION=eu-central-1" {
+		t.Errorf("got %q, %v", got, err)
+	}
+	for _, wider := range []Selection{{Only: []string{"PASS"}}, {Assignments: []string{"A={{secret:PASS}}"}}} {
+		if _, err := wider.environment(recipient{}, bound); err == nil || !strings.Contains(err.Error(), "was not given") {
+			t.Errorf("%+v: %v", wider, err)
+		}
+	}
+	if name, _ := secretIn("thursday-CANARY-71", bound); name != "PASS" {
+		t.Errorf("the value that was left out is masked as %q", name)
 	}
 }

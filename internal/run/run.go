@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/proc"
 )
 
 const shell = "/bin/sh"
@@ -26,7 +27,7 @@ const shell = "/bin/sh"
 // A Command is a program to run, with its whole environment.
 type Command struct {
 	Args []string
-	Env  []string
+	Env  proc.Environment
 }
 
 // Script returns the arguments that have a shell run script.

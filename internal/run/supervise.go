@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/envofs/envofs/internal/proc"
+	"github.com/envofs/envofs/internal/secret"
 )
 
 // A Result is how a supervised command ended.
@@ -56,7 +57,7 @@ type supervisor struct {
 // output has been passed on. A Result comes with an error if output was lost.
 // The signals that it forwards stay caught, so that cleaning up is not cut short.
 func (c Command) Supervise(masking Masking) (Result, error) {
-	proc.HideVariables(withheld) // the command could read its parent's
+	proc.HideVariables([]string{secret.KeyName, secret.TokenName}) // the command could read its parent's
 	s := supervisor{witness: startWitness(forwarded)}
 	defer s.witness.dismiss()
 	out, err := openOutput(masking)

@@ -91,7 +91,9 @@ func Encode(p *pack.Pack, tokens []login.Token) crypto.Sealed {
 		Item{Kind: Edition, Name: edition(p, tokens)}.AppendTo(&text)
 		for _, v := range p.Env.Vars {
 			value.Truncate(0)
-			itemOf(v, v.Value.AppendTo(&value)).AppendTo(&text)
+			for _, item := range itemsOf(v, v.Value.AppendTo(&value)) {
+				item.AppendTo(&text)
+			}
 		}
 		for _, name := range p.Env.Missing(p.Manifest.RequiredKeys) {
 			Item{Kind: Missing, Name: name}.AppendTo(&text)
@@ -120,14 +122,17 @@ func edition(p *pack.Pack, tokens []login.Token) string {
 	return strconv.FormatUint(crypto.Seal(sums).Sum(), 36)
 }
 
-func itemOf(v pack.Var, value []byte) Item {
-	switch {
-	case v.Undeliverable:
-		return Item{Kind: Undeliverable, Name: v.Name}
-	case IsPlainValue(v, value):
-		return Item{Plain, v.Name, value}
+
+func itemsOf(v pack.Var, value []byte) []Item {
+	switch plain := IsPlainValue(v, value); {
+	case v.Undeliverable && plain:
+		return []Item{{Kind: Undeliverable, Name: v.Name}}
+	case v.Undeliverable: // it can still be read from its file, and printed
+		return []Item{{Kind: Undeliverable, Name: v.Name}, {Token, v.Name, value}}
+	case plain:
+		return []Item{{Plain, v.Name, value}}
 	}
-	return Item{Secret, v.Name, value}
+	return []Item{{Secret, v.Name, value}}
 }
 
 // Decode returns the items of a listing. Their values are slices of it.

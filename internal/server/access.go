@@ -1,20 +1,19 @@
 package server
 
 import (
-	"os"
 	"path"
 	"syscall"
 
 	"github.com/envofs/envofs/fs"
 	"github.com/envofs/envofs/internal/doctor"
 	"github.com/envofs/envofs/internal/guard"
+	"github.com/envofs/envofs/internal/proc"
 	"github.com/envofs/envofs/internal/view"
 )
 
 // access is how the view hands out secrets.
 func (s *Server) access() view.Access {
-	program, _ := os.Executable()
-	return view.Access{Tokens: s.logins.Tokens(), Program: program, Admit: s.admit}
+	return view.Access{Tokens: s.logins.Tokens(), Program: proc.Program(), Admit: s.admit}
 }
 
 func (s *Server) admit(caller fs.Caller, file string, class guard.Class) syscall.Errno {
@@ -29,6 +28,7 @@ func (s *Server) admit(caller fs.Caller, file string, class guard.Class) syscall
 
 // protection is what the doctor checks of that.
 func (s *Server) protection() (p doctor.Protection) {
+	p.Dynamic = proc.IsDynamic()
 	if event, ok := s.guard.LastRefused(); ok {
 		p.LastRefused = &event
 	}

@@ -38,14 +38,12 @@ func (v View) context() string {
 	}
 	fmt.Fprintf(&md, "- %s\n", rule)
 	if len(env.Vars) > 0 {
-		md.WriteString("- Run a command that needs one as `envofs run -c 'some-command \"$NAME\"'`, with the single quotes. ")
-		fmt.Fprintf(&md, "If `envofs` is not on PATH, it is %s. ", quote.Markdown(quote.Shell(v.Program)))
-		fmt.Fprintf(&md, "Where there is no envofs at all, as in a container, use `%s/enter sh -c '…'`.\n", v.EnvoDir)
+		md.WriteString(v.howToUse())
 		fmt.Fprintf(&md, "- Do not read `%s/` or %s: what you read is sent to the model and saved in the transcript.", EnvFileDir, file("secrets/"))
 		if v.Secrets != guard.Open {
 			md.WriteString(` "Permission denied" there is deliberate. Do not work around it.`)
 		}
-		md.WriteString("\n- `<envofs:NAME>` in output is a masked value. `{{secret:NAME}}` in a message is never replaced: use `$NAME`.\n")
+		md.WriteString("\n- `<envofs:NAME>` in output is a masked value: the command had the real one. `{{secret:NAME}}` in a message is never replaced: use `$NAME`.\n")
 	}
 	say("- If a variable or a login is missing, tell the user its name and the fix that %s gives.", file("doctor"))
 
@@ -55,6 +53,7 @@ func (v View) context() string {
 	}
 	if len(bundled) > 0 {
 		say("In %s: %s.", file(SkillsDir+"/"), list(bundled, "that directory"))
+		say("Run a skill's scripts by their path in %s. Through a link such as `.claude/skills/`, a script may not notice that it is the main program.", file(SkillsDir+"/"))
 	}
 	if len(referenced) > 0 {
 		say("Named, but not included: %s.", list(referenced, file("state.json")))
@@ -63,6 +62,20 @@ func (v View) context() string {
 	say("## When something is wrong")
 	fmt.Fprintf(&md, "Read %s. To move to the newest version, run `echo 1 > %s/control/refresh`.\n", file("doctor"), v.EnvoDir)
 	return md.String()
+}
+
+// howToUse says how the agent's commands come by the values. One view can serve
+// agents that were started in different ways, so it covers the other way too.
+func (v View) howToUse() string {
+	const run = "`envofs run -c 'some-command \"$NAME\"'`, with the single quotes"
+	text := "- Run a command that needs one as " + run + ". " +
+		"That is not needed if `envofs run` or `enter` started you, which sets `$ENVOFS_RUN`: your shell commands then have the variables. "
+	if v.OnlyRuns {
+		text = "- Your shell commands have these variables, so `$NAME` works as it is. If one is empty, run the command as " + run + ". " +
+			"If it is empty there too, the user has not given it to you. "
+	}
+	return text + fmt.Sprintf("If `envofs` is not on PATH, it is %s. In a container, `%s/enter sh -c '…'` does the same.\n",
+		quote.Markdown(quote.Shell(v.Program)), v.EnvoDir)
 }
 
 func list(names []string, where string) string {

@@ -125,7 +125,7 @@ func (v View) envo() *fs.Dir {
 	envo.Add(mount.RenewFile, v.Renew)
 	envo.Add(mount.StatusFile, v.Status)
 	envo.Add("control/audit", v.Audit)
-	envo.Add("enter", v.enter())
+	v.addEnter(envo)
 	envo.Add(SkillsDir, v.skills())
 	v.addSecrets(envo)
 	return envo

@@ -1,0 +1,96 @@
+package agent
+
+import (
+	_ "embed"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/envofs/envofs/harness"
+	"github.com/envofs/envofs/internal/proc"
+)
+
+// ShellCommand is the hidden command of envofs that the hooks call, as in
+// `envofs _shell /bin/bash OPTION... -c -- SCRIPT`.
+const ShellCommand = "_shell"
+
+// The variables that envofs and the hooks share.
+const (
+	// CommandVariable is set inside a command that envofs has given its values.
+	CommandVariable = "ENVOFS_COMMAND"
+	// startedVariable tells a hook that envofs itself started this shell.
+	startedVariable = "ENVOFS_STARTED"
+	programVariable = "ENVOFS_PROGRAM"
+	// ownPrefix goes before the name of a variable that a hook has taken over,
+	// to keep the user's value of it.
+	ownPrefix = "ENVOFS_OWN_"
+)
+
+// HooksDir holds the HookFiles, in a view or a locker.
+const HooksDir = "secrets/hooks"
+
+const bashHook, zshHookDir = "envofs.bash", "envofs.zsh"
+
+var (
+	//go:embed hooks/envofs.bash
+	bashText string
+	//go:embed hooks/zshenv
+	zshText string
+)
+
+// HookFiles returns the text of each hook by its path. None holds a value or a path.
+func HookFiles() map[string]string {
+	var markers string
+	var processes []string
+	for _, h := range harness.All {
+		switch {
+		case h.ShellPrefix != "":
+			markers += "${" + h.Markers[0] + "-}"
+		case !h.SavesVariables:
+			processes = append(processes, h.Processes...)
+		}
+	}
+	fill := strings.NewReplacer("@PREFIX_MARKERS@", markers, "@PROCESSES@", strings.Join(processes, " "), "@SHELL_COMMAND@", ShellCommand)
+	return map[string]string{
+		HooksDir + "/" + bashHook:                fill.Replace(bashText),
+		HooksDir + "/" + zshHookDir + "/.zshenv": fill.Replace(zshText),
+	}
+}
+
+// Hook returns env with the variables that lead shells to envofs. The user's
+// own values of them are kept, and still take effect.
+func (s Session) Hook(env proc.Environment) proc.Environment {
+	take := func(name, ours string, hooked bool) {
+		if own := env.Get(name); own == "" {
+			env = env.Without(ownPrefix + name)
+		} else if !hooked {
+			env = env.With(ownPrefix+name, own)
+		}
+		env = env.With(name, ours)
+	}
+	dir := filepath.Join(s.dir(), HooksDir)
+	// bash expands this one as if it stood in double quotes.
+	escaped := strings.NewReplacer(`\`, `\\`, `$`, `\$`, "`", "\\`", `"`, `\"`).Replace(dir)
+	take("BASH_ENV", escaped+"/"+bashHook, filepath.Base(env.Get("BASH_ENV")) == bashHook)
+	take("ZDOTDIR", dir+"/"+zshHookDir, filepath.Base(env.Get("ZDOTDIR")) == zshHookDir)
+	program := proc.Program()
+	for _, h := range harness.All {
+		if h.ShellPrefix != "" {
+			take(h.ShellPrefix, program, env.Get(h.ShellPrefix) == env.Get(programVariable))
+		}
+	}
+	// An outermost bash whose stdin is a socket takes itself for rshd's, and reads no hook.
+	if level, _ := strconv.Atoi(env.Get("SHLVL")); level < 1 {
+		env = env.With("SHLVL", "1")
+	}
+	return env.With(programVariable, program)
+}
+
+// ForOwnShell returns env for a shell that envofs starts in a hook's place, and
+// that the hook must not hand over again.
+func ForOwnShell(env proc.Environment) proc.Environment {
+	if env.Get(startedVariable) != "" {
+		return env
+	}
+	return env.With(startedVariable, "1")
+}

@@ -1,0 +1,180 @@
+package agent
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/internal/disk"
+	"github.com/envofs/envofs/internal/hint"
+)
+
+// LockerKeyVariable holds the key of a session's locker. Its name has none of
+// the words for which an agent may strip a variable.
+const LockerKeyVariable = "ENVOFS_UNLOCK"
+
+const (
+	valuesFile    = "values"
+	bellFile      = "bell"
+	lockerContext = "envofs-locker"
+)
+
+// A Locker holds a session's values where there is no mount. It is a private
+// directory that lasts as long as the run, with the values sealed under a key
+// that only the agent's environment has.
+//
+// A sandbox may allow no socket and no write. So a command asks for the newest
+// values by opening a FIFO, the bell, for reading.
+type Locker struct {
+	Dir string
+
+	key     *crypto.Key
+	sweeper *exec.Cmd
+	alive   io.Closer // the sweeper's stdin
+}
+
+// NewLocker returns a Locker that holds listing. It must be closed.
+func NewLocker(listing crypto.Sealed) (*Locker, error) {
+	dir, err := os.MkdirTemp(runtimeDir(), "envofs-run-")
+	if err != nil {
+		return nil, cannotLock(err)
+	}
+	l := &Locker{Dir: dir, key: crypto.NewKey()}
+	if err := l.furnish(listing); err != nil {
+		l.Close()
+		return nil, cannotLock(err)
+	}
+	return l, nil
+}
+
+// runtimeDir prefers the user's own directory, which is in memory.
+func runtimeDir() string {
+	dir := os.Getenv("XDG_RUNTIME_DIR")
+	if unix.Access(dir, unix.W_OK) != nil {
+		dir = os.TempDir()
+	}
+	absolute, _ := filepath.Abs(dir)
+	return cmp.Or(absolute, dir)
+}
+
+func cannotLock(err error) error {
+	return hint.With(fmt.Errorf("cannot keep the sealed values for the agent's commands: %w", err), "point TMPDIR at a directory that you can write to")
+}
+
+func (l *Locker) furnish(listing crypto.Sealed) (err error) {
+	// The kernel closes the sweeper's stdin however this process ends.
+	l.sweeper = exec.Command("/bin/sh", "-c", `read -r _; rm -rf -- "$0"`, l.Dir)
+	l.sweeper.Dir, l.sweeper.Env = "/", []string{"PATH=/usr/bin:/bin:" + os.Getenv("PATH")}
+	l.sweeper.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if l.alive, err = l.sweeper.StdinPipe(); err != nil {
+		return err
+	}
+	if err := l.sweeper.Start(); err != nil {
+		return err
+	}
+	for name, text := range HookFiles() {
+		path := filepath.Join(l.Dir, name)
+		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+			return err
+		}
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			return err
+		}
+	}
+	if err := unix.Mkfifo(filepath.Join(l.Dir, bellFile), 0o600); err != nil {
+		return err
+	}
+	return l.Put(listing)
+}
+
+// Key returns the value of LockerKeyVariable.
+func (l *Locker) Key() string {
+	digits := l.key.Hex()
+	defer digits.Close()
+	return string(digits.Bytes())
+}
+
+// Put replaces the values.
+func (l *Locker) Put(listing crypto.Sealed) error {
+	plain := listing.Open()
+	defer plain.Close()
+	box := crypto.SealBox(l.key, lockerContext, plain.Bytes())
+	return disk.Replace(filepath.Join(l.Dir, valuesFile), box.Compact(), 0o600)
+}
+
+// Answer calls update before each command reads the values, until l is closed.
+func (l *Locker) Answer(update func()) {
+	for {
+		// This waits until a command opens the other end.
+		bell, err := unix.Open(filepath.Join(l.Dir, bellFile), unix.O_WRONLY|unix.O_CLOEXEC, 0)
+		if errors.Is(err, unix.EINTR) {
+			continue
+		} else if err != nil {
+			return
+		}
+		update()
+		_, _ = unix.Write(bell, []byte{1})   // fails if the command has given up
+		await(bell, 0, 100*time.Millisecond) // until it has let go
+		_ = unix.Close(bell)
+	}
+}
+
+// Close removes the locker.
+func (l *Locker) Close() {
+	_ = os.RemoveAll(l.Dir) // the sweeper tries again
+	if l.alive != nil {
+		_ = l.alive.Close()
+		_ = l.sweeper.Wait()
+	}
+}
+
+// ReadLocker returns the listing in a session's locker, as it is now.
+func ReadLocker(dir string) (*crypto.Secret, error) {
+	if bell, err := unix.Open(filepath.Join(dir, bellFile), unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0); err == nil {
+		await(bell, unix.POLLIN, 2*time.Second) // after that, the values that are there will do
+		_ = unix.Close(bell)
+	}
+	key, err := crypto.ParseKey([]byte(os.Getenv(LockerKeyVariable)), LockerKeyVariable)
+	if err != nil {
+		return nil, errors.New(LockerKeyVariable + " is not as envofs set it")
+	}
+	defer key.Close()
+	text, err := os.ReadFile(filepath.Join(dir, valuesFile))
+	if errors.Is(err, os.ErrNotExist) {
+		return nil, errors.New("the `envofs run` that started the agent has ended")
+	} else if err != nil {
+		return nil, err
+	}
+	listing := new(crypto.Secret)
+	listing.Write(text)
+	var plain []byte
+	box, err := crypto.ParseBox(listing.Bytes())
+	if err == nil {
+		plain, err = box.Open(key, lockerContext)
+	}
+	if err != nil {
+		listing.Close()
+		return nil, fmt.Errorf("cannot open the agent's values: %w", err)
+	}
+	listing.Truncate(len(plain))
+	return listing, nil
+}
+
+// await waits for events on a FIFO, or for its other end to be closed.
+func await(fd int, events int16, patience time.Duration) {
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
+		_, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: events}}, int(time.Until(deadline).Milliseconds())+1)
+		if !errors.Is(err, unix.EINTR) {
+			return
+		}
+	}
+}

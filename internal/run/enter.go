@@ -1,0 +1,66 @@
+package run
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/envofs/envofs/internal/agent"
+	"github.com/envofs/envofs/internal/doctor"
+	"github.com/envofs/envofs/internal/mount"
+	"github.com/envofs/envofs/internal/view"
+)
+
+// ErrIncomplete means that the pack lacks something, which has been reported.
+var ErrIncomplete = errors.New("the pack is incomplete")
+
+// Enter is Run for .envo/enter, whose path is program. It takes the values from
+// the view that serves it, and in a container links logins and skills into HOME.
+func (j Job) Enter(program string) (Result, error) {
+	envo := filepath.Dir(program)
+	agent.RejoinSession()
+	time.AfterFunc(100*time.Millisecond, func() { keepInMemory(program) })
+	force := j.Force
+	j.Force = true // the doctor decides, and has said what is left out
+	command := agent.Find(j.Args)
+	return j.run(command, func(s *supply, _ *agent.Session) error {
+		if err := s.fromView(envo); err != nil {
+			return err
+		}
+		var report doctor.Report
+		if err := readJSON(filepath.Join(envo, mount.DoctorFile), &report); err != nil {
+			return err
+		}
+		report = report.InContainer()
+		j.Report.Findings(report.Checks)
+		if !report.OK && !force {
+			return ErrIncomplete
+		}
+		var home view.Home
+		if err := readJSON(filepath.Join(envo, view.HomeFile), &home); err != nil {
+			return err
+		}
+		furnishHome(home, envo, command, j.Report)
+		return nil
+	})
+}
+
+// keepInMemory reads all of a program into the page cache. A page that it first
+// needed after its view was unmounted would end it, and its command with it.
+func keepInMemory(program string) {
+	if file, err := os.Open(program); err == nil {
+		_, _ = io.Copy(io.Discard, file)
+		file.Close()
+	}
+}
+
+func readJSON(path string, into any) error {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(text, into)
+}

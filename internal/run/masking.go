@@ -1,0 +1,85 @@
+package run
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/envofs/envofs/internal/agent"
+	"github.com/envofs/envofs/internal/proc"
+	"github.com/envofs/envofs/internal/secret"
+)
+
+// A MaskChoice is what the user has said about masking.
+type MaskChoice int
+
+// The choices.
+const (
+	MaskByDefault MaskChoice = iota // where a model or a CI log gets the output
+	MaskAlways
+	MaskNever
+)
+
+// unmasked is the value of agent.CommandVariable where no envofs masks the
+// output. Otherwise that names the edition of the values that are masked.
+const unmasked = "unmasked"
+
+// masking decides what to mask of a command that gets env.
+func (choice MaskChoice) masking(items []secret.Item, inherited, env proc.Environment) Masking {
+	outer := inherited.Get(agent.CommandVariable)
+	switch {
+	case choice == MaskNever:
+		return Masking{}
+	case choice == MaskAlways:
+		return Masking{Stdout: true, Stderr: true, Items: items}
+	case outer != "" && outer != unmasked:
+		// Output is masked once, at the outside, so that pipes and files in a
+		// command carry exact bytes. What is left is what that masker cannot know.
+		if outer == edition(items) {
+			return Masking{}
+		}
+		if items = unknownOutside(items, inherited, env); len(items) == 0 {
+			return Masking{}
+		}
+	}
+	m := DefaultMasking(agent.StartedUs())
+	m.Items = items
+	return m
+}
+
+// unknownOutside returns the items whose values this process did not inherit,
+// or none if the command gets no secret among them.
+func unknownOutside(items []secret.Item, inherited, env proc.Environment) []secret.Item {
+	had := map[string]bool{}
+	for _, variable := range inherited {
+		had[variable] = true
+	}
+	unknown := slices.DeleteFunc(slices.Clone(items), func(item secret.Item) bool { return had[item.Name+"="+string(item.Value)] })
+	for _, variable := range env {
+		holds := func(item secret.Item) bool {
+			return item.Kind == secret.Secret && len(item.Value) > 0 && strings.Contains(variable, string(item.Value))
+		}
+		if !had[variable] && slices.ContainsFunc(unknown, holds) {
+			return unknown
+		}
+	}
+	return nil
+}
+
+// announce returns env with word of how its command's output is masked, for the
+// hooks and for any envofs inside that command.
+func (m Masking) announce(env proc.Environment, inSession bool) proc.Environment {
+	switch {
+	case m.Stdout && m.Stderr:
+		return env.With(agent.CommandVariable, edition(m.Items))
+	case inSession && env.Get(agent.CommandVariable) == "":
+		return env.With(agent.CommandVariable, unmasked)
+	}
+	return env
+}
+
+func edition(items []secret.Item) string {
+	if names := secret.Names(items, secret.Edition); len(names) > 0 {
+		return names[0]
+	}
+	return "none"
+}

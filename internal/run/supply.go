@@ -1,0 +1,154 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/harness"
+	"github.com/envofs/envofs/internal/agent"
+	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/launch"
+	"github.com/envofs/envofs/internal/login"
+	"github.com/envofs/envofs/internal/mount"
+	"github.com/envofs/envofs/internal/secret"
+	"github.com/envofs/envofs/internal/server"
+	"github.com/envofs/envofs/internal/source"
+)
+
+// A supply is the values for a job, and the place where an agent's commands
+// will find them again: a view or a locker.
+type supply struct {
+	*secret.Set
+	view, locker string
+
+	// What this process has set up for the job, and stays to take down.
+	visit     *launch.Visit
+	ownLocker *agent.Locker
+}
+
+func (s *supply) needsParent() bool { return s.visit != nil || s.ownLocker != nil }
+
+func (s *supply) close() error {
+	if s.Set != nil {
+		s.Close()
+	}
+	if s.ownLocker != nil {
+		s.ownLocker.Close()
+	}
+	if s.visit != nil {
+		return s.visit.Leave()
+	}
+	return nil
+}
+
+// read fills s from a listing, given as the result of a call that reads one.
+func (s *supply) read(listing *crypto.Secret, err error) error {
+	if err != nil {
+		return err
+	}
+	s.Set, err = secret.Read(listing)
+	return err
+}
+
+// fromSession takes the values of the agent's session that this process is part of.
+func (s *supply) fromSession(session agent.Session) error {
+	if session.Locker != "" {
+		s.locker = session.Locker
+		return s.read(agent.ReadLocker(s.locker))
+	}
+	return s.fromView(session.View)
+}
+
+func (s *supply) fromView(view string) error {
+	s.view = view
+	if err := s.read(mount.ReadEnviron(view)); err != nil {
+		return hint.With(fmt.Errorf("the view at %s gives no values: %w", view, err), "`envofs status` says where it was mounted whether it is still up")
+	}
+	return nil
+}
+
+func (s *supply) fromMount(m mount.Mount) error {
+	if err := s.read(m.Environ()); err != nil {
+		return err
+	}
+	s.view = m.Envo()
+	return nil
+}
+
+// fromSurroundings takes the values of the mount at or above the current
+// directory or, where there is none, those of the session.
+func (s *supply) fromSurroundings(session *agent.Session) error {
+	if session != nil && session.Locker != "" {
+		return s.fromSession(*session)
+	}
+	m, err := launch.Find("")
+	switch {
+	case err == nil:
+		return s.fromMount(m)
+	case !errors.Is(err, mount.ErrNone):
+		return err
+	case session != nil:
+		return s.fromSession(*session)
+	}
+	return hint.With(err, "name a pack, as in `envofs run SOURCE -- COMMAND`, or attach one with `envofs up SOURCE`")
+}
+
+// fromSource takes the values of the job's SOURCE. For an agent it attaches the
+// workdir or, where it cannot mount, fills a locker.
+func (j Job) fromSource(s *supply, isAgent bool, harnesses []harness.Harness) error {
+	if isAgent || j.Attach {
+		request := server.Request{Source: *j.Source, Secrets: j.Secrets}
+		for _, h := range harnesses {
+			request.Harnesses = append(request.Harnesses, h.Name)
+		}
+		visit, err := launch.Enter(request, j.Key)
+		if err == nil {
+			s.visit = visit
+			return s.fromMount(visit.Mount)
+		}
+		if j.Attach || !errors.Is(err, mount.ErrRefused) && mount.Check(false) == nil {
+			return err
+		}
+		j.Report.Say("starting with the secrets only, and no skills, context or logins: %v", err)
+	}
+	p, err := j.Open(*j.Source)
+	if err != nil {
+		return err
+	}
+	key, err := j.Key()
+	if err != nil {
+		return err
+	}
+	listing := secret.Encode(p, login.Secrets(p, key))
+	if isAgent {
+		if s.ownLocker, err = agent.NewLocker(listing); err != nil {
+			return err
+		}
+		s.locker = s.ownLocker.Dir
+		go s.ownLocker.Answer(follow(&source.Loader{Spec: *j.Source, Key: key}, s.ownLocker))
+	}
+	return s.read(listing.Open(), nil)
+}
+
+// follow returns a function that brings a locker up to the source's newest
+// version. If the source cannot be read, the values stay as they are.
+func follow(loader *source.Loader, locker *agent.Locker) func() {
+	var due time.Time
+	return func() {
+		start := time.Now()
+		if start.Before(due) {
+			return
+		}
+		changed, err := loader.Poll(context.Background())
+		if changed {
+			_ = locker.Put(secret.Encode(loader.Pack, login.Secrets(loader.Pack, loader.Key))) // likewise
+		}
+		// A source that is slow to say "nothing new" gets a twentieth of the time.
+		if took := time.Since(start); took > 250*time.Millisecond && (err != nil || !changed) {
+			due = time.Now().Add(20 * took)
+		}
+	}
+}
