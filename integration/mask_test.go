@@ -1,13 +1,16 @@
 package integration
 
 import (
+	"bytes"
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/x509"
+	"encoding/base64"
 	"encoding/json"
 	"encoding/pem"
 	"fmt"
 	"maps"
+	"math/big"
 	"net/http"
 	"net/http/httptest"
 	"os/exec"
@@ -27,9 +30,10 @@ func awkwardValues(t *testing.T) (values map[string]string, random []string) {
 		der, err := x509.MarshalPKCS8PrivateKey(key)
 		must(t, err)
 		text := string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}))
-		lines := strings.Split(text, "\n")
-		lines[1] = lines[1][52:] // the start says only what kind of key this is
-		random = append(random, lines[1:len(lines)-2]...)
+		for _, number := range []*big.Int{key.N, key.D, key.Primes[0], key.Primes[1]} {
+			at := bytes.Index(der, number.Bytes())
+			random = append(random, base64.StdEncoding.EncodeToString(der[(at+2)/3*3:(at+len(number.Bytes()))/3*3]))
+		}
 		return text
 	}
 	account, err := json.MarshalIndent(map[string]string{"type": "service_account", "private_key": newKey()}, "", "  ")

@@ -208,6 +208,7 @@ func (s *speller) spellCrowdedParts(random []byte) {
 		case left >= windowSize, bytes.Count(part, []byte(" ")) > PartLength/2: // indentation
 		case left >= minLoose || len(random) > longestPassword:
 			s.add(part)
+			s.addLoose(s.squeeze(part, afterAnything)) // after a backslash, a first "n" is squeezed out too
 		default:
 			s.spellEscaped(part)
 		}
@@ -256,16 +257,14 @@ func (s *speller) add(text []byte) {
 	if len(text) < MinLength || !s.isNew(useExact, text) {
 		return
 	}
-	stored := s.store(text)
-	s.exactForms = append(s.exactForms, stored)
-	squeezed := s.squeeze(text, always)
-	if len(squeezed) < minLoose || !s.isNew(useLoose, squeezed) {
-		return
+	s.exactForms = append(s.exactForms, s.store(text))
+	s.addLoose(s.squeeze(text, always))
+}
+
+func (s *speller) addLoose(squeezed []byte) {
+	if len(squeezed) >= minLoose && s.isNew(useLoose, squeezed) {
+		s.looseForms = append(s.looseForms, s.store(squeezed))
 	}
-	if len(squeezed) < len(text) {
-		stored = s.store(squeezed)
-	}
-	s.looseForms = append(s.looseForms, stored)
 }
 
 func (s *speller) addParts(text []byte, random []Range) {

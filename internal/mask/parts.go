@@ -141,6 +141,8 @@ type partSearch struct {
 	// since, expected is where in the index's text it would go on; else it is 0.
 	latest   span
 	expected int
+	// windowEnd is the position after the window that latest grew from.
+	windowEnd int64
 }
 
 // read takes what has been appended to s.recent, and calls found with the
@@ -166,8 +168,9 @@ func (s *partSearch) read(stream *squeezer, found func(span)) {
 			break
 		}
 		match := s.latest
-		if text[s.expected] != separator {
-			match.end -= strays(stream, match.end, -1)
+		// The first window stays whole: all but its last byte may have been passed on.
+		if n := strays(stream, match.end, -1); text[s.expected] != separator && match.end-n >= s.windowEnd {
+			match.end -= n
 		}
 		found(match)
 		s.expected, from = 0, max(end-windowSize+1, 0)
@@ -181,7 +184,7 @@ func (s *partSearch) read(stream *squeezer, found func(span)) {
 func (s *partSearch) begin(stream *squeezer, start, at int) {
 	text := s.index.text.Bytes()
 	end := s.base + int64(start+windowSize)
-	s.expected = at + windowSize
+	s.expected, s.windowEnd = at+windowSize, end
 	for start > 0 && s.base+int64(start) > s.latest.end && s.recent[start-1] == text[at-1] {
 		start--
 		at--

@@ -48,6 +48,20 @@ func TestAtMostSevenBytesOfAPartGetAheadOfAWrite(t *testing.T) {
 	}
 }
 
+func TestPartIsCutShortEvenIfItsStartWasLetGo(t *testing.T) {
+	m := partsMatcher(t)
+	synctest.Test(t, func(t *testing.T) {
+		var out strings.Builder
+		w := m.NewWriter(&out)
+		_, _ = io.WriteString(w, token[4:17])
+		time.Sleep(time.Minute)
+		_, _ = io.WriteString(w, `\\`+token[17:18]+"!")
+		if _ = w.Flush(); out.String() != token[4:17]+"<envofs:KEY>!" {
+			t.Errorf("got %q", out.String())
+		}
+	})
+}
+
 func TestOrdinaryTextIsNotKeptWaiting(t *testing.T) {
 	m := partsMatcher(t)
 	synctest.Test(t, func(t *testing.T) {

@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/ascii"
-	"github.com/envofs/envofs/internal/inplace"
 	"github.com/envofs/envofs/internal/mask"
 	"github.com/envofs/envofs/internal/secret/shape"
 )
@@ -122,7 +122,7 @@ func (d *division) any(start, end int, credential bool) {
 		d.random(start, end)
 	case isJSON(text):
 		d.json(start, end)
-	case bytes.Contains(text, []byte(pemBegin)):
+	case isPEM(text):
 		d.pem(start, end)
 	case isJWT(text):
 		d.jwt(start, end)
@@ -135,13 +135,17 @@ func (d *division) any(start, end int, credential bool) {
 }
 
 func isPath(text []byte) bool {
-	return ascii.HasPrefix(text, "/") || ascii.HasPrefix(text, "./") || ascii.HasPrefix(text, "../") || ascii.HasPrefix(text, "~/")
+	inPath := func(c byte) bool {
+		return ascii.IsTokenByte(c) || c >= utf8.RuneSelf || strings.IndexByte("/.~@: ", c) >= 0
+	}
+	return ascii.HasPrefix(bytes.TrimLeft(text, ".~"), "/") && ascii.ConsistsOf(text, inPath)
 }
 
 // isStructured accepts a URL, a connection string and a file of several lines.
 func isStructured(text []byte) bool {
-	return bytes.Contains(text, []byte("://")) || bytes.Count(text, []byte("\n")) > 1 ||
-		bytes.Count(text, []byte(";")) > 1 && bytes.Count(text, []byte("=")) > 2
+	firstField, _, _ := bytes.Cut(text, []byte("="))
+	hasFields := len(firstField) >= len("Host") && readsAsWords(firstField) && bytes.Count(text, []byte(";")) > 1 && bytes.Count(text, []byte("=")) > 2
+	return hasFields || bytes.Contains(text, []byte("://")) || bytes.Count(text, []byte("\n")) > 1
 }
 
 // longPrefixes start every token of an issuer. Shorter ones need no mention,
@@ -187,81 +191,16 @@ func (d *division) decoded(text []byte, decode func(dst, text []byte) []byte, di
 	}
 }
 
-func isJSON(text []byte) bool {
-	text = bytes.TrimSpace(text)
-	if !ascii.HasPrefix(text, "{") && !ascii.HasPrefix(text, "[") {
-		return false
-	}
-	// The quotes are escaped if the JSON is itself in a string.
-	first := bytes.TrimLeft(text, "{[ \t\r\n\\n")
-	return ascii.HasPrefix(first, `"`) && (text[len(text)-1] == '}' || text[len(text)-1] == ']')
-}
-
-// publicFields identify a Google service account or OAuth client. They look
-// random, and are in every listing of a project.
-var publicFields = []string{"project_id", "quota_project_id", "client_id", "client_email", "client_x509_cert_url"}
-
-// json divides each string by the name of its field.
-func (d *division) json(start, end int) {
-	var field string
-	for at := start; at < end; {
-		open, closed := nextString(d.value[:end], at)
-		d.words(at, open)
-		if open == end {
-			return
-		}
-		text := d.value[open+1 : closed]
-		at = min(closed+1, end)
-		if d.layout.Lead == 0 {
-			d.lead(start, at)
-		}
-		switch isKey := ascii.HasPrefix(bytes.TrimSpace(d.value[at:end]), ":"); {
-		case isKey && ascii.LongestRun(text, ascii.IsAlphanumeric) >= 20 && !readsAsWords(text): // a table of tokens
-			field = ""
-			d.words(open+1, closed)
-		case isKey:
-			field = string(text)
-		case !slices.Contains(publicFields, field):
-			d.jsonString(open+1, closed, field)
-		}
-	}
-}
-
-// nextString returns the places of the quotes around the next JSON string, or
-// len(text) for one that is missing.
-func nextString(text []byte, from int) (open, closed int) {
-	open = from + ascii.LeadingRun(text[from:], func(c byte) bool { return c != '"' })
-	for closed = open + 1; closed < len(text) && text[closed] != '"'; closed++ {
-		if text[closed] == '\\' {
-			closed++
-		}
-	}
-	return open, min(closed, len(text))
-}
-
-func (d *division) jsonString(start, end int, field string) {
-	text := d.value[start:end]
-	credential := isCredentialName(field)
-	switch {
-	case isPassword(field, text):
-		d.password(start, end, inplace.AppendUnescaped)
-	case isJSON(text):
-		d.decoded(text, inplace.AppendUnescaped, divider(false, d.depth+1))
-	default:
-		d.depth++
-		d.any(start, end, credential && !readsAsWords(text))
-		d.depth--
-		if bytes.Contains(text, []byte(`\u`)) && !readsAsWords(text) { // squeezing undoes the other escapes
-			d.decoded(text, inplace.AppendUnescaped, divider(credential, d.depth+1))
-		}
-	}
-}
+// longestPassword keeps a long value from being spelled twice. It is found by its parts.
+const longestPassword = 128
 
 // isPassword reports whether the value of a field is a credential with no
 // structure. A field called "key" or "access" may as well hold a word.
 func isPassword(field string, text []byte) bool {
-	const longest = 64 // what is longer is found by its parts
-	if len(text) > longest || !isCredentialName(field) || isStructured(text) || isPath(text) && readsAsWords(text) {
+	if len(text) > longestPassword || !isCredentialName(field) {
+		return false
+	}
+	if isStructured(text) || isJSON(text) || isJWT(text) || isPEM(text) || isPath(text) && readsAsWords(text) {
 		return false
 	}
 	upper := strings.ToUpper(field)

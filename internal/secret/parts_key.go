@@ -3,6 +3,7 @@ package secret
 import (
 	"bytes"
 	"encoding/base64"
+	"encoding/binary"
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/ascii"
@@ -11,7 +12,9 @@ import (
 
 const pemBegin, pemEnd, pemDashes = "-----BEGIN ", "-----END ", "-----"
 
-// pem divides a range that holds PEM blocks. Certificates and public keys have
+func isPEM(text []byte) bool { return bytes.Contains(text, []byte(pemBegin)) }
+
+// pem divides a range that holds PEM blocks. Certificates, public keys and parameters have
 // no random part: others hold the same, and anyone may see them.
 func (d *division) pem(start, end int) {
 	for {
@@ -25,7 +28,7 @@ func (d *division) pem(start, end int) {
 		body, footer, _ := bytes.Cut(rest, []byte(pemEnd))
 		bodyStart := end - len(rest)
 		d.lead(start+len(before), min(bodyStart+len("\r\n"), end))
-		public := bytes.Contains(label, []byte("CERTIFICATE")) || bytes.Contains(label, []byte("PUBLIC KEY"))
+		public := bytes.Contains(label, []byte("CERTIFICATE")) || bytes.Contains(label, []byte("PUBLIC KEY")) || bytes.Contains(label, []byte("PARAMETERS"))
 		if !public && !d.base64(bodyStart, bodyStart+len(body), keyMaterial) {
 			d.words(bodyStart, bodyStart+len(body))
 		}
@@ -116,23 +119,28 @@ func (d *division) base64(start, end int, find func(decoded []byte) []mask.Range
 
 // keyMaterial returns the ranges of a private key that other keys do not share.
 func keyMaterial(key []byte) []mask.Range {
-	if ascii.HasPrefix(key, "openssh-key-v1\x00") {
-		return openSSHMaterial(key)
+	var ranges []mask.Range
+	var ok bool
+	if ascii.HasPrefix(key, openSSHMagic) {
+		ranges, ok = openSSHMaterial(key)
+	} else if isOneElement(key) {
+		ranges, ok = derMaterial(nil, key, 0, 0)
 	}
-	if ranges, ok := derMaterial(nil, key, 0, 0); ok && len(ranges) > 0 {
-		return ranges
+	if !ok || len(ranges) == 0 {
+		return everything(key)
 	}
-	return everything(key)
+	return merged(ranges)
 }
+
+// shortestNumber is the size from which a field of a key is taken for random.
+const shortestNumber = 12
 
 // derMaterial appends the ranges of the long numbers and strings in der[at:],
 // and reports whether that is DER. encoding/asn1 would copy them to the heap.
 func derMaterial(ranges []mask.Range, der []byte, at, depth int) ([]mask.Range, bool) {
 	const (
 		octetString, objectID, constructed = 0x04, 0x06, 0x20
-		shortest, mostDepth                = 12, 8
-		// The few bytes between two numbers are no reason to let a part through.
-		longestJoint = 9
+		mostDepth                          = 8
 	)
 	for at < len(der) {
 		tag := der[at]
@@ -148,16 +156,9 @@ func derMaterial(ranges []mask.Range, der []byte, at, depth int) ([]mask.Range, 
 				continue
 			}
 		}
-		if tag == objectID || end-start < shortest {
-			continue
+		if tag != objectID && end-start >= shortestNumber {
+			ranges = appendJoined(ranges, start, end)
 		}
-		if len(ranges) > 0 && start-ranges[len(ranges)-1].End <= longestJoint {
-			start = ranges[len(ranges)-1].End
-		}
-		ranges = append(ranges, mask.Range{Start: start, End: end})
-	}
-	if depth == 0 {
-		return merged(ranges), isOneElement(der)
 	}
 	return ranges, true
 }
@@ -187,31 +188,52 @@ func derContent(der []byte, at int) (start, end int, ok bool) {
 	return start, start + size, start+size <= len(der)
 }
 
-// openSSHMaterial leaves out the names of algorithms and the lengths around
-// them, which OpenSSH's format has at its start and again in the middle.
-func openSSHMaterial(key []byte) []mask.Range {
-	const shortest = 12
-	inName := func(c byte) bool { return ascii.IsLower(c) || ascii.IsDigit(c) || c == '-' }
-	var ranges []mask.Range
-	random, at := 0, len("openssh-key-v1\x00")
-	for fixed := 0; at < len(key); {
-		// A field is four bytes of length, and here a name or nothing.
-		if ascii.HasPrefix(key[at:], "\x00\x00\x00") && at+4 <= len(key) {
-			size := int(key[at+3])
-			at += 4
-			if ascii.LeadingRun(key[at:], inName) >= size {
-				at += size
-			}
-			continue
-		}
-		if at-fixed >= shortest {
-			if fixed > random {
-				ranges = append(ranges, mask.Range{Start: random, End: fixed})
-			}
-			random = at
-		}
-		at++
-		fixed = at
+// appendJoined appends a range of a key. If only a length stands between it and
+// the one before, it takes that in, so that a part cannot slip through there.
+func appendJoined(ranges []mask.Range, start, end int) []mask.Range {
+	const longestJoint = 6
+	if last := len(ranges) - 1; last >= 0 && start-ranges[last].End <= longestJoint {
+		start = ranges[last].End
 	}
-	return append(ranges, mask.Range{Start: random, End: len(key)})
+	return append(ranges, mask.Range{Start: start, End: end})
+}
+
+const openSSHMagic = "openssh-key-v1\x00"
+
+// openSSHMaterial is derMaterial for OpenSSH's format, in which each field has
+// four bytes of length before it. What is text there is a name or a comment.
+func openSSHMaterial(key []byte) (ranges []mask.Range, ok bool) {
+	at, ok := len(openSSHMagic), true
+	field := func() mask.Range {
+		if at+4 > len(key) || int64(binary.BigEndian.Uint32(key[at:])) > int64(len(key)-at-4) {
+			ok = false
+			return mask.Range{}
+		}
+		start := at + 4
+		at = start + int(binary.BigEndian.Uint32(key[at:]))
+		return mask.Range{Start: start, End: at}
+	}
+	numbers := func(start, end int) {
+		const mostPadding = 7
+		for at = start; ok && at+mostPadding < end; {
+			f := field()
+			ok = ok && f.End <= end
+			isText := ascii.ConsistsOf(key[f.Start:f.End], func(c byte) bool { return ' ' <= c && c <= '~' })
+			if f.End-f.Start >= shortestNumber && !isText {
+				ranges = appendJoined(ranges, f.Start, f.End)
+			}
+		}
+	}
+	cipher := field()
+	field() // the key derivation
+	field() // its options
+	at += 4 // the number of keys
+	public, private := field(), field()
+	numbers(public.Start, public.End)
+	if string(key[cipher.Start:cipher.End]) != "none" {
+		return appendJoined(ranges, private.Start, private.End), ok
+	}
+	const checkSize = 8
+	numbers(private.Start+checkSize, private.End)
+	return ranges, ok
 }

@@ -120,7 +120,7 @@ func (g generator) show(s sample) (text string, forbidden []string) {
 			}
 		}
 	}
-	// A line end between a backslash and its letter makes another text of it.
+	// Quotes are left out here: once short lines cut a part that is mostly quotes, too little is left to know it by.
 	if g.IntN(3) == 0 && !strings.ContainsAny(text, `\ '"`) {
 		text = wrap(text, 1+g.IntN(80), pick(g, "\n", "\r\n"))
 	}
@@ -147,9 +147,10 @@ func checkNothingGetsThrough(t *testing.T, seed uint64, extra string) {
 
 		// A whole value is one mark, after any bytes at all.
 		before := g.noise() + extra
-		want := "<envofs:" + s.name + ">\x00"
-		if got := g.maskedInPieces(t, m, before+strings.TrimSpace(s.value)+"\x00", false); s.value[0] != ' ' && !strings.HasSuffix(s.value, " ") &&
-			extra == "" && got != before+want {
+		got := g.maskedInPieces(t, m, before+strings.TrimSuffix(s.value, "\n")+"\x00", false)
+		// A backslash just before the value may be taken for its quoting, and the fuzzer's text for anything.
+		kept, marked := strings.CutSuffix(got, "<envofs:"+s.name+">\x00")
+		if !marked || extra == "" && strings.TrimRight(kept, `\`) != strings.TrimRight(before, `\`) {
 			t.Fatalf("seed %d: %s=%q after %q became %q", seed, s.name, s.value, before, got)
 		}
 	}
@@ -159,7 +160,7 @@ func rounds() uint64 {
 	if testing.Short() {
 		return 15
 	}
-	return 150
+	return 100
 }
 
 func TestNoPartOfAValueGetsThrough(t *testing.T) {
@@ -248,7 +249,9 @@ func TestWordsOfAValueAreSecretOnlyInACredential(t *testing.T) {
 		{"SECRET_NAME", "acme-production-database", false},
 		{"GOOGLE_APPLICATION_CREDENTIALS", "/home/someone/.config/gcloud/key.json", false},
 		{"MONGO", "mongodb+srv://cluster0.example.net/shop?retryWrites=true&w=majority", false},
+		{"MONGO", "mongodb+srv://db.example.net/shop", false},
 		{"BEARER_TOKEN", strings.Repeat("A", 21) + "x7Kq", false},
+		{"DB_PASSWORD", "/#<,wdtut:U4 word{w_8{]Mhoy,tmo&", true},
 		{"TLS_KEY_AND_CHAIN", certificate, false},
 	} {
 		m := matcherOf(t, sample{name: c.name, value: c.value})

@@ -11,6 +11,7 @@ import (
 
 // text divides a range that may hold URLs, name=value fields and words.
 func (d *division) text(start, end int) {
+	const longestScheme = len("postgresql+psycopg2")
 	d.fields(start, end)
 	for {
 		i := bytes.Index(d.value[start:end], []byte("://"))
@@ -19,10 +20,12 @@ func (d *division) text(start, end int) {
 			return
 		}
 		authority := start + i + len("://")
-		d.words(start, authority)
-		if readsAsWords(d.value[start:authority]) {
-			d.lead(start, authority)
+		scheme := start + i
+		for scheme > max(start, start+i-longestScheme) && isSchemeByte(d.value[scheme-1]) {
+			scheme--
 		}
+		d.words(start, scheme)
+		d.lead(scheme, authority)
 		start = d.authority(authority, end)
 	}
 }
@@ -87,8 +90,7 @@ func (d *division) fields(start, end int) {
 		if at == end || d.value[at] != '=' || len(name) == 0 || !readsAsWords(name) {
 			continue
 		}
-		const longest = 256
-		rest := d.value[at+1 : min(at+1+longest, end)]
+		rest := d.value[at+1 : min(at+1+longestPassword, end)]
 		text := rest[:ascii.LeadingRun(rest, func(c byte) bool { return c > ' ' && c != '&' && c != ';' })]
 		if isPassword(string(name), text) {
 			d.password(at+1, at+1+len(text), appendPercentDecoded)
