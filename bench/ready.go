@@ -121,8 +121,8 @@ func (l *lab) registry() {
 func (l *lab) refresh() {
 	table("Refresh with one file changed (ms)", "Workload", "`envofs refresh`", "`envo up` again", "Faster by", "Bytes decrypted by reading all again")
 	for _, w := range l.named("small", "large") {
-		draft := w.draft()
-		source := l.writeBundle(must(draft.Build(l.key)))
+		latest := must(w.draft().Build(l.key))
+		source := l.writeBundle(latest)
 		dir, _ := l.mount(source)
 		materialised := l.newDir()
 		envoUp := func() time.Duration {
@@ -134,9 +134,11 @@ func (l *lab) refresh() {
 		envoUp()
 		var decrypted uint64
 		t := medians(w.rounds, func() time.Duration {
-			draft.Manifest = draft.Manifest.Next()
+			draft := latest.Next()
+			draft.SkillFiles = slices.Clone(must(latest.Skills()[0].Load()))
 			draft.SkillFiles[0].Content = crypto.Seal(fmt.Appendf(nil, "version %4d", draft.Manifest.PackVersion))
-			check(os.Rename(l.writeBundle(must(draft.Build(l.key))), source))
+			latest = must(draft.Build(l.key))
+			check(os.Rename(l.writeBundle(latest), source))
 			l.run(dir+"/.envo/skills", readAll...)
 			syscall.Sync()
 			before := l.status(dir).Counters.BytesDecrypted

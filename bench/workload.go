@@ -82,7 +82,7 @@ func (w *workload) draft() pack.Draft {
 		for _, path := range must(filepath.Glob(w.from + "/*/SKILL.md")) {
 			name := filepath.Base(filepath.Dir(path))
 			addSkill(name)
-			d.SkillFiles = append(d.SkillFiles, must(pack.ReadSkill(filepath.Dir(path), name, nil))...)
+			d.SkillFiles = append(d.SkillFiles, must(pack.ReadSkill(filepath.Dir(path), name, nil)).Files...)
 		}
 		return d
 	}

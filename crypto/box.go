@@ -5,7 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"slices"
+	"io"
 
 	"github.com/segmentio/asm/base64"
 
@@ -97,26 +97,62 @@ func SealBox(key *Key, context string, plain []byte) Box {
 	return Box{context != "", iv, key.aead().Seal(plain[:0], iv, plain, []byte(context))}
 }
 
-// Compact returns the box as a bundle holds it.
-func (b Box) Compact() []byte {
+// CompactReader returns the box as a bundle holds it. The text is made as it is read.
+func (b Box) CompactReader() *io.SectionReader {
 	return b.json(`{"format":%q,"iv":%q,"tag":%q,"data":"`, `"}`)
 }
 
+// Compact returns all that CompactReader gives.
+func (b Box) Compact() []byte { return readWhole(b.CompactReader()) }
+
 // Indented returns the box as a .enc file holds it.
 func (b Box) Indented() []byte {
-	return b.json("{\n  \"format\": %q,\n  \"iv\": %q,\n  \"tag\": %q,\n  \"data\": \"", "\"\n}")
+	return readWhole(b.json("{\n  \"format\": %q,\n  \"iv\": %q,\n  \"tag\": %q,\n  \"data\": \"", "\"\n}"))
 }
 
-func (b Box) json(head, tail string) []byte {
+func readWhole(r *io.SectionReader) []byte {
+	text := make([]byte, r.Size())
+	_, _ = r.ReadAt(text, 0) // memory cannot fail to be read
+	return text
+}
+
+func (b Box) json(head, tail string) *io.SectionReader {
 	format := formatUnbound
 	if b.Bound {
 		format = formatBound
 	}
 	data, tag := b.sealed[:len(b.sealed)-Overhead], b.sealed[len(b.sealed)-Overhead:]
 	encoding := base64.StdEncoding
-	text := fmt.Appendf(nil, head, format, encoding.EncodeToString(b.iv), encoding.EncodeToString(tag))
-	start, size := len(text), encoding.EncodedLen(len(data))
-	text = slices.Grow(text, size+len(tail))[:start+size]
-	encoding.Encode(text[start:], data)
-	return append(text, tail...)
+	text := boxText{fmt.Sprintf(head, format, encoding.EncodeToString(b.iv), encoding.EncodeToString(tag)), data, tail}
+	return io.NewSectionReader(text, 0, int64(len(text.head)+encoding.EncodedLen(len(data))+len(tail)))
+}
+
+// A boxText is head, then data in base64, then tail.
+type boxText struct {
+	head string
+	data []byte
+	tail string
+}
+
+// ReadAt leaves it to a SectionReader to keep p within the text.
+func (t boxText) ReadAt(p []byte, offset int64) (int, error) {
+	encoding := base64.StdEncoding
+	for done := 0; done < len(p); {
+		rest, at := p[done:], int(offset)+done-len(t.head)
+		switch size := encoding.EncodedLen(len(t.data)); {
+		case at < 0:
+			done += copy(rest, t.head[len(t.head)+at:])
+		case at >= size:
+			done += copy(rest, t.tail[at-size:])
+		case at%4 != 0 || len(rest) < 4: // part of a group of four characters
+			data := t.data[at/4*3:]
+			done += copy(rest, encoding.EncodeToString(data[:min(3, len(data))])[at%4:])
+		default:
+			data := t.data[at/4*3:]
+			data = data[:min(len(data), len(rest)/4*3)]
+			encoding.Encode(rest[:encoding.EncodedLen(len(data))], data)
+			done += encoding.EncodedLen(len(data))
+		}
+	}
+	return len(p), nil
 }

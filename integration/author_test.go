@@ -256,9 +256,11 @@ func TestPackStartsFromTheNewerOfStoreAndRegistry(t *testing.T) {
 	// Both have now made a v4.
 	bob.packed("acme/dev", "--set", "D")
 	slot.publish(t, ann.path("b"))
-	bob.envofs("pack", "acme/dev", "--set", "A").exits(1).says("neither was made from the other", "--base registry")
-	wantPackValues(t, bob.packed("acme/dev", "--set", "D", "--base", "registry"), map[string]string{"B": "b", "C": "c", "D": "d"})
+	bob.envofs("pack", "acme/dev").ok().says("acme/dev v5", "v4 in the store", "v4 in the registry")
 	bob.envofs("pack", "acme/dev", "--set", "A").ok().says("acme/dev v6", "v5 in the store")
+	bob.envofs("run", "acme/dev@6", "--", "sh", "-c", "echo $A$B$C$D").prints("abcd\n")
+	bob.envofs("pack", "acme/dev", "--base", "registry").ok().says("v6 in the store is left behind; it differs in A, D")
+	bob.envofs("run", "acme/dev@7", "--", "sh", "-c", "echo $B$C; envofs diff acme/dev acme/dev@7").prints("bc\n")
 }
 
 func TestRegistryThatDoesNotAnswerCannotForkTheHistory(t *testing.T) {

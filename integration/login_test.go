@@ -63,7 +63,7 @@ func (s subscriber) packLogin(provider, file string) (source string) {
 		}},
 	}.Build(key)
 	must(s.t, err)
-	must(s.t, p.WriteDir(fmt.Sprintf("%s/v%d", source, p.Manifest.PackVersion)))
+	writeUnrecorded(s.t, p, fmt.Sprintf("%s/v%d", source, p.Manifest.PackVersion))
 	s.own(source)
 	return source
 }

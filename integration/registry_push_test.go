@@ -3,6 +3,8 @@ package integration
 import (
 	"strings"
 	"testing"
+
+	"github.com/envofs/envofs/internal/author"
 )
 
 func TestPushTakesEveryKindOfLocalSource(t *testing.T) {
@@ -16,16 +18,13 @@ func TestPushTakesEveryKindOfLocalSource(t *testing.T) {
 		{fixture("bundles/fleet-agent.v1.envopack")},
 		{fixture("bundles/fleet-agent.v1.registry"), "--ref", fleetRef},
 	} {
-		var receipt struct {
-			Ref                  string
-			Version, PackVersion int
-		}
+		var receipt author.Receipt
 		u.envofs(append([]string{"push", "--json"}, args...)...).ok().decode(&receipt)
-		if receipt.Ref != fleetRef || receipt.Version != i+1 || receipt.PackVersion != 1 {
+		if receipt.Ref != fleetRef || (receipt.Outcome == author.UpToDate) != (i > 0) || receipt.PackVersion != 1 {
 			t.Errorf("%v: got %+v", args, receipt)
 		}
 	}
-	u.envofs("push", fixture("bundles/fleet-agent.v1.envopack"), "--ref", "acme/copy").ok().says("acme/copy, version 1")
+	u.envofs("push", fixture("bundles/fleet-agent.v1.envopack"), "--ref", "acme/copy").ok().says("pushed acme/copy v1")
 	u.mount("acme/copy").run("cat", fleetKey).prints(fleetKeyV1)
 }
 
@@ -34,10 +33,10 @@ func TestPushNamesWhatItWouldDropAndNeedsForce(t *testing.T) {
 	r, u := startRegistry(newUser(t))
 	r.put(fleetRef, "v2")
 	push := []string{"push", fixture("packs/legacy/v1"), "--ref", fleetRef}
-	u.envofs(push...).exits(1).says("DATABASE_URL", "triage", "--force").hides("CANARY")
+	u.envofs(push...).exits(1).says("no common version", "DATABASE_URL", "skill agents-debug", "--force").hides("CANARY")
 	u.with("ENVO_KEY=" + strings.Repeat("a", 64)).envofs(push...).exits(1).says("does not match")
 	u.mount(fleetRef).run("cat", fleetKey).prints(fleetKeyV2)
-	u.envofs(append(push, "--force")...).ok().says("version 2")
+	u.envofs(append(push, "--force")...).ok().says("acme/fleet-agent v3", "skill triage")
 }
 
 func TestPushDoesNotReplaceWhatItCannotOpen(t *testing.T) {
@@ -57,24 +56,4 @@ func TestPushExplainsARefusal(t *testing.T) {
 	puller, _ := r.mint("agent")
 	u.with("ENVO_TOKEN="+puller).envofs("push", source).exits(1).says("may pull but not push", "envofs whoami")
 	u.envofs("push", source, "--ref", "../x").exits(2)
-}
-
-func TestPushFromTwoMachinesLosesNeithersWork(t *testing.T) {
-	t.Parallel()
-	r, first := startRegistry(newUser(t))
-	second := newUser(t).with("ENVO_REGISTRY="+r.URL, "ENVO_TOKEN="+r.Token)
-	set := func(u *user, name string, flags ...string) {
-		u.piping("CANARY-value").envofs(append([]string{"pack", "acme/prod", "--set", name}, flags...)...).ok()
-	}
-	set(first, "SHARED")
-	first.envofs("push", "acme/prod").ok()
-
-	set(first, "FIRST")
-	set(second, "SECOND")
-	first.envofs("push", "acme/prod").ok()
-	second.envofs("push", "acme/prod").exits(1).says("drop secrets (FIRST)", "envofs pack acme/prod --base registry")
-
-	set(second, "SECOND", "--base", "registry")
-	second.envofs("push", "acme/prod").ok()
-	first.mount("acme/prod").run("ls", ".envo/secrets/keys").prints("FIRST\nSECOND\nSHARED\n")
 }

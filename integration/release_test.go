@@ -27,6 +27,8 @@ func fixtureKey(t testing.TB) *crypto.Key {
 	return key
 }
 
+// build gives the pack no record, as envo does, so that releases are ordered by
+// their numbers and need not be made from each other.
 func (r release) build(t testing.TB, key *crypto.Key) *pack.Pack {
 	t.Helper()
 	draft := pack.Draft{Manifest: pack.Manifest{Project: "acme", Environment: "dev", PackVersion: max(r.Version, 1), Harness: r.Harness}}
@@ -43,7 +45,19 @@ func (r release) build(t testing.TB, key *crypto.Key) *pack.Pack {
 	}
 	p, err := draft.Build(key)
 	must(t, err)
+	dir, err := os.MkdirTemp(suiteDir, "release")
+	must(t, err)
+	defer os.RemoveAll(dir)
+	writeUnrecorded(t, p, dir)
+	p, err = pack.OpenDir(dir, key)
+	must(t, err)
 	return p
+}
+
+// writeUnrecorded writes p as a pack directory that has no history.
+func writeUnrecorded(t testing.TB, p *pack.Pack, dir string) {
+	t.Helper()
+	must(t, p.WriteDir(dir), os.Remove(filepath.Join(dir, "version.enc")))
 }
 
 // publish makes r the content of the user's bundle file, and returns its path.

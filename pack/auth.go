@@ -92,7 +92,7 @@ func parseAuth(payload []byte) ([]Credential, error) {
 
 func checkFormat(top inplace.Object, want string) error {
 	if format := top.Get("format"); string(format) != want {
-		return fmt.Errorf("its format is %.40q, and this envofs reads %s", format, want)
+		return errNewerFormat(string(format), want)
 	}
 	return nil
 }

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"io"
-	"os"
-	"path/filepath"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -16,14 +14,21 @@ import (
 	"github.com/envofs/envofs/pack/envfile"
 )
 
-// A Draft is the content of a pack that is yet to be sealed.
+// A Draft is the content of a pack that is yet to be sealed. The first version of
+// a history starts from an empty one, and later ones from Pack.Next.
 type Draft struct {
 	// Build fills in the fields that follow from the rest of the draft:
 	// Version, Writer, Runtime, SecretKeys, PlainKeys, Auth and CreatedAt.
 	Manifest    Manifest
 	Vars        []Var // only Name, Value and Mark count
 	Credentials []Credential
-	SkillFiles  []File
+	// SkillFiles are the files of new skills. They replace all the files that an
+	// inherited skill of the same name has.
+	SkillFiles      []File
+	Author, Message string
+
+	trees map[string]*Tree // the inherited skills
+	past  past
 }
 
 // Build seals the draft. The result has passed the same checks as a pack that
@@ -34,14 +39,23 @@ func (d Draft) Build(key *crypto.Key) (*Pack, error) {
 			return nil, err
 		}
 	}
+	files := slices.Clone(d.SkillFiles)
+	err := sortFiles(files)
+	if err != nil {
+		return nil, err
+	}
 	m := d.manifest()
+	d.trees, files, err = gatherSkills(m, files, d.trees)
+	if err != nil {
+		return nil, err
+	}
 	manifest, err := json.MarshalIndent(m, "", "  ")
 	if err != nil {
 		return nil, err
 	}
-	files := append(slices.Clone(d.SkillFiles), File{Path: ManifestFile, Content: crypto.Seal(append(manifest, '\n'))})
-	addBox := func(name, layer string, plain *crypto.Secret) {
-		box := crypto.SealBox(key, m.context(layer), plain.Bytes())
+	files = append(files, File{Path: ManifestFile, Content: crypto.Seal(append(manifest, '\n'))})
+	addBox := func(name, layer string, plain []byte) {
+		box := crypto.SealBox(key, m.context(layer), plain)
 		files = append(files, File{Path: name, Content: crypto.Seal(box.Indented())})
 	}
 
@@ -49,24 +63,50 @@ func (d Draft) Build(key *crypto.Key) (*Pack, error) {
 	defer value.Close()
 	defer text.Close()
 	defer payload.Close()
+	if slices.ContainsFunc(d.Vars, func(v Var) bool { return v.Mark == MarkedSecret }) {
+		text.WriteString(recordNotice)
+	}
 	for _, v := range d.Vars {
 		value.Truncate(0)
 		if err := writeVar(&text, v.Name, v.Value.AppendTo(&value)); err != nil {
 			return nil, err
 		}
 	}
-	addBox(secretsFile, "pack", &text)
+	addBox(secretsFile, "pack", text.Bytes())
 	if len(d.Credentials) > 0 {
 		writeAuth(&payload, d.Credentials)
-		addBox(authFile, "auth", &payload)
+		addBox(authFile, "auth", payload.Bytes())
 	}
-	return open(files, key)
+	addBox(recordFile, "version", d.recordText(m, boxDigests(files)))
+	return open(files, d.trees, key, authenticated)
+}
+
+func (d Draft) recordText(m Manifest, boxes map[string]Digest) []byte {
+	states := d.states()
+	changes := map[Item]lastChange{}
+	maps.Copy(changes, d.past.changes)
+	d.past.changes = changes // the caller's draft stays as it was
+	d.noteChanges(states, ID{})
+	groups := map[ID][]Item{}
+	for _, item := range sortedItems(changes, nil) {
+		groups[changes[item].by] = append(groups[changes[item].by], item)
+	}
+	maps.DeleteFunc(states, func(item Item, _ string) bool { return item.inBox() })
+	r := record{
+		Format:  recordFormat,
+		Version: Version{Number: m.PackVersion, CreatedAt: m.CreatedAt, Ancestors: d.past.ancestors, Unrecorded: d.past.unrecorded},
+		Parents: d.past.parents, Author: d.Author, Message: d.Message, Boxes: boxes, States: states,
+	}
+	r.Changes, _ = json.Marshal(groups) // neither has a type that can fail
+	text, _ := json.Marshal(r)
+	return text
 }
 
 func (d Draft) manifest() Manifest {
 	m := d.Manifest
 	m.Version, m.Writer, m.Runtime = formatVersion, writerName, m.Harness
 	m.Profile, m.Target = cmp.Or(m.Profile, m.Environment), cmp.Or(m.Target, "local")
+	m.Lineage, m.IgnoredPlainKeys = nil, nil
 	m.CreatedAt = time.Now().UTC().Format("2006-01-02T15:04:05.000Z")
 	env := Env{Vars: d.Vars}
 	m.SecretKeys = env.Names(func(Var) bool { return true })
@@ -90,22 +130,4 @@ func writeVar(text *crypto.Secret, name string, value []byte) error {
 	}
 	envfile.WriteLine(text, name, value)
 	return nil
-}
-
-// WriteDir writes the pack's files below dir, which must be empty. Making the
-// directory durable and putting it in its place is up to the caller.
-func (p *Pack) WriteDir(dir string) error {
-	return inParallel(len(p.files), func(i int) error {
-		f := p.files[i]
-		path := dir + "/" + f.Path
-		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil || f.IsDir() {
-			return err
-		}
-		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, f.mode())
-		if err != nil {
-			return err
-		}
-		_, err = io.Copy(file, io.LimitReader(f.Content.Reader(), int64(f.Content.Len())))
-		return cmp.Or(err, file.Close())
-	})
 }

@@ -2,6 +2,7 @@ package pack
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +17,12 @@ import (
 )
 
 const bundleFormat = "envo-bundle-v1"
+
+// Reasons why a bundle does not open, for errors.Is.
+var (
+	ErrBound       = errors.New("this bundle is bound to the ref that it was pushed to")
+	ErrGitConflict = errors.New("it holds both sides of a git conflict")
+)
 
 // OpenBundleFile opens the bundle in a file. See OpenBundle.
 func OpenBundleFile(path string, key *crypto.Key, ref Ref) (*Pack, error) {
@@ -33,7 +40,7 @@ func OpenBundleFile(path string, key *crypto.Key, ref Ref) (*Pack, error) {
 	}
 	const chunk = 2 << 20 // one huge page, so that the cores do not fault on the same one
 	text := buffer.Bytes()
-	err = inParallel((len(text)+chunk-1)/chunk, func(i int) error {
+	err = crypto.InParallel((len(text)+chunk-1)/chunk, func(i int) error {
 		_, err := file.ReadAt(text[i*chunk:min((i+1)*chunk, len(text))], int64(i*chunk))
 		if err == io.EOF {
 			return errChanged(path)
@@ -55,12 +62,16 @@ func OpenBundle(buffer *crypto.Buffer, key *crypto.Key, ref Ref) (p *Pack, err e
 			buffer.Close()
 		}
 	}()
+	if bytes.HasPrefix(buffer.Bytes(), []byte("<<<<<<< ")) {
+		return nil, hint.With(ErrGitConflict,
+			"take the other side with `git checkout --theirs FILE` (--ours in a rebase); `envofs pack PROJECT/ENV --bundle FILE` then merges yours in")
+	}
 	box, err := crypto.ParseBox(buffer.Bytes())
 	if err != nil {
 		return nil, fmt.Errorf("it is not a bundle: %w", err)
 	}
 	if box.Bound && ref.IsZero() {
-		return nil, hint.With(errors.New("this bundle is bound to the ref that it was pushed to"),
+		return nil, hint.With(ErrBound,
 			"name that ref with --ref PROJECT/ENVIRONMENT")
 	}
 	var entries []bundleEntry
@@ -83,7 +94,8 @@ func OpenBundle(buffer *crypto.Buffer, key *crypto.Key, ref Ref) (p *Pack, err e
 	if err != nil {
 		return nil, err
 	}
-	if p, err = open(files, key); err != nil {
+	p, err = open(files, nil, key, authenticated)
+	if err != nil {
 		return nil, err
 	}
 	// An unbound box opens under any ref, so its manifest has to vouch for it.
@@ -137,7 +149,7 @@ func sealEntries(buffer *crypto.Buffer, entries []bundleEntry) ([]File, error) {
 	if len(entries) > 0 {
 		clear(payload[:entries[0].start])
 	}
-	return files, inParallel(len(entries), func(i int) error {
+	return files, crypto.InParallel(len(entries), func(i int) error {
 		entry, next := entries[i], len(payload)
 		if i+1 < len(entries) {
 			next = entries[i+1].start
@@ -157,41 +169,43 @@ func sealEntries(buffer *crypto.Buffer, entries []bundleEntry) ([]File, error) {
 	})
 }
 
-// Bundle returns the pack as one encrypted blob, for a registry's ref or, if
-// ref is zero, for a file.
-func (p *Pack) Bundle(key *crypto.Key, ref Ref) ([]byte, error) {
-	for _, name := range p.Manifest.SkillNames(Bundled) {
-		if !HasFile(p.Skill(name)) {
-			return nil, fmt.Errorf("the skill %q has only empty directories, which a bundle cannot carry", name)
-		}
-	}
-	// skeleton is the payload without the files' data, which goes into gaps.
-	type gap struct {
-		at      int
-		content crypto.Sealed
-	}
-	var gaps []gap
-	skeleton := bytes.NewBufferString(`{"format":"` + bundleFormat + `","files":[`)
-	dataSize := 0
-	for _, f := range p.files {
-		if f.IsDir() {
-			continue
-		} else if !utf8.ValidString(f.Path) {
-			return nil, fmt.Errorf("the path %q is not UTF-8, which a bundle requires", f.Path)
-		}
-		if len(gaps) > 0 {
-			skeleton.WriteByte(',')
-		}
-		skeleton.WriteString(`{"path":`)
-		inplace.WriteString(skeleton, []byte(f.Path))
-		fmt.Fprintf(skeleton, `,"mode":%d,"data":"`, f.mode())
-		gaps = append(gaps, gap{skeleton.Len(), f.Content})
-		skeleton.WriteString(`"}`)
-		dataSize += base64.StdEncoding.EncodedLen(f.Content.Len())
-	}
-	skeleton.WriteString("]}")
+// A Bundle is a pack as one encrypted blob. Its text is made as it is read, so
+// that it is not held in memory beside the ciphertext.
+type Bundle struct {
+	*io.SectionReader
+	buffer *crypto.Buffer
+}
 
-	size := skeleton.Len() + dataSize
+// Close releases the bundle's memory.
+func (b *Bundle) Close() { b.buffer.Close() }
+
+// Bundle is SealBundle for a pack that is small enough to hold as text.
+func (p *Pack) Bundle(key *crypto.Key, ref Ref) ([]byte, error) {
+	bundle, err := p.SealBundle(key, ref)
+	if err != nil {
+		return nil, err
+	}
+	defer bundle.Close()
+	text := make([]byte, bundle.Size())
+	_, err = io.ReadFull(bundle, text)
+	return text, err
+}
+
+// SealBundle makes the pack's bundle, for a registry's ref or, if ref is zero,
+// for a file.
+func (p *Pack) SealBundle(key *crypto.Key, ref Ref) (*Bundle, error) {
+	const head, tail = `{"format":"` + bundleFormat + `","files":[`, "]}"
+	// Each part's place is worked out first, so that all can be written at once.
+	parts, starts := p.parts(), []int{len(head)}
+	for _, part := range parts {
+		size, err := part.bundledSize()
+		if err != nil {
+			return nil, err
+		}
+		starts = append(starts, starts[len(starts)-1]+size)
+	}
+	end := starts[len(parts)] - 1 // the last entry has no comma
+	size := end + len(tail)
 	if base64.StdEncoding.EncodedLen(size) > MaxSize-1024 { // the box has a header too
 		return nil, fmt.Errorf("as a bundle, %w", ErrTooLarge)
 	}
@@ -199,19 +213,64 @@ func (p *Pack) Bundle(key *crypto.Key, ref Ref) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer buffer.Close()
-	payload, copied := buffer.Bytes()[:0], 0
+	payload := buffer.Bytes()[:size]
+	err = crypto.InParallel(len(parts), func(i int) error { return parts[i].writeEntries(payload[starts[i]:starts[i+1]]) })
+	if err != nil {
+		buffer.Close()
+		return nil, err
+	}
+	copy(payload, head)
+	copy(payload[end:], tail)
+	return &Bundle{crypto.SealBox(key, ref.context(), payload).CompactReader(), buffer}, nil
+}
+
+// An entry of a bundle is its entryHead, the file in base64, and entryTail.
+const entryTail = `"},`
+
+func entryHead(f Header) []byte {
+	head := bytes.NewBufferString(`{"path":`)
+	inplace.WriteString(head, []byte(f.Path))
+	fmt.Fprintf(head, `,"mode":%d,"data":"`, f.mode())
+	return head.Bytes()
+}
+
+// bundledSize returns the length of the tree's entries in a bundle.
+func (t *Tree) bundledSize() (size int, err error) {
+	if t.Files == 0 {
+		return 0, fmt.Errorf("the skill %q has only empty directories, which a bundle cannot carry", t.Name)
+	}
+	var unfit error
+	err = t.Walk(func(f Header, _ Content) {
+		if f.IsDir() {
+			return
+		}
+		if !utf8.ValidString(f.Path) {
+			unfit = fmt.Errorf("the path %q is not UTF-8, which a bundle requires", f.Path)
+		}
+		size += len(entryHead(f)) + base64.StdEncoding.EncodedLen(f.Size) + len(entryTail)
+	})
+	return size, cmp.Or(err, unfit)
+}
+
+// writeEntries fills space, which has the tree's bundledSize.
+func (t *Tree) writeEntries(space []byte) error {
 	chunk := make([]byte, 3<<15) // a multiple of 3, so that only the last is padded
 	defer clear(chunk)
-	for _, gap := range gaps {
-		payload, copied = append(payload, skeleton.Bytes()[copied:gap.at]...), gap.at
-		for offset := 0; offset < gap.content.Len(); offset += len(chunk) {
-			n, _ := gap.content.ReadAt(chunk, int64(offset))
-			start := len(payload)
-			payload = payload[:start+base64.StdEncoding.EncodedLen(n)]
-			base64.StdEncoding.Encode(payload[start:], chunk[:n])
+	return t.EachFile(func(f Header, content io.Reader) error {
+		if f.IsDir() {
+			return nil
 		}
-	}
-	payload = append(payload, skeleton.Bytes()[copied:]...)
-	return crypto.SealBox(key, ref.context(), payload).Compact(), nil
+		space = space[copy(space, entryHead(f)):]
+		for left := f.Size; left > 0; left -= len(chunk) {
+			n, err := io.ReadFull(content, chunk[:min(left, len(chunk))])
+			if err != nil {
+				return err
+			}
+			encoded := base64.StdEncoding.EncodedLen(n)
+			base64.StdEncoding.Encode(space[:encoded:encoded], chunk[:n])
+			space = space[encoded:]
+		}
+		space = space[copy(space, entryTail):]
+		return nil
+	})
 }

@@ -204,7 +204,7 @@ func FuzzAuth(f *testing.F) {
 		var written, secrets crypto.Secret
 		defer written.Close()
 		defer secrets.Close()
-		newEnv(&secrets, credentials, nil)
+		newEnv(&secrets, credentials)
 		writeAuth(&written, credentials)
 		again := must(parseAuth(written.Bytes()))
 		for i, c := range credentials {

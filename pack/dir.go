@@ -3,6 +3,7 @@ package pack
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -15,28 +16,75 @@ import (
 	"github.com/envofs/envofs/crypto"
 )
 
-// OpenDir reads a pack directory into memory and opens it.
+// OpenDir opens the directory of one version. A pack directory is read into
+// memory whole, and a sealed version without its skills.
 func OpenDir(dir string, key *crypto.Key) (*Pack, error) {
 	root, err := realPath(dir)
 	if err != nil {
 		return nil, err
 	}
+	if IsSealed(root) {
+		return openSealed(root, key)
+	}
 	files, err := (&treeReader{boundary: root}).read(root, "")
+	if IsSealed(root) { // it was sealed just now, so some of its files may have gone
+		return openSealed(root, key)
+	}
 	if err != nil {
 		return nil, err
 	}
-	return open(files, key)
+	return open(files, nil, key, unauthenticated)
+}
+
+// WriteDir writes the pack's files below dir, which must be empty. Making the
+// directory durable and putting it in its place is up to the caller.
+func (p *Pack) WriteDir(dir string) error {
+	parts := p.parts()
+	return crypto.InParallel(len(parts), func(i int) error {
+		var made string // neighbours mostly share a directory
+		return parts[i].EachFile(func(f Header, content io.Reader) error {
+			path := dir + "/" + f.Path
+			if parent := filepath.Dir(path); parent != made {
+				if err := os.MkdirAll(parent, 0o755); err != nil {
+					return err
+				}
+				made = parent
+			}
+			if f.IsDir() {
+				return nil
+			}
+			file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, f.mode())
+			if err != nil {
+				return err
+			}
+			if _, err := io.CopyN(file, content, int64(f.Size)); err != nil {
+				file.Close()
+				return err
+			}
+			return file.Close()
+		})
+	})
+}
+
+// A SkillDir is a directory that has been read as a skill.
+type SkillDir struct {
+	Files []File
+	// CopiedModules are the symlinks in node_modules that became copies. Node
+	// looks for a module's dependencies beside its real path, so these may fail.
+	CopiedModules []string
 }
 
 // ReadSkill reads a directory as the files of the named skill. Symlinks are
 // followed wherever they lead, and what git keeps in .git is left out. vet,
 // if set, may refuse a file by its real path before anything is read.
-func ReadSkill(dir, name string, vet func(path string) error) ([]File, error) {
+func ReadSkill(dir, name string, vet func(path string) error) (SkillDir, error) {
 	root, err := realPath(dir)
 	if err != nil {
-		return nil, err
+		return SkillDir{}, err
 	}
-	return (&treeReader{skip: ".git", vet: vet}).read(root, SkillsDir+"/"+name+"/")
+	reader := &treeReader{skip: ".git", vet: vet, modules: &nodeModules{root: root, prefix: skillPrefix(name)}}
+	files, err := reader.read(root, skillPrefix(name))
+	return SkillDir{files, reader.modules.copied}, err
 }
 
 // A treeReader lists a whole tree, so that the limits are checked first, and
@@ -45,6 +93,7 @@ type treeReader struct {
 	boundary string // if set, no symlink may lead out of it
 	skip     string // if set, a name to leave out
 	vet      func(path string) error
+	modules  *nodeModules // if set, is asked about each symlink
 
 	found       []foundFile
 	size        int64
@@ -58,6 +107,7 @@ type dirEntry struct {
 	name, diskPath string
 	mode           fs.FileMode
 	size           int64
+	isLink         bool
 }
 
 type foundFile struct {
@@ -76,9 +126,10 @@ func (t *treeReader) read(root, prefix string) ([]File, error) {
 		return nil, err
 	}
 	files := make([]File, len(t.found))
-	err = inParallel(len(files), func(i int) error {
+	err = crypto.InParallel(len(files), func(i int) error {
 		f := t.found[i]
-		if files[i] = f.File; f.size == 0 {
+		files[i] = f.File
+		if f.size == 0 {
 			return nil
 		}
 		content := buffer.Bytes()[f.offset : f.offset+f.size]
@@ -135,7 +186,9 @@ func (t *treeReader) list(dir, prefix string) ([]dirEntry, error) {
 			continue
 		}
 		if entry.mode == fs.ModeSymlink {
-			if entry.diskPath, err = t.follow(entry.diskPath, prefix+entry.name); err != nil {
+			entry.isLink = true
+			entry.diskPath, err = t.follow(entry.diskPath, prefix+entry.name)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -155,6 +208,12 @@ func (t *treeReader) list(dir, prefix string) ([]dirEntry, error) {
 func (t *treeReader) add(entry dirEntry, path string) error {
 	if err := checkPath(path); err != nil {
 		return err
+	}
+	if entry.isLink && t.modules != nil {
+		if launcher, ok := t.modules.replaceLink(path, entry); ok {
+			t.found = append(t.found, foundFile{File: launcher})
+			return nil
+		}
 	}
 	switch {
 	case len(t.found) == maxFiles || t.directories == maxFiles:

@@ -121,7 +121,7 @@ func TestOpenPackOutlivesItsDirectory(t *testing.T) {
 	check(os.Symlink("SKILL.md", "skills/release-notes/link"))
 	p := must(OpenDir(".", testKey))
 	check(os.RemoveAll("skills"))
-	files := p.Skill("release-notes")
+	files := must(p.Skill("release-notes").Load())
 	if want := string(fixture("packs/fleet-agent/v1/" + files[0].Path)); len(files) != 2 || plain(files[0].Content) != want || plain(files[1].Content) != want {
 		t.Errorf("got %+v", files)
 	}
@@ -133,7 +133,7 @@ func TestSkillFollowsLinksAndLeavesOutGit(t *testing.T) {
 	write("shared/notes", "text")
 	check(errors.Join(os.Mkdir("skill/empty", 0o755), os.Symlink("../shared", "skill/a"), os.Symlink("../shared", "skill/b")))
 	var got []string
-	for _, f := range must(ReadSkill("skill", "s", nil)) {
+	for _, f := range must(ReadSkill("skill", "s", nil)).Files {
 		got = append(got, f.Path+":"+plain(f.Content))
 	}
 	if !slices.Equal(got, []string{"skills/s/a/notes:text", "skills/s/b/notes:text", "skills/s/empty/:"}) {

@@ -33,16 +33,6 @@ type Var struct {
 	ShellMisreads, DockerMisreads bool
 }
 
-// A Mark is the author's word on whether a value is a secret.
-type Mark uint8
-
-// The marks. Without one, the name and the value decide.
-const (
-	Unmarked Mark = iota
-	MarkedPlain
-	MarkedSecret
-)
-
 // maxVarSize is the kernel's limit for one "NAME=value" and its closing NUL.
 const maxVarSize = 128 << 10
 
@@ -78,7 +68,7 @@ func (e Env) Missing(names []string) []string {
 }
 
 // newEnv builds an Env from the decrypted secrets, to which it appends.
-func newEnv(text *crypto.Secret, credentials []Credential, plain []string) Env {
+func newEnv(text *crypto.Secret, credentials []Credential) Env {
 	file := envfile.Parse(text.Bytes())
 	env := Env{Repeated: file.Repeated, BadLines: file.BadLines}
 	for _, entry := range file.Entries {
@@ -100,14 +90,6 @@ func newEnv(text *crypto.Secret, credentials []Credential, plain []string) Env {
 		body = bytes.TrimPrefix(body, []byte("\n"))
 	}
 	env.File = crypto.Seal(body)
-
-	plain = slices.Sorted(slices.Values(plain))
-	for i, v := range env.Vars {
-		_, marked := slices.BinarySearch(plain, v.Name)
-		if marked && !v.FromAuth {
-			env.Vars[i].Mark = MarkedPlain
-		}
-	}
 	return env
 }
 

@@ -3,12 +3,8 @@ package pack
 import (
 	"fmt"
 	"io/fs"
-	"runtime"
 	"slices"
 	"strings"
-	"sync/atomic"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/envofs/envofs/crypto"
 )
@@ -53,8 +49,8 @@ func HasFile(files []File) bool {
 	return slices.ContainsFunc(files, func(f File) bool { return !f.IsDir() })
 }
 
-func (f File) mode() fs.FileMode {
-	if f.Executable {
+func (h Header) mode() fs.FileMode {
+	if h.Executable {
 		return 0o755
 	}
 	return 0o644
@@ -110,23 +106,4 @@ func sortFiles(files []File) error {
 		return ErrTooLarge
 	}
 	return nil
-}
-
-// inParallel calls job for 0 to count-1 on every core, and stops at an error.
-// Jobs may handle plaintext.
-func inParallel(count int, job func(i int) error) error {
-	var next atomic.Int64
-	var workers errgroup.Group
-	for range min(count, runtime.GOMAXPROCS(0)) {
-		workers.Go(func() (err error) {
-			crypto.Discreetly(func() {
-				for i := next.Add(1) - 1; i < int64(count) && err == nil; i = next.Add(1) - 1 {
-					err = job(int(i))
-				}
-			})
-			next.Store(int64(count))
-			return err
-		})
-	}
-	return workers.Wait()
 }

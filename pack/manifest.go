@@ -7,9 +7,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/pack/envfile"
@@ -18,7 +16,6 @@ import (
 const (
 	formatVersion = 1
 	writerName    = "envofs"
-	maxLineage    = 500
 )
 
 // A Manifest is manifest.json. In a pack directory nothing authenticates it
@@ -41,10 +38,13 @@ type Manifest struct {
 
 	// Writer is "envofs" if Build made the pack. envofs adds this field.
 	Writer string `json:"writer,omitempty"`
-	// PlainKeys names the variables that are no secret. envofs adds this field.
-	PlainKeys []string `json:"plainKeys,omitempty"`
-	// Lineage identifies the versions that this one was made from, newest
-	// first. envofs adds this field.
+	// PlainKeys names the variables that are marked as no secret. envofs adds
+	// this field. In an opened Pack it has only the marks that are authenticated,
+	// and IgnoredPlainKeys has the others.
+	PlainKeys        []string `json:"plainKeys,omitempty"`
+	IgnoredPlainKeys []string `json:"ignoredPlainKeys,omitempty"`
+	// Lineage is how envofs listed a version's ancestors before packs had a
+	// record: up to 500 of them, as "vN@createdAt". It is read and never written.
 	Lineage []string `json:"lineage,omitempty"`
 }
 
@@ -83,19 +83,24 @@ func readManifest(r io.Reader, size int64) (Manifest, error) {
 	}
 	defer clear(text)
 	var m Manifest
-	err := json.Unmarshal(bytes.TrimPrefix(text, []byte("\uFEFF")), &m)
+	err := json.Unmarshal(trimBOM(text), &m)
 	// Another version explains a field of another type, so it is checked first.
 	if m.Version != formatVersion && (err == nil || m.Version != 0) {
 		return Manifest{}, hint.With(
 			fmt.Errorf("%s has format version %d, and this envofs reads version %d", ManifestFile, m.Version, formatVersion),
 			"a newer envofs may read it")
 	}
-	if err = cmp.Or(err, m.check()); err != nil {
+	if err == nil {
+		err = m.check()
+	}
+	if err != nil {
 		return Manifest{}, fmt.Errorf("%s: %w", ManifestFile, err)
 	}
 	m.Harness = cmp.Or(m.Harness, m.Runtime)
 	return m, nil
 }
+
+func trimBOM(text []byte) []byte { return bytes.TrimPrefix(text, []byte("\uFEFF")) }
 
 func (m Manifest) check() error {
 	if m.PackVersion < 1 {
@@ -167,32 +172,6 @@ func conventional(name string) bool {
 	}
 	return envfile.ShellName(name)
 }
-
-// Created returns CreatedAt, or the zero time if that is not a time.
-func (m Manifest) Created() time.Time {
-	created, _ := time.Parse(time.RFC3339, m.CreatedAt)
-	return created
-}
-
-// OlderThan reports whether m is behind other by both version and time. Either
-// alone can mislead: a fresh clone starts again at v1, and clocks differ.
-func (m Manifest) OlderThan(other Manifest) bool {
-	return m.PackVersion < other.PackVersion && !m.Created().After(other.Created())
-}
-
-// DescendsFrom reports whether m is ancestor, or was made from it.
-func (m Manifest) DescendsFrom(ancestor Manifest) bool {
-	return m.id() == ancestor.id() || slices.Contains(m.Lineage, ancestor.id())
-}
-
-// Next returns the manifest of the version after m, for the caller to edit.
-func (m Manifest) Next() Manifest {
-	m.Lineage = append([]string{m.id()}, m.Lineage[:min(len(m.Lineage), maxLineage-1)]...)
-	m.PackVersion++
-	return m
-}
-
-func (m Manifest) id() string { return fmt.Sprintf("v%d@%s", m.PackVersion, m.CreatedAt) }
 
 // context is what the box of one layer is bound to.
 func (m Manifest) context(layer string) string {

@@ -1,8 +1,13 @@
-// Package pack reads and writes ENVO-PACK v1, as a directory and as a bundle.
+// Package pack reads and writes ENVO-PACK v1, and keeps a pack's history.
 //
-// Both forms come down to a list of [File]s, from which a [Pack] is opened.
-// Opening checks every tag, name and limit, and leaves all content sealed in
-// memory: a Pack depends on no file and holds no plaintext but names.
+// A pack has three forms: the format's directory and bundle, and the sealed form
+// of the local store. Opening one checks every tag, name and limit, and leaves the
+// content sealed in memory, with no plaintext but names. Only the skills of the
+// sealed form stay on disk until they are needed.
+//
+// envofs adds a record to each version. It gives the version an identity, lists
+// its ancestors, and says which of them last changed each [Item]. [Compare] orders
+// two versions, [Diff] compares their content, and [Draft.Merge] joins them.
 package pack
 
 import (
@@ -27,40 +32,80 @@ const (
 // A Pack is one authenticated version of an environment.
 type Pack struct {
 	Manifest Manifest
-	Env      Env
+	Version  Version
+	// Author and Message are empty in a pack without a record.
+	Author, Message string
+	Env             Env
 	// Credentials are the entries of auth.enc, of both kinds.
 	Credentials []Credential
 
-	files []File // sorted by path
-	sum   uint64
+	record *record          // nil if the pack has none
+	trees  map[string]*Tree // the bundled skills
+	files  []File           // all other files, sorted by path
+	sum    uint64           // of all files; it holds only within this process
 }
 
 var sumSeed = maphash.MakeSeed()
 
-// open makes a Pack of files, whose paths have been checked one by one.
-func open(files []File, key *crypto.Key) (*Pack, error) {
+// open makes a Pack of files, whose paths have been checked one by one. A bundled
+// skill is among the files or in trees.
+func open(files []File, trees map[string]*Tree, key *crypto.Key, trust manifestTrust) (*Pack, error) {
 	if err := sortFiles(files); err != nil {
 		return nil, err
 	}
-	p := &Pack{files: files, sum: sumFiles(files)}
+	p := &Pack{files: files}
 	manifest, ok := p.file(ManifestFile)
 	if !ok {
 		return nil, errors.New("it has no " + ManifestFile)
 	}
 	var err error
-	if p.Manifest, err = readManifest(manifest.Content.Reader(), int64(manifest.Content.Len())); err != nil {
+	p.Manifest, err = readManifest(manifest.Content.Reader(), int64(manifest.Content.Len()))
+	if err != nil {
 		return nil, err
 	}
-	for _, name := range p.Manifest.SkillNames(Bundled) {
-		if len(p.Skill(name)) == 0 {
-			return nil, fmt.Errorf("the bundled skill %q is missing", name)
-		}
+	p.trees, p.files, err = gatherSkills(p.Manifest, files, trees)
+	if err != nil {
+		return nil, err
 	}
 	crypto.Discreetly(func() { err = p.openBoxes(key) })
 	if err != nil {
 		return nil, err
 	}
+	p.applyMarks(trust)
+	p.sum = sumFiles(p.files)
+	for _, t := range p.trees {
+		p.sum += t.sum
+	}
 	return p, nil
+}
+
+// gatherSkills returns a Tree for each bundled skill of m, and the files that are
+// in none of them. files is sorted, and wins over known.
+func gatherSkills(m Manifest, files []File, known map[string]*Tree) (trees map[string]*Tree, others []File, err error) {
+	trees = map[string]*Tree{}
+	size, count, done := 0, 0, 0
+	names := m.SkillNames(Bundled)
+	slices.SortFunc(names, func(a, b string) int { return strings.Compare(a+"/", b+"/") })
+	for _, name := range names {
+		first, _ := searchFiles(files, skillPrefix(name))
+		end, _ := searchFiles(files, SkillsDir+"/"+name+string('/'+1))
+		others, done = append(others, files[done:first]...), end
+		tree := known[name]
+		if first < end {
+			tree = newTree(name, slices.Clone(files[first:end])) // a slice of files would keep every skill alive
+		}
+		if tree == nil {
+			return nil, nil, fmt.Errorf("the bundled skill %q is missing", name)
+		}
+		trees[name], size, count = tree, size+tree.Bytes, count+tree.Files
+	}
+	switch {
+	case size > MaxSize:
+		return nil, nil, ErrTooLarge
+	case count > maxFiles:
+		return nil, nil, errTooManyFiles
+	}
+	return trees, append(others, files[done:]...), nil
 }
 
 func (p *Pack) openBoxes(key *crypto.Key) error {
@@ -70,18 +115,29 @@ func (p *Pack) openBoxes(key *crypto.Key) error {
 	}
 	defer text.Close()
 	if _, present := p.file(authFile); present || len(p.Manifest.Auth) > 0 {
-		payload, err := p.openBox(authFile, key, p.Manifest.context("auth"))
-		if errors.Is(err, crypto.ErrMismatch) {
-			return errors.New(authFile + " was altered, or belongs to another environment or version")
-		} else if err != nil {
+		if err := p.openAuth(key); err != nil {
 			return err
 		}
-		defer payload.Close()
-		if p.Credentials, err = parseAuth(payload.Bytes()); err != nil {
-			return fmt.Errorf("%s: %w", authFile, err)
-		}
 	}
-	p.Env = newEnv(text, p.Credentials, p.Manifest.PlainKeys)
+	if err := p.openRecord(key, text.Bytes()); err != nil {
+		return err
+	}
+	p.Env = newEnv(text, p.Credentials)
+	return nil
+}
+
+func (p *Pack) openAuth(key *crypto.Key) error {
+	payload, err := p.openBox(authFile, key, p.Manifest.context("auth"))
+	if errors.Is(err, crypto.ErrMismatch) {
+		return errors.New(authFile + " was altered, or belongs to another environment or version")
+	} else if err != nil {
+		return err
+	}
+	defer payload.Close()
+	p.Credentials, err = parseAuth(payload.Bytes())
+	if err != nil {
+		return fmt.Errorf("%s: %w", authFile, err)
+	}
 	return nil
 }
 
@@ -120,36 +176,41 @@ func (mismatchError) Unwrap() error   { return crypto.ErrMismatch }
 
 func mismatch(key *crypto.Key, otherCause string) error {
 	return hint.With(mismatchError(fmt.Sprintf("%v does not match, or %s", key, otherCause)),
-		"use the key that made this pack; `envofs inspect` lists what a pack directory holds without one")
+		"use the key that made this pack")
 }
 
-func (p *Pack) search(path string) (int, bool) {
-	return slices.BinarySearchFunc(p.files, path, func(f File, path string) int { return strings.Compare(f.Path, path) })
+func searchFiles(files []File, path string) (int, bool) {
+	return slices.BinarySearchFunc(files, path, func(f File, path string) int { return strings.Compare(f.Path, path) })
 }
 
 func (p *Pack) file(path string) (File, bool) {
-	if i, ok := p.search(path); ok {
+	if i, ok := searchFiles(p.files, path); ok {
 		return p.files[i], true
 	}
 	return File{}, false
 }
 
-// Skill returns the files of a bundled skill, sorted by their paths in the pack.
-func (p *Pack) Skill(name string) []File {
-	first, _ := p.search(SkillsDir + "/" + name + "/")
-	end, _ := p.search(SkillsDir + "/" + name + string('/'+1))
-	return p.files[first:end:end]
-}
-
-// SkillFiles returns the files of every bundled skill, in a slice of their own.
-func (p *Pack) SkillFiles() (files []File) {
-	for _, name := range p.Manifest.SkillNames(Bundled) {
-		files = append(files, p.Skill(name)...)
+// Skill returns a bundled skill, or nil. A nil Pack has none.
+func (p *Pack) Skill(name string) *Tree {
+	if p == nil {
+		return nil
 	}
-	return files
+	return p.trees[name]
 }
 
-// Same reports whether two packs have the same files, in whatever form they came.
+// Skills returns the bundled skills, in the manifest's order.
+func (p *Pack) Skills() (trees []*Tree) {
+	for _, name := range p.Manifest.SkillNames(Bundled) {
+		trees = append(trees, p.trees[name])
+	}
+	return trees
+}
+
+// parts returns all the pack's files: those of no skill as one Tree, then the skills.
+func (p *Pack) parts() []*Tree { return append([]*Tree{newTree("", p.files)}, p.Skills()...) }
+
+// Same reports whether two packs have the same files. A sealed skill equals
+// only another sealed one.
 func (p *Pack) Same(other *Pack) bool { return p.sum == other.sum }
 
 func sumFiles(files []File) uint64 {

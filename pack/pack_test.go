@@ -90,7 +90,7 @@ func TestFixturesGiveWhatEnvoGave(t *testing.T) {
 		}
 		var paths, wantPaths []string
 		for _, name := range p.Manifest.SkillNames(Bundled) {
-			for _, f := range p.Skill(name) {
+			for _, f := range must(p.Skill(name).Load()) {
 				paths = append(paths, ".envo/"+f.Path+"\n")
 				if plain(f.Content) != string(fixture("packs/fleet-agent/"+c.version+"/"+f.Path)) || f.Executable != strings.HasSuffix(f.Path, ".sh") {
 					t.Errorf("%s: %s differs", c.path, f.Path)
@@ -137,7 +137,7 @@ var drafts = rapid.Custom(func(t *rapid.T) Draft {
 		return crypto.Seal(bytes.Repeat(unit, rapid.SampledFrom([]int{1, 7, 20_000}).Draw(t, "times")))
 	})
 	for i, value := range rapid.SliceOf(text).Draw(t, "values") {
-		d.Vars = append(d.Vars, Var{Name: fmt.Sprint("V", i), Value: sealed(value), Mark: Mark(1 - i%2)})
+		d.Vars = append(d.Vars, Var{Name: fmt.Sprint("V", i), Value: sealed(value), Mark: Mark(i % 3)})
 	}
 	for i, name := range rapid.SliceOfN(rapid.StringMatching(`[a手"\\ \n.]{1,4}(/[b-]{1,2}){0,2}`), 0, 6).Draw(t, "names") {
 		d.Manifest.Skills = []Skill{{"s", Bundled}}
@@ -166,7 +166,9 @@ func TestPackSurvivesADirectoryAndABundle(t *testing.T) {
 				}
 			}
 			for _, f := range d.SkillFiles {
-				if got, _ := p.file(f.Path); plain(got.Content) != plain(f.Content) || got.Executable != f.Executable {
+				files := must(p.Skill("s").Load())
+				i, _ := searchFiles(files, f.Path)
+				if got := files[i]; plain(got.Content) != plain(f.Content) || got.Executable != f.Executable {
 					t.Fatalf("%q differs", f.Path)
 				}
 			}
@@ -215,7 +217,9 @@ func TestProviderKeyIsAppendedOnlyWhereItIsAbsent(t *testing.T) {
 	} {
 		var secret crypto.Secret
 		secret.WriteString(text)
-		p := Pack{Env: newEnv(&secret, []Credential{{Auth: Auth{"p", EnvKind, "K", ""}, Data: sealed("a b")}}, []string{"K"})}
+		p := Pack{Env: newEnv(&secret, []Credential{{Auth: Auth{"p", EnvKind, "K", ""}, Data: sealed("a b")}})}
+		p.Manifest.PlainKeys = []string{"K"}
+		p.applyMarks(authenticated)
 		if got := plain(p.Env.File); got != want.file || values(&p)["K"] != want.value {
 			t.Errorf("%q gave %q and the values %q", text, got, values(&p))
 		}
@@ -230,7 +234,8 @@ func TestNewestVersionIsTheHighestFinishedOne(t *testing.T) {
 	for _, path := range []string{"v9/manifest.json", "v10/manifest.json", "v11/secrets.enc", "v012/manifest.json", "v+13/manifest.json", "14/manifest.json"} {
 		write(filepath.Join(dir, path), "")
 	}
-	if got := must(ListVersions(dir)); got != (Versions{filepath.Join(dir, "v10"), 11}) {
+	got := must(ListVersions(dir))
+	if !slices.Equal(got.Numbers, []int{9, 10}) || got.Highest != 11 || must(NewestVersion(dir)) != filepath.Join(dir, "v10") {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -242,18 +247,6 @@ func TestRefHasTwoSafeParts(t *testing.T) {
 	for _, text := range []string{"", "acme", "acme/", "/dev", "a/b/c", "../dev", "acme/..", "./dev", "a b/c", "é/dev"} {
 		_, err := ParseRef(text)
 		refused(t, err, "not PROJECT/ENVIRONMENT")
-	}
-}
-
-func TestLineageTellsAnAncestorFromANamesake(t *testing.T) {
-	first := Manifest{PackVersion: 1, CreatedAt: "2026-01-01T00:00:00.000Z"}
-	namesake := Manifest{PackVersion: 1, CreatedAt: "2026-02-01T00:00:00.000Z"}
-	third := first.Next().Next()
-	if !third.DescendsFrom(first) || third.DescendsFrom(namesake) || first.DescendsFrom(third) {
-		t.Errorf("the lineage is %q", third.Lineage)
-	}
-	if !first.OlderThan(third) || namesake.OlderThan(third) {
-		t.Error("older does not mean by both version and time")
 	}
 }
 

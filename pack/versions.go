@@ -3,44 +3,68 @@ package pack
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 )
 
 // Versions describes an environment directory, which holds v1, v2 and so on.
 type Versions struct {
-	// Newest is the highest pack directory that has a manifest, or "".
-	Newest string
+	// Numbers are those of the finished versions, in rising order.
+	Numbers []int
 	// Highest is the highest number in use, counting unfinished directories.
 	Highest int
 }
 
 // ListVersions reads an environment directory.
 func ListVersions(dir string) (Versions, error) {
-	entries, err := os.ReadDir(dir)
-	if err != nil {
+	numbers, err := numbersIn(dir)
+	if len(numbers) == 0 {
 		return Versions{}, err
 	}
-	var versions Versions
-	newest := 0
-	for _, entry := range entries {
-		n, _ := strconv.Atoi(strings.TrimPrefix(entry.Name(), "v"))
-		if n < 1 || entry.Name() != VersionDir(n) {
-			continue
-		}
-		versions.Highest = max(versions.Highest, n)
-		if path := filepath.Join(dir, entry.Name()); n > newest && IsPackDir(path) {
-			newest, versions.Newest = n, path
+	highest := numbers[len(numbers)-1]
+	unfinished := func(n int) bool { return !IsPackDir(filepath.Join(dir, VersionDir(n))) }
+	return Versions{slices.DeleteFunc(numbers, unfinished), highest}, nil
+}
+
+// NewestVersion returns the directory of the highest finished version in an
+// environment directory, or "".
+func NewestVersion(dir string) (string, error) {
+	numbers, err := numbersIn(dir)
+	for _, n := range slices.Backward(numbers) {
+		if path := filepath.Join(dir, VersionDir(n)); IsPackDir(path) {
+			return path, nil
 		}
 	}
-	return versions, nil
+	return "", err
+}
+
+func numbersIn(dir string) (numbers []int, err error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	for _, entry := range entries {
+		if n, ok := ParseVersionDir(entry.Name()); ok {
+			numbers = append(numbers, n)
+		}
+	}
+	slices.Sort(numbers)
+	return numbers, nil
 }
 
 // VersionDir is the name of version n in an environment directory.
 func VersionDir(n int) string { return "v" + strconv.Itoa(n) }
 
-// IsPackDir reports whether dir is a finished pack: its manifest is written last.
+// ParseVersionDir is the reverse of VersionDir.
+func ParseVersionDir(name string) (n int, ok bool) {
+	n, _ = strconv.Atoi(strings.TrimPrefix(name, "v"))
+	return n, n >= 1 && name == VersionDir(n)
+}
+
+// IsPackDir reports whether dir is a finished version: a pack directory, whose
+// manifest is written last, or a sealed one.
 func IsPackDir(dir string) bool {
 	_, err := os.Lstat(filepath.Join(dir, ManifestFile))
-	return err == nil
+	return err == nil || IsSealed(dir)
 }

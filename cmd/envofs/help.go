@@ -18,12 +18,14 @@ func init() {
 // listOrder is the order in which a new user meets the commands.
 var listOrder = []string{
 	"up", "run", "mount", "down", "doctor", "refresh", "status",
-	"keygen", "pack", "inspect", "push", "whoami", "scan", "mcp", "completion", "version",
+	"keygen", "pack", "inspect", "ls", "log", "diff", "rollback", "prune", "export",
+	"push", "whoami", "scan", "mcp", "completion", "version",
 }
 
 const sourceHelp = `SOURCE is a pack directory, an environment directory (its highest vN), a bundle
 file or, if no such path exists, PROJECT/ENVIRONMENT. That means the registry when
-a registry or token is configured, and otherwise the local store.`
+a registry or token is configured, and otherwise the local store.
+PROJECT/ENVIRONMENT@N is version N in the local store.`
 
 func printHelp(args []string) error {
 	if len(args) == 0 {

@@ -19,8 +19,8 @@ func init() {
 	register(&command{
 		name: "inspect", args: "SOURCE [flags]", minArgs: 1, maxArgs: 1,
 		summary: "list what a pack holds, by name",
-		help: `Shows names and never values. A directory needs no key: without one that fits, this
-shows what its manifest claims, which nothing authenticates.
+		help: `Shows names and never values. A pack directory needs no key: without one that fits,
+this shows what its manifest claims, which nothing authenticates.
 
 ` + sourceHelp,
 		example: "envofs inspect acme/dev\nenvofs inspect --json dev.envopack",
@@ -51,13 +51,17 @@ func inspect(f *sourceFlags, arg string, asJSON bool) error {
 }
 
 func summarise(f *sourceFlags, spec source.Spec) (author.Summary, error) {
-	keyOptional := f.file == "" && spec.Kind != source.BundleFile && spec.Kind != source.Registry
+	dir, err := spec.PlainDir()
+	if err != nil {
+		return author.Summary{}, err
+	}
+	keyOptional := f.file == "" && dir != ""
 	var noKey error
 	if keyOptional {
 		f.key, noKey = keys.LoadQuietly()
 	}
 	if noKey == nil {
-		p, err := f.open(spec)
+		p, err := f.peek(spec)
 		if err == nil {
 			return author.Describe(p), nil
 		} else if !keyOptional || !errors.Is(err, crypto.ErrMismatch) {
@@ -65,11 +69,7 @@ func summarise(f *sourceFlags, spec source.Spec) (author.Summary, error) {
 		}
 		noKey = err
 	}
-	var manifest pack.Manifest
-	dir, err := spec.Locate()
-	if err == nil {
-		manifest, err = pack.ReadManifest(dir)
-	}
+	manifest, err := pack.ReadManifest(dir)
 	if err != nil {
 		return author.Summary{}, fmt.Errorf("cannot open %v: %w", spec, err)
 	}
@@ -80,11 +80,13 @@ func summarise(f *sourceFlags, spec source.Spec) (author.Summary, error) {
 func printSummary(spec source.Spec, s author.Summary) error {
 	rows := [][]any{{"pack", fmt.Sprintf("%s/%s v%d", s.Project, s.Environment, s.PackVersion)}, {"source", spec}}
 	rows = appendRow(rows, "created", s.CreatedAt)
+	rows = appendRow(rows, "author", s.Author)
+	rows = appendRow(rows, "message", s.Message)
 	rows = appendRow(rows, "harness", s.Harness)
 	if s.Secrets == nil {
 		rows = appendRow(rows, "secrets", fmt.Sprintf("%d listed; the list may hold lines of a value, so names need the key", s.SecretCount))
 	}
-	rows = appendRow(rows, "secrets", s.Secrets...)
+	rows = appendRow(rows, "secrets", s.NotPlain()...)
 	rows = appendRow(rows, "plain", strings.Join(s.Plain, ", "))
 	rows = appendRow(rows, "required", strings.Join(s.Required, ", "))
 	rows = appendRow(rows, "missing", strings.Join(s.Missing, ", "))

@@ -1,31 +1,23 @@
 package main
 
 import (
-	"cmp"
-	"context"
-	"errors"
-	"fmt"
 	"os"
-	"os/signal"
 	"slices"
-	"syscall"
 
 	"github.com/spf13/pflag"
 
 	"github.com/envofs/envofs/internal/author"
 	"github.com/envofs/envofs/internal/english"
-	"github.com/envofs/envofs/internal/registry"
 	"github.com/envofs/envofs/internal/source"
-	"github.com/envofs/envofs/internal/store"
-	"github.com/envofs/envofs/pack"
 )
 
 func init() {
 	register(&command{
 		name: "pack", args: "PROJECT/ENV [flags]", minArgs: 1, maxArgs: 1,
 		summary: "make the next version of a pack",
-		help: `Merges the changes into the newest version, from the store or a configured registry,
-and adds the result to the store. Flags that take a name or a path may be repeated.
+		help: `Merges the newest versions of the store, a configured registry and the --bundle file,
+makes the changes, and adds the result to the store. Flags that take a name or a path
+may be repeated.
 No flag takes a value: --set reads one from the environment, a pipe or a prompt.`,
 		example: `envofs pack acme/dev --from-env .env --skill ./skills/deploy --harness claude-code
 openssl rand -hex 32 | envofs pack acme/dev --set SESSION_SECRET`,
@@ -38,11 +30,9 @@ openssl rand -hex 32 | envofs pack acme/dev --set SESSION_SECRET`,
 }
 
 type packFlags struct {
-	keyFlag
-	author.Job
-	fromEnv        []string
-	base, registry string
-	asJSON         *bool
+	authoringFlags
+	fromEnv  []string
+	storeDir string
 }
 
 func (p *packFlags) declare(flags *pflag.FlagSet) {
@@ -52,7 +42,7 @@ func (p *packFlags) declare(flags *pflag.FlagSet) {
 	list(&c.Set, "set", "set the secret `NAME`")
 	list(&c.Unset, "unset", "remove the secret `NAME`")
 	list(&c.Plain, "plain", "mark `NAME` as no secret: it is not masked, and a skill may hold its value")
-	list(&c.DropPlain, "drop-plain", "treat `NAME` as a secret again")
+	list(&c.DropPlain, "drop-plain", "mark `NAME` as a secret, even if it looks like configuration")
 	list(&c.Require, "require", "have the doctor fail while `NAME` is missing")
 	list(&c.DropRequire, "drop-require", "stop requiring `NAME`")
 	list(&c.Skill, "skill", "bundle `DIR` as a skill, in place of any with its name")
@@ -64,18 +54,19 @@ func (p *packFlags) declare(flags *pflag.FlagSet) {
 	list(&c.DropAuth, "drop-auth", "remove the credential of `PROVIDER`")
 	flags.BoolVar(&c.KeepAuth, "keep-auth", false, "carry the credentials over as they are, on a machine without those logins")
 	flags.StringVar(&c.Harness, "harness", "", "the `AGENT` that the pack is for (a first version's default: "+author.DefaultHarness+")")
-	flags.StringVar(&p.Store, "store", "", "keep the versions in `DIR`/PROJECT/ENV, not in the local store")
-	flags.StringVar(&p.Bundle, "bundle", "", "also write the new version as one encrypted `FILE`")
-	flags.StringVar(&p.base, "base", "", "start from this `PLACE`, \"store\" or \"registry\", even if the other is newer")
-	registryFlag(flags, &p.registry)
-	p.keyFlag.declare(flags)
-	p.asJSON = jsonFlag(flags)
+	flags.StringVar(&p.storeDir, "store", "", "keep the versions as pack directories in `DIR`/PROJECT/ENV, with their skills in plaintext")
+	flags.StringVar(&p.base, "base", "", "start from this `PLACE` alone: \"store\" calls no registry, and \"registry\" drops what is not pushed")
+	preferFlag(flags, &p.Prefer)
+	p.authoringFlags.declare(flags)
 }
 
 func (p *packFlags) run(ref string) (err error) {
-	if p.Ref, err = pack.ParseRef(ref); err != nil {
-		// After `--set NAME value`, err would quote the value.
-		return usagef(`the pack's name is PROJECT/ENV, each part made of letters, digits, ".", "_" and "-"`)
+	p.Ref, err = parseRef(ref)
+	if err != nil {
+		return err
+	}
+	if err := checkPrefer(p.Prefer); err != nil {
+		return err
 	}
 	if err := p.Changes.Check(); err != nil {
 		return usageError{err}
@@ -92,23 +83,22 @@ func (p *packFlags) run(ref string) (err error) {
 	case p.base != "" && p.base != author.FromStore && p.base != author.FromRegistry:
 		return usagef(`--base takes "store" or "registry"`)
 	}
-	p.Store, p.PreferPublished = cmp.Or(p.Store, store.Root()), p.base == author.FromRegistry
-	if p.Key, err = p.loadKey(); err != nil {
+	p.Store, p.OnlyPublished = source.StoreAt(p.storeDir), p.base == author.FromRegistry
+	p.Key, err = p.loadKey()
+	if err != nil {
 		return err
 	}
 	if err := p.readValues(stdinReaders > 0); err != nil {
 		return err
 	}
-
-	// From here an interrupt has something to clean up.
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	defer stop()
-	if err := p.consultRegistry(ctx); err != nil {
-		return err
-	}
-	result, err := p.Run(ctx)
+	result, err := p.runJob()
 	if err != nil {
 		return err
+	}
+	for _, name := range p.Changes.Set {
+		if os.Getenv(name) != "" && !slices.Contains(result.Added, name) && !slices.Contains(result.Changed, name) {
+			say("%s is as it was: its value came from the environment, and `env -u %[1]s envofs pack …` asks for another", name)
+		}
 	}
 	return p.print(result)
 }
@@ -126,46 +116,4 @@ func (p *packFlags) readValues(stdinTaken bool) error {
 	vars, err := author.ReadValues(p.Changes.Set, stdinTaken)
 	p.Changes.Vars = append(p.Changes.Vars, vars...)
 	return err
-}
-
-func (p *packFlags) consultRegistry(ctx context.Context) error {
-	if p.base == author.FromStore {
-		return nil
-	}
-	settings, configured, err := registry.Resolve(p.registry)
-	if err == nil && configured {
-		progress := newProgress("downloading")
-		defer progress.clear()
-		spec := source.Spec{Kind: source.Registry, Ref: p.Ref, Registry: settings}
-		p.Published, err = author.Published(ctx, source.Loader{Spec: spec, Key: p.Key, Progress: progress.update})
-	}
-	if err == nil && p.PreferPublished && p.Published == nil {
-		return errors.New("--base registry: no registry is configured, or it has no " + p.Ref.String())
-	}
-	return err
-}
-
-func (p *packFlags) print(result *author.Result) error {
-	if len(result.Missing) > 0 {
-		say("required but not set: %s", english.Some(result.Missing))
-	}
-	for _, name := range p.Changes.Set {
-		if os.Getenv(name) != "" && !slices.Contains(result.Added, name) && !slices.Contains(result.Changed, name) {
-			say("%s is as it was: its value came from the environment, and `env -u %[1]s envofs pack …` asks for another", name)
-		}
-	}
-	if *p.asJSON {
-		return printJSON(result)
-	}
-	printLine("packed %v v%d in %s", p.Ref, result.PackVersion, result.Dir)
-	rows := [][]any{{"holds", fmt.Sprintf("%s, %s and %s, for %s",
-		english.Count(result.SecretCount, "secret"), english.Count(len(result.Skills), "skill"), english.Count(len(result.Auth), "provider"), result.Harness)}}
-	if base := result.Base; base != nil {
-		rows = append(rows, []any{"made from", fmt.Sprintf("v%d in the %s", base.PackVersion, base.From)})
-	}
-	rows = appendRow(rows, "added", english.Some(result.Added))
-	rows = appendRow(rows, "changed", english.Some(result.Changed))
-	rows = appendRow(rows, "removed", english.Some(result.Removed))
-	rows = appendRow(rows, "new credential", english.Some(result.Recaptured))
-	return printTable(appendRow(rows, "bundle", result.Bundle))
 }

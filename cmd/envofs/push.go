@@ -2,13 +2,13 @@ package main
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/spf13/pflag"
 
-	"github.com/envofs/envofs/internal/publish"
+	"github.com/envofs/envofs/internal/author"
 	"github.com/envofs/envofs/internal/registry"
 	"github.com/envofs/envofs/internal/source"
-	"github.com/envofs/envofs/pack"
 )
 
 func init() {
@@ -19,15 +19,16 @@ func init() {
 PROJECT/ENVIRONMENT in the local store. The token is ENVO_TOKEN, or the one in
 envo's config.json.
 
-If the pack was not made from the registry's latest version, and would drop or
-undo part of it, push names what would be lost and stops.`,
+If the registry's version has moved on, push merges the two into a new version. It
+stops if both changed the same thing, or if no common version can be shown.`,
 		example: "envofs pack acme/prod --set STRIPE_SECRET_KEY\nenvofs push acme/prod",
 		setup: func(flags *pflag.FlagSet) func([]string) error {
 			var f pushFlags
 			flags.StringVar(&f.ref, "ref", "", "publish as `PROJECT/ENV` (default: the pack's own name)")
-			flags.BoolVar(&f.force, "force", false, "replace the registry's version, whatever it holds")
+			preferFlag(flags, &f.Prefer)
+			flags.BoolVar(&f.Force, "force", false, "publish this content as the next version, undoing whatever else the registry's has")
 			f.declare(flags)
-			registryFlag(flags, &f.registry)
+			registryFlag(flags, &f.registryURL)
 			f.asJSON = jsonFlag(flags)
 			return func(args []string) error { return f.push(args[0]) }
 		},
@@ -36,44 +37,59 @@ undo part of it, push names what would be lost and stops.`,
 
 type pushFlags struct {
 	keyFlag
-	ref, registry string
-	force         bool
-	asJSON        *bool
+	author.Push
+	ref, registryURL string
+	asJSON           *bool
 }
 
 func (f *pushFlags) push(arg string) (err error) {
-	var ref pack.Ref
 	if f.ref != "" {
-		if ref, err = pack.ParseRef(f.ref); err != nil {
-			return usageError{err}
+		f.Ref, err = parseRef(f.ref)
+		if err != nil {
+			return err
 		}
 	}
-	spec, err := source.Resolve(arg, source.Options{Local: true})
+	if err := checkPrefer(f.Prefer); err != nil {
+		return err
+	}
+	if f.Force && f.Prefer != "" {
+		return usagef("--force merges nothing, so it does not go with --prefer")
+	}
+	f.Source, err = source.Resolve(arg, source.Options{Local: true})
 	if err != nil {
 		return err
 	}
-	client, err := registry.Configured(f.registry)
+	f.Registry, err = registry.Required(f.registryURL)
 	if err != nil {
 		return err
 	}
-	key, err := f.loadKey()
-	if err != nil {
-		return err
-	}
-	push, err := publish.Prepare(context.Background(), spec, key, ref)
+	f.Key, err = f.loadKey()
 	if err != nil {
 		return err
 	}
 	progress := newProgress("transferring")
-	push.Force, client.Progress = f.force, progress.update
-	receipt, err := push.Send(context.Background(), client)
-	if progress.clear(); err != nil {
+	f.Progress = progress.update
+	receipt, err := f.Run(context.Background())
+	progress.clear()
+	if err != nil {
 		return err
 	}
+	return f.print(receipt)
+}
+
+func (f *pushFlags) print(r *author.Receipt) error {
+	sayNotes(r.Notes)
 	if *f.asJSON {
-		return printJSON(receipt)
+		return printJSON(r)
 	}
-	printLine("pushed %v to %s as %s, version %d (%d bytes, encrypted), from %v",
-		push.Pack.Manifest, receipt.Registry, receipt.Ref, receipt.Version, receipt.Bytes, spec)
-	return nil
+	if r.Outcome == author.UpToDate {
+		printLine("nothing to push: %s has %s v%d, which includes v%d from %v", r.Registry, r.Ref, r.PackVersion, r.SourceVersion, f.Source)
+		return nil
+	}
+	printLine("pushed %s v%d to %s (%d bytes, encrypted), from %v", r.Ref, r.PackVersion, r.Registry, r.Bytes, f.Source)
+	rows := changeLines(r.Changes)
+	if r.Outcome != author.Pushed {
+		rows = append([][]any{{r.Outcome, fmt.Sprintf("v%d, on top of the registry's latest version", r.SourceVersion)}}, rows...)
+	}
+	return printTable(rows)
 }

@@ -1,9 +1,14 @@
 package main
 
 import (
+	"fmt"
+	"os"
+
 	"github.com/spf13/pflag"
 
+	"github.com/envofs/envofs/internal/doctor"
 	"github.com/envofs/envofs/internal/launch"
+	"github.com/envofs/envofs/internal/mount"
 )
 
 func init() {
@@ -48,9 +53,11 @@ func refresh(dir string, asJSON bool) error {
 		return err
 	}
 	status, err := m.Refresh()
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
+	}
+	defer sayNewerInStore(m)
+	switch {
 	case asJSON:
 		return printJSON(status)
 	case status.LastRefresh != nil && status.LastRefresh.Changed:
@@ -59,4 +66,17 @@ func refresh(dir string, asJSON bool) error {
 		printLine("%s is the newest in %s", status.Version(), status.Source)
 	}
 	return nil
+}
+
+// sayNewerInStore tells of a version that the user may have expected to see.
+func sayNewerInStore(m mount.Mount) {
+	var report doctor.Report
+	if m.ReadJSON(mount.DoctorFile, &report) != nil {
+		return // the refresh itself went well
+	}
+	for _, check := range report.Checks {
+		if check.ID == doctor.NewerInStore {
+			fmt.Fprint(os.Stderr, check.Format(levelLabel(os.Stderr)(check.Level)))
+		}
+	}
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/envofs/envofs/internal/registry"
 	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/pack"
 )
@@ -21,23 +22,50 @@ func (f *sourceFlags) declare(flags *pflag.FlagSet) {
 	flags.StringVar(&f.Ref, "ref", "", "the `PROJECT/ENV` that a bundle file was pushed to, if it was saved from a registry")
 }
 
-// open reads a source into this process, and says what is amiss with it.
+// open reads a source into this process for its secrets to be used, and says what
+// is amiss with it. It opens no sealed skill.
 func (f *sourceFlags) open(spec source.Spec) (*pack.Pack, error) {
 	key, err := f.loadKey()
 	if err != nil {
 		return nil, err
 	}
 	progress := newProgress("downloading")
-	loader := source.Loader{Spec: spec, Key: key, Progress: progress.update}
+	loader := source.Loader{Spec: spec, Key: key, Progress: progress.update, NoSkills: true}
 	_, err = loader.Load(context.Background())
-	if progress.clear(); err != nil {
+	progress.clear()
+	if err != nil {
 		return nil, err
 	}
-	if stale := loader.Stale; stale != nil {
-		say("using the copy that was cached at %s: %v", stale.Confirmed.Format("2006-01-02 15:04"), stale.Cause)
-	}
+	sayStale(loader.Stale)
 	if version := loader.NewerInStore(); version > 0 {
-		say("using %v from %v; the local store holds a newer pack, v%d", loader.Pack.Manifest, spec, version)
+		news, _ := spec.NewerInStore(version)
+		say("using %v from %v; %s", loader.Pack.Manifest, spec, news)
 	}
 	return loader.Pack, nil
+}
+
+// peek is open for a command that only describes the pack. It accepts one that
+// is older than this machine has seen.
+func (f *sourceFlags) peek(spec source.Spec) (*pack.Pack, error) {
+	key, err := f.loadKey()
+	if err != nil {
+		return nil, err
+	}
+	progress := newProgress("downloading")
+	offer, err := source.Open(context.Background(), spec, key, progress.update)
+	progress.clear()
+	if err != nil {
+		return nil, err
+	}
+	sayStale(offer.Stale)
+	if offer.Behind != nil {
+		say("a mount would refuse %v: %v", spec, offer.Behind)
+	}
+	return offer.Pack, nil
+}
+
+func sayStale(stale *registry.Stale) {
+	if stale != nil {
+		say("using the copy that was cached at %s: %v", stale.Confirmed.Format("2006-01-02 15:04"), stale.Cause)
+	}
 }

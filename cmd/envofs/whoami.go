@@ -24,7 +24,11 @@ func init() {
 }
 
 func whoami(url string, asJSON bool) error {
-	client, err := registry.Configured(url)
+	settings, err := registry.Required(url)
+	if err != nil {
+		return err
+	}
+	client, err := registry.New(settings)
 	if err != nil {
 		return err
 	}

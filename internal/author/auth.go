@@ -75,7 +75,7 @@ func portable(path string) (string, error) {
 }
 
 // capture returns the credentials of the next version.
-func (j Job) capture(ctx context.Context, d pack.Draft) ([]pack.Credential, error) {
+func (j *Job) capture(ctx context.Context, d pack.Draft) ([]pack.Credential, error) {
 	credentials := d.Credentials
 	index := func(list []pack.Credential, provider string) int {
 		return slices.IndexFunc(list, func(c pack.Credential) bool { return c.Provider == provider })

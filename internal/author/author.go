@@ -1,33 +1,47 @@
-// Package author makes the next version of a pack, and describes a version
-// without its values.
+// Package author makes the next version of a pack and publishes it, without
+// undoing anyone else's changes. It also describes versions, without their values.
 package author
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 
-	"github.com/google/renameio/v2"
-
 	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/internal/disk"
+	"github.com/envofs/envofs/internal/english"
 	"github.com/envofs/envofs/internal/hint"
-	"github.com/envofs/envofs/internal/store"
+	"github.com/envofs/envofs/internal/secret"
+	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/pack"
 )
 
-// A Job is one run of `envofs pack`.
+// DefaultHarness is envo's default too.
+const DefaultHarness = "codex"
+
+// A Job is one run of `envofs pack` or `envofs rollback`.
 type Job struct {
-	Ref     pack.Ref
-	Key     *crypto.Key
-	Store   string // a directory of PROJECT/ENV/vN
+	Ref   pack.Ref
+	Key   *crypto.Key
+	Store source.PackStore
+	// Changes are made to the latest content, unless Restore gives the content.
 	Changes Changes
-	// Published is the registry's version, if there is one to consider.
-	Published *pack.Pack
-	// PreferPublished starts from Published whatever the store holds.
-	PreferPublished bool
-	// Bundle, if set, is a file that also gets the new version.
+	Restore *pack.Pack
+	Message string
+	// Registry, if set, has a version to consider besides the store's.
+	Registry *source.Spec
+	Progress source.Progress
+	// OnlyPublished starts from the registry's content, whatever the others hold.
+	OnlyPublished bool
+	// Bundle, if set, is a file that has a version to consider too, and that also
+	// gets the new one.
 	Bundle string
+	// Prefer settles the clashes between those versions. The store's side is Ours.
+	Prefer pack.Side
+
+	notes []string
 }
 
 // A Result tells what a Job made.
@@ -35,70 +49,121 @@ type Result struct {
 	Summary
 	Dir    string `json:"dir"`
 	Bundle string `json:"bundle,omitempty"`
-	// Base is the version that the changes were merged into, or nil.
+	// Base is the version that the changes were made to, or nil.
 	Base *Base `json:"base"`
-	// These name the secrets that differ from the base.
+	// Merged are the other versions whose changes were brought in.
+	Merged []*Base `json:"merged,omitempty"`
+	// Changes are all the differences from the base.
+	Changes []pack.Difference `json:"changes"`
+	// These name the variables among them.
 	Added   []string `json:"added"`
 	Changed []string `json:"changed"`
 	Removed []string `json:"removed"`
 	// Recaptured names the providers whose credential differs from the base's.
 	Recaptured []string `json:"recaptured,omitempty"`
+	// Notes are sentences for the author to read.
+	Notes []string `json:"notes,omitempty"`
 }
 
-// Run merges the changes into the newest version and stores the result. It
-// holds the store's lock from reading the one to writing the other.
-func (j Job) Run(ctx context.Context) (*Result, error) {
-	writer, err := store.Lock(ctx, j.Store)
+func (j *Job) note(format string, args ...any) {
+	j.notes = append(j.notes, fmt.Sprintf(format, args...))
+}
+
+// Run makes the next version and stores it. It holds the locks of the store and
+// the bundle from reading them to writing them.
+func (j *Job) Run(ctx context.Context) (*Result, error) {
+	published, err := j.openPublished(ctx)
+	if err != nil {
+		return nil, err
+	}
+	writer, err := j.Store.Lock(ctx)
 	if err != nil {
 		return nil, hint.With(fmt.Errorf("cannot lock the store: %w", err), "name a directory that you can write to with --store")
 	}
 	defer writer.Close()
-	versions, err := writer.Versions(j.Ref)
+	bundle, err := lockBundle(j.Bundle)
 	if err != nil {
 		return nil, err
 	}
-	base, err := j.base(versions.Newest)
+	defer bundle.close()
+
+	start, err := j.start(ctx, published, bundle)
 	if err != nil {
 		return nil, err
 	}
-	draft := j.draft(base, versions.Highest)
-	before, credentials := slices.Clone(draft.Vars), slices.Clone(draft.Credentials)
-	p, err := j.build(ctx, draft)
+	p, err := j.build(ctx, start)
 	if err != nil {
 		return nil, err
 	}
-	result := &Result{Summary: Describe(p), Bundle: j.Bundle, Base: base}
-	result.compare(before, p.Env.Vars)
-	for _, c := range p.Credentials {
-		if slices.ContainsFunc(credentials, func(old pack.Credential) bool { return old.Provider == c.Provider && old.Data.Sum() != c.Data.Sum() }) {
-			result.Recaptured = append(result.Recaptured, c.Provider)
-		}
+	result := newResult(p, start.bases)
+	result.Bundle = j.Bundle
+	result.Dir, err = j.write(ctx, writer, bundle, p)
+	if err != nil {
+		return nil, err
 	}
-	result.Dir, err = j.write(ctx, writer, p)
-	return result, err
+	if j.Store.Sealed {
+		keepBases(ctx, writer, j.Ref, start.bases, j.Key)
+		j.sealOldVersions(ctx, writer)
+	}
+	result.Notes = j.notes
+	return result, nil
 }
 
-func (j Job) build(ctx context.Context, draft pack.Draft) (p *pack.Pack, err error) {
-	if j.Changes.empty() && j.Bundle == "" && len(draft.Credentials) == 0 {
-		return nil, errNothingToPack("no change was asked for")
+func (j *Job) build(ctx context.Context, from start) (*pack.Pack, error) {
+	d := from.draft
+	if j.Restore == nil {
+		if err := j.edit(ctx, from); err != nil {
+			return nil, err
+		}
 	}
-	if err := j.Changes.apply(&draft); err != nil {
-		return nil, err
-	}
-	if draft.Credentials, err = j.capture(ctx, draft); err != nil {
-		return nil, err
-	}
-	// An empty placeholder would win over the provider's key.
-	draft.Vars = slices.DeleteFunc(draft.Vars, func(v pack.Var) bool {
-		return v.Value.Len() == 0 && slices.ContainsFunc(draft.Credentials, func(c pack.Credential) bool { return c.EnvKey == v.Name })
-	})
-	if len(draft.Vars)+len(draft.Manifest.Skills)+len(draft.Credentials) == 0 {
-		return nil, errNothingToPack("it would have no secret, skill or provider")
-	}
-	if p, err = draft.Build(j.Key); err != nil {
+	d.Manifest.Project, d.Manifest.Environment = j.Ref.Project, j.Ref.Environment
+	d.Author, d.Message = authorName(), j.Message
+	p, err := d.Build(j.Key)
+	if err != nil {
 		return nil, fmt.Errorf("cannot pack %v: %w", j.Ref, err)
 	}
-	return p, checkSkills(p.SkillFiles(), p, j.Key)
+	d.SkillFiles = nil // p has them, and may free them
+	if err := checkMessage(p, j.Key); err != nil {
+		return nil, err
+	}
+	if !j.Store.Sealed { // every skill is about to be written in plaintext
+		return p, checkSkills(p, j.Key)
+	}
+	return p, checkSkills(p, j.Key, from.bases...)
+}
+
+func (j *Job) edit(ctx context.Context, from start) (err error) {
+	d := from.draft
+	if j.Changes.empty() && j.Bundle == "" && len(d.Credentials) == 0 && len(from.bases) < 2 && !j.OnlyPublished {
+		return errNothingToPack("no change was asked for")
+	}
+	if err := j.Changes.apply(d, j.note); err != nil {
+		return err
+	}
+	d.Credentials, err = j.capture(ctx, *d)
+	if err != nil {
+		return err
+	}
+	// An empty placeholder would win over the provider's key.
+	d.Vars = slices.DeleteFunc(d.Vars, func(v pack.Var) bool {
+		return v.Value.Len() == 0 && slices.ContainsFunc(d.Credentials, func(c pack.Credential) bool { return c.EnvKey == v.Name })
+	})
+	if len(d.Vars)+len(d.Manifest.Skills)+len(d.Credentials) == 0 {
+		return errNothingToPack("it would have no secret, skill or provider")
+	}
+	j.noteIgnoredMarks(from)
+	return nil
+}
+
+// noteIgnoredMarks names the plain marks that a base had only in a manifest.
+func (j *Job) noteIgnoredMarks(from start) {
+	lost := pack.Env{Vars: from.draft.Vars}.Names(func(v pack.Var) bool {
+		claims := func(b *Base) bool { return slices.Contains(b.pack.Manifest.IgnoredPlainKeys, v.Name) }
+		return v.Mark == pack.Unmarked && slices.ContainsFunc(from.bases, claims) && !secret.IsPlain(v)
+	})
+	if len(lost) > 0 {
+		j.note("nothing authenticates the earlier plain mark of %s; to keep it, pack with --plain NAME", english.Some(lost))
+	}
 }
 
 func errNothingToPack(reason string) error {
@@ -107,42 +172,61 @@ func errNothingToPack(reason string) error {
 
 // write has the bundle ready before it stores the version, so that a bundle
 // that cannot be written adds no version.
-func (j Job) write(ctx context.Context, writer *store.Writer, p *pack.Pack) (dir string, err error) {
-	var bundle *renameio.PendingFile
-	if j.Bundle != "" {
-		if bundle, err = stageBundle(j.Bundle, p, j.Key); err != nil {
+func (j *Job) write(ctx context.Context, writer *source.Writer, bundle *bundleFile, p *pack.Pack) (dir string, err error) {
+	if bundle != nil {
+		p.Stow(j.Key)
+		if err := bundle.stage(p, j.Key); err != nil {
 			return "", fmt.Errorf("cannot write the bundle %s: %w", j.Bundle, err)
 		}
-		defer bundle.Cleanup() //nolint:errcheck // an earlier error says more
 	}
-	if dir, err = writer.Add(ctx, p); err != nil {
+	dir, err = writer.Add(ctx, p, j.Key)
+	if err != nil {
 		return "", fmt.Errorf("cannot store %v: %w", p.Manifest, err)
 	}
 	if bundle != nil {
-		if err := bundle.CloseAtomicallyReplace(); err != nil {
+		if err := bundle.staged.Commit(); err != nil {
 			return "", fmt.Errorf("%v is stored, but its bundle cannot be written: %w", p.Manifest, err)
 		}
 	}
 	return dir, nil
 }
 
-func (r *Result) compare(before, after []pack.Var) {
-	old := map[string]uint64{}
-	for _, v := range before {
-		old[v.Name] = v.Value.Sum()
-	}
-	r.Added, r.Changed = []string{}, []string{}
-	for _, v := range secrets(after) {
-		if sum, ok := old[v.Name]; !ok {
-			r.Added = append(r.Added, v.Name)
-		} else if sum != v.Value.Sum() {
-			r.Changed = append(r.Changed, v.Name)
+// keepBases stores the versions that came from elsewhere, so that `log` lists them
+// and `rollback` can return to them. One whose number is taken is done without.
+// The version made from them is stored by now, so none becomes the newest.
+func keepBases(ctx context.Context, writer *source.Writer, ref pack.Ref, bases []*Base, key *crypto.Key) {
+	for _, b := range bases {
+		_, err := os.Lstat(writer.VersionDir(ref, b.PackVersion))
+		if disk.IsAbsent(err) && b.pack.Manifest.Ref() == ref {
+			_, _ = writer.Add(ctx, b.pack, key)
 		}
 	}
-	r.Removed = pack.Env{Vars: secrets(after)}.Missing(pack.Env{Vars: before}.Names(func(pack.Var) bool { return true }))
 }
 
-// secrets returns those of vars that secrets.enc holds.
-func secrets(vars []pack.Var) []pack.Var {
-	return slices.DeleteFunc(slices.Clone(vars), func(v pack.Var) bool { return v.FromAuth })
+func (j *Job) sealOldVersions(ctx context.Context, writer *source.Writer) {
+	sealed, problems := writer.SealAll(ctx, j.Key)
+	if sealed > 0 {
+		j.note("sealed %s in the local store", english.Count(sealed, "earlier version"))
+	}
+	for _, err := range problems {
+		j.note("%v", err)
+	}
+}
+
+func newResult(p *pack.Pack, bases []*Base) *Result {
+	r := &Result{Summary: Describe(p), Added: []string{}, Changed: []string{}, Removed: []string{}}
+	var before *pack.Pack
+	if len(bases) > 0 {
+		r.Base, r.Merged, before = bases[0], bases[1:], bases[0].pack
+	}
+	r.Changes = pack.Diff(before, p)
+	variables := map[pack.Change]*[]string{pack.Added: &r.Added, pack.Changed: &r.Changed, pack.Removed: &r.Removed}
+	for _, d := range r.Changes {
+		if list := variables[d.Change]; d.Kind == pack.VariableItem {
+			*list = append(*list, d.Name)
+		} else if d.Kind == pack.LoginItem && d.Change == pack.Changed {
+			r.Recaptured = append(r.Recaptured, d.Name)
+		}
+	}
+	return r
 }

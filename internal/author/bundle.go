@@ -1,55 +1,87 @@
 package author
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
-
-	"github.com/google/renameio/v2"
+	"time"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/disk"
+	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/pack"
 )
 
-// stageBundle writes p's bundle beside path, ready to take its place.
-func stageBundle(path string, p *pack.Pack, key *crypto.Key) (*renameio.PendingFile, error) {
-	if !replaceable(path) {
-		return nil, hint.With(errors.New("something that is not a bundle has that name"), "give --bundle another file name")
-	}
-	blob, err := p.Bundle(key, pack.Ref{})
-	if err != nil {
-		return nil, err
-	}
-	file, err := renameio.NewPendingFile(path,
-		renameio.WithTempDir(filepath.Dir(path)), renameio.WithPermissions(0o644), renameio.WithExistingPermissions())
-	if err != nil {
-		return nil, err
-	}
-	if _, err := file.Write(blob); err != nil {
-		_ = file.Cleanup() // the first error says more
-		return nil, err
-	}
-	return file, nil
+// A bundleFile is the file of --bundle, while no other envofs may write it.
+type bundleFile struct {
+	// name is the path that readers know, and path is where its symlinks lead.
+	name, path string
+	unlock     func()
+	staged     *disk.Staged
 }
 
-// replaceable reports whether path is free, empty or an earlier bundle, and so
-// not an env file or a key that was named by mistake.
-func replaceable(path string) bool {
-	const start = `{"format":"envo-secretbox-`
-	info, err := os.Stat(path)
-	if err != nil {
-		return true // if it is not simply absent, writing will say why
-	} else if !info.Mode().IsRegular() {
-		return false
+// lockBundle waits for its turn at a bundle file. It returns nil if name is empty.
+// Authors with different stores may share the file, so the store's lock is not enough.
+func lockBundle(name string) (b *bundleFile, err error) {
+	if name == "" {
+		return nil, nil
 	}
-	file, err := os.Open(path)
+	b = &bundleFile{}
+	b.name, err = disk.Absolute(name)
 	if err != nil {
-		return false
+		return nil, err
 	}
-	defer file.Close()
-	head, err := io.ReadAll(io.LimitReader(file, int64(len(start))))
-	return err == nil && strings.HasPrefix(start, string(head))
+	b.path, err = filepath.EvalSymlinks(b.name)
+	if err != nil {
+		b.path = b.name // it does not exist yet, or opening it will say what is wrong
+	}
+	b.unlock, err = disk.LockDir(filepath.Dir(b.path), 2*time.Minute)
+	if errors.As(err, new(*os.SyscallError)) { // as on NFS, which cannot lock a directory
+		b.unlock, err = func() {}, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot write the bundle %s: %w", name, err)
+	}
+	return b, nil
+}
+
+func (b *bundleFile) close() {
+	if b == nil {
+		return
+	}
+	if b.staged != nil {
+		b.staged.Discard()
+	}
+	b.unlock()
+}
+
+// open returns the version of ref in the file, or nil if that is absent or empty.
+// Anything else at that path is an error, so that it is never replaced.
+func (b *bundleFile) open(ctx context.Context, ref pack.Ref, key *crypto.Key) (*source.Offer, error) {
+	info, err := os.Stat(b.path)
+	if disk.IsAbsent(err) || err == nil && info.Mode().IsRegular() && info.Size() == 0 {
+		return nil, nil
+	}
+	offer, err := source.OpenToWrite(ctx, source.Spec{Kind: source.BundleFile, Path: b.name, Ref: ref}, key, nil)
+	if err != nil && !errors.Is(err, pack.ErrGitConflict) {
+		err = orElse(err, "give --bundle another file name, since this file is not replaced")
+	}
+	return offer, err
+}
+
+// stage writes p's bundle beside the file, ready to take its place.
+func (b *bundleFile) stage(p *pack.Pack, key *crypto.Key) error {
+	bundle, err := p.SealBundle(key, pack.Ref{})
+	if err != nil {
+		return err
+	}
+	defer bundle.Close()
+	b.staged, err = disk.StageStream(b.path, 0o644, func(w io.Writer) error {
+		_, err := io.Copy(w, bundle)
+		return err
+	})
+	return err
 }

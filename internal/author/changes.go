@@ -11,9 +11,11 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/harness"
+	"github.com/envofs/envofs/internal/english"
 	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/quote"
 	"github.com/envofs/envofs/internal/secret"
+	"github.com/envofs/envofs/internal/secret/shape"
 	"github.com/envofs/envofs/pack"
 	"github.com/envofs/envofs/pack/envfile"
 )
@@ -99,18 +101,39 @@ func (c Changes) checkHarness() error {
 	return nil
 }
 
+// overwrites reports whether the changes give an item its whole content, whatever
+// it had before.
+func (c Changes) overwrites(item pack.Item) bool {
+	switch item.Kind {
+	case pack.VariableItem:
+		return slices.ContainsFunc(c.Vars, func(v pack.Var) bool { return v.Name == item.Name })
+	case pack.MarkItem:
+		return slices.Contains(c.Plain, item.Name) || slices.Contains(c.DropPlain, item.Name)
+	case pack.SkillItem:
+		return slices.ContainsFunc(c.Skill, func(dir string) bool { return skillName(dir) == item.Name })
+	case pack.LoginItem:
+		return slices.ContainsFunc(c.Auth, func(spec string) bool { return strings.HasPrefix(spec+"=", item.Name+"=") })
+	case pack.HarnessItem:
+		return c.Harness != ""
+	}
+	return false
+}
+
+// A noter takes a sentence for the author to read.
+type noter func(format string, args ...any)
+
 // apply makes every change but those to credentials.
-func (c Changes) apply(d *pack.Draft) error {
+func (c Changes) apply(d *pack.Draft, note noter) error {
 	if h, known := harness.Named(c.Harness); known {
 		d.Manifest.Harness = h.Name
 	}
-	if err := c.applyVars(d); err != nil {
+	if err := c.applyVars(d, note); err != nil {
 		return err
 	}
 	if err := c.applyRequired(d); err != nil {
 		return err
 	}
-	return c.applySkills(d)
+	return c.applySkills(d, note)
 }
 
 // errAbsent is for a name that may be a typing mistake, which would leave in
@@ -119,35 +142,56 @@ func errAbsent(flag, what, name string) error {
 	return hint.With(fmt.Errorf("%s: the pack has no %s named %q", flag, what, name), "`envofs inspect` lists what it has")
 }
 
-func (c Changes) applyVars(d *pack.Draft) error {
+func (c Changes) applyVars(d *pack.Draft, note noter) error {
 	position := map[string]int{}
 	for i, v := range d.Vars {
 		position[v.Name] = i
 	}
 	for _, v := range c.Vars {
 		if i, ok := position[v.Name]; ok {
-			d.Vars[i].Value = v.Value
+			c.replaceValue(&d.Vars[i], v.Value, note)
 		} else {
 			position[v.Name], d.Vars = len(d.Vars), append(d.Vars, v)
 		}
 	}
-	edit := func(flag string, names []string, change func(*pack.Var)) error {
-		for _, name := range names {
+	for _, edit := range []struct {
+		flag   string
+		names  []string
+		change func(*pack.Var)
+	}{
+		{"--plain", c.Plain, func(v *pack.Var) { v.Mark = pack.MarkedPlain }},
+		{"--drop-plain", c.DropPlain, func(v *pack.Var) { v.Mark = pack.MarkedSecret }},
+		{"--unset", c.Unset, func(v *pack.Var) { v.Name = "" }},
+	} {
+		for _, name := range edit.names {
 			i, ok := position[name]
 			if !ok {
-				return errNoSecret(flag, name, d.Credentials)
+				return errNoSecret(edit.flag, name, d.Credentials)
 			}
-			change(&d.Vars[i])
+			edit.change(&d.Vars[i])
 		}
-		return nil
 	}
-	err := cmp.Or(
-		edit("--plain", c.Plain, func(v *pack.Var) { v.Mark = pack.MarkedPlain }),
-		edit("--drop-plain", c.DropPlain, func(v *pack.Var) { v.Mark = pack.MarkedSecret }),
-		edit("--unset", c.Unset, func(v *pack.Var) { v.Name = "" }),
-	)
 	d.Vars = slices.DeleteFunc(d.Vars, func(v pack.Var) bool { return v.Name == "" })
-	return err
+	return nil
+}
+
+// replaceValue keeps v's mark, since configuration stays configuration when it
+// changes. But a plain mark does not pass to a value that looks like a credential,
+// unless this command repeats it.
+func (c Changes) replaceValue(v *pack.Var, value crypto.Sealed, note noter) {
+	inheritsMark := v.Mark == pack.MarkedPlain && v.Value.Sum() != value.Sum() && !c.overwrites(pack.Item{Kind: pack.MarkItem, Name: v.Name})
+	v.Value = value
+	if !inheritsMark {
+		return
+	}
+	text := value.Open()
+	defer text.Close()
+	if shape.HoldsCredential(text.Bytes()) || shape.LooksLikeToken(text.Bytes()) {
+		v.Mark = pack.Unmarked
+		note("%s is no longer marked plain, since its new value looks like a secret; `--plain %[1]s` marks it again", v.Name)
+		return
+	}
+	note("%s is still marked plain; if its new value is a secret, pack with `--drop-plain %[1]s`", v.Name)
 }
 
 func errNoSecret(flag, name string, credentials []pack.Credential) error {
@@ -191,7 +235,7 @@ func skillName(dir string) string {
 	return filepath.Base(dir)
 }
 
-func (c Changes) applySkills(d *pack.Draft) error {
+func (c Changes) applySkills(d *pack.Draft, note noter) error {
 	for _, name := range c.DropSkill {
 		if !dropSkill(d, name) {
 			return errAbsent("--drop-skill", "skill", name)
@@ -199,8 +243,8 @@ func (c Changes) applySkills(d *pack.Draft) error {
 	}
 	for _, dir := range c.Skill {
 		name := skillName(dir)
-		files, err := pack.ReadSkill(dir, name, refuseSecretFiles())
-		if err == nil && !pack.HasFile(files) {
+		skill, err := pack.ReadSkill(dir, name, refuseSecretFiles())
+		if err == nil && !pack.HasFile(skill.Files) {
 			err = errors.New("it has no files")
 		}
 		if err != nil {
@@ -209,7 +253,11 @@ func (c Changes) applySkills(d *pack.Draft) error {
 		}
 		dropSkill(d, name)
 		d.Manifest.Skills = append(d.Manifest.Skills, pack.Skill{Name: name, Kind: pack.Bundled})
-		d.SkillFiles = append(d.SkillFiles, files...)
+		d.SkillFiles = append(d.SkillFiles, skill.Files...)
+		if len(skill.CopiedModules) > 0 {
+			note("in the skill %q these symlinks became copies, which may not find their dependencies: %s; `npm install --install-links` makes a node_modules without them",
+				name, english.Some(skill.CopiedModules))
+		}
 	}
 	for _, name := range c.SkillRef {
 		dropSkill(d, name)
@@ -219,10 +267,6 @@ func (c Changes) applySkills(d *pack.Draft) error {
 }
 
 func dropSkill(d *pack.Draft, name string) (found bool) {
-	prefix := pack.SkillsDir + "/" + name + "/"
-	if slices.Contains(d.Manifest.Skills, pack.Skill{Name: name, Kind: pack.Bundled}) {
-		d.SkillFiles = slices.DeleteFunc(d.SkillFiles, func(f pack.File) bool { return strings.HasPrefix(f.Path, prefix) })
-	}
 	count := len(d.Manifest.Skills)
 	d.Manifest.Skills = slices.DeleteFunc(d.Manifest.Skills, func(s pack.Skill) bool { return s.Name == name })
 	return len(d.Manifest.Skills) < count

@@ -3,11 +3,10 @@ package author
 import (
 	"errors"
 	"fmt"
-	"runtime"
+	"hash/maphash"
+	"io"
 	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/hint"
@@ -38,48 +37,96 @@ type leak struct {
 	mask.Finding
 }
 
-// checkSkills refuses files that hold one of p's secrets or a part of one, a
-// login's token, the key or the registry token. Agents read skills, and send
-// what they read to a model.
-func checkSkills(files []pack.File, p *pack.Pack, key *crypto.Key) error {
-	if len(files) == 0 {
+// checkSkills refuses a pack whose skills hold one of its secrets or a part of
+// one, a login's token, the key or the registry token. Agents read skills, and
+// send what they read to a model.
+//
+// A skill that p has from one of searched was checked when that was made. It is
+// checked only for the secrets that are new since, and not read if there are none.
+func checkSkills(p *pack.Pack, key *crypto.Key, searched ...*Base) error {
+	skills := p.Skills()
+	if len(skills) == 0 {
+		return nil
+	}
+	set := secret.Gather(p, key)
+	defer set.Close()
+	matchers := map[*Base]*mask.Matcher{} // by the base that a skill comes from, or nil
+	matcherOf := make([]*mask.Matcher, len(skills))
+	for i, skill := range skills {
+		base := baseWith(skill, searched)
+		if _, made := matchers[base]; !made {
+			matchers[base] = nil
+			if secrets := secretsNotIn(base, secret.Secrets(set.Items), key); len(secrets) > 0 {
+				matchers[base] = mask.New(secrets)
+				defer matchers[base].Close()
+			}
+		}
+		matcherOf[i] = matchers[base]
+	}
+	leaks := make([][]leak, len(skills))
+	err := crypto.InParallel(len(skills), func(i int) (err error) {
+		if matcherOf[i] != nil {
+			leaks[i], err = leaksIn(skills[i], matcherOf[i].NewFinder())
+		}
+		return err
+	})
+	if all := slices.Concat(leaks...); err == nil && len(all) > 0 {
+		return errLeaks(p, all)
+	}
+	return err
+}
+
+// baseWith returns the first base that has this very skill, or nil.
+func baseWith(skill *pack.Tree, bases []*Base) *Base {
+	for _, b := range bases {
+		if old := b.pack.Skill(skill.Name); old != nil && old.Digest() == skill.Digest() {
+			return b
+		}
+	}
+	return nil
+}
+
+// secretsNotIn returns those of secrets that a base lacks. A nil base lacks all.
+func secretsNotIn(base *Base, secrets []mask.Secret, key *crypto.Key) []mask.Secret {
+	if base == nil {
+		return secrets
+	}
+	set := secret.Gather(base.pack, key)
+	defer set.Close()
+	seed, known := maphash.MakeSeed(), map[uint64]bool{}
+	for _, s := range secret.Secrets(set.Items) {
+		known[maphash.Bytes(seed, s.Value)] = true
+	}
+	return slices.DeleteFunc(secrets, func(s mask.Secret) bool { return known[maphash.Bytes(seed, s.Value)] })
+}
+
+// leaksIn returns the first place of each secret in each file of a skill.
+func leaksIn(skill *pack.Tree, finder *mask.Finder) (leaks []leak, err error) {
+	err = skill.EachFile(func(file pack.Header, content io.Reader) error {
+		earlier := len(leaks)
+		return finder.Find(content, func(found mask.Finding) {
+			if !slices.ContainsFunc(leaks[earlier:], func(l leak) bool { return l.Name == found.Name }) {
+				leaks = append(leaks, leak{file.Path, found})
+			}
+		})
+	})
+	return leaks, err
+}
+
+// checkMessage refuses a message that gives away a secret, as `-m "$TOKEN"` would.
+func checkMessage(p *pack.Pack, key *crypto.Key) (err error) {
+	if p.Message == "" {
 		return nil
 	}
 	set := secret.Gather(p, key)
 	defer set.Close()
 	matcher := mask.New(secret.Secrets(set.Items))
 	defer matcher.Close()
-	if leaks := findLeaks(files, matcher); len(leaks) > 0 {
-		return errLeaks(p, leaks)
-	}
-	return nil
-}
-
-// findLeaks returns the first place of each secret in each file, in the order of the files.
-func findLeaks(files []pack.File, matcher *mask.Matcher) []leak {
-	leaks := make([][]leak, len(files))
-	// The search costs more than the rest of a pack, so every core takes part.
-	var next atomic.Int64
-	var workers sync.WaitGroup
-	for range min(len(files), runtime.GOMAXPROCS(0)) {
-		workers.Go(func() {
-			finder := matcher.NewFinder()
-			for i := next.Add(1) - 1; i < int64(len(files)); i = next.Add(1) - 1 {
-				leaks[i] = leaksIn(files[i], finder)
-			}
-		})
-	}
-	workers.Wait()
-	return slices.Concat(leaks...)
-}
-
-func leaksIn(file pack.File, finder *mask.Finder) (leaks []leak) {
-	_ = finder.Find(file.Content.Reader(), func(found mask.Finding) { // memory cannot fail to be read
-		if !slices.ContainsFunc(leaks, func(l leak) bool { return l.Name == found.Name }) {
-			leaks = append(leaks, leak{file.Path, found})
-		}
+	_ = matcher.NewFinder().Find(strings.NewReader(p.Message), func(found mask.Finding) { // memory cannot fail to be read
+		what, _ := describeSecret(p, found.Name)
+		err = hint.With(fmt.Errorf("the message holds %s, and `envofs log` would print it", what), "write the name instead")
 	})
-	return leaks
+	return err
 }
 
 // errLeaks lists the leaks together, so that one more try is enough.

@@ -1,6 +1,7 @@
 package author
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/envofs/envofs/internal/secret"
@@ -14,9 +15,14 @@ type Summary struct {
 	PackVersion int    `json:"packVersion"`
 	CreatedAt   string `json:"createdAt"`
 	Harness     string `json:"harness"`
+	// These three are known only for a pack that was opened.
+	ID      pack.ID `json:"id,omitzero"`
+	Author  string  `json:"author,omitempty"`
+	Message string  `json:"message,omitempty"`
 	// Decrypted is false if all of this is only the manifest's word.
 	Decrypted bool `json:"decrypted"`
-	// Secrets is nil if the manifest's list is not safe to show.
+	// Secrets names every variable, the Plain ones too. It is nil if the
+	// manifest's list is not safe to show.
 	Secrets     []string   `json:"secrets"`
 	SecretCount int        `json:"secretCount"`
 	Plain       []string   `json:"plain"`
@@ -24,6 +30,11 @@ type Summary struct {
 	Missing     []string   `json:"missing"`
 	Skills      []Skill    `json:"skills"`
 	Auth        []Provider `json:"auth"`
+}
+
+// NotPlain returns the names of the variables that are treated as secrets.
+func (s Summary) NotPlain() []string {
+	return slices.DeleteFunc(slices.Clone(s.Secrets), func(name string) bool { return slices.Contains(s.Plain, name) })
 }
 
 // A Skill has its size only if it is bundled and the pack was opened.
@@ -42,20 +53,14 @@ type Provider struct {
 // Describe summarises an opened pack.
 func Describe(p *pack.Pack) Summary {
 	s := DescribeManifest(p.Manifest)
-	s.Decrypted = true
+	s.Decrypted, s.ID, s.Author, s.Message = true, p.Version.ID, p.Author, p.Message
 	s.Secrets = p.Env.Names(func(v pack.Var) bool { return !v.FromAuth })
 	s.SecretCount = len(s.Secrets)
 	s.Plain = p.Env.Names(secret.IsPlain)
 	s.Missing = p.Env.Missing(s.Required)
-	for i := range s.Skills {
-		skill := &s.Skills[i]
-		if skill.Kind != pack.Bundled {
-			continue
-		}
-		for _, file := range p.Skill(skill.Name) {
-			if !file.IsDir() {
-				skill.Files, skill.Bytes = skill.Files+1, skill.Bytes+file.Content.Len()
-			}
+	for i, skill := range s.Skills {
+		if tree := p.Skill(skill.Name); tree != nil && skill.Kind == pack.Bundled {
+			s.Skills[i].Files, s.Skills[i].Bytes = tree.Files, tree.Bytes
 		}
 	}
 	s.Auth = s.Auth[:0]

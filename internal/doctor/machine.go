@@ -5,6 +5,7 @@ import (
 
 	"github.com/envofs/envofs/internal/keys"
 	"github.com/envofs/envofs/internal/mount"
+	"github.com/envofs/envofs/internal/source"
 )
 
 // Machine checks that this user could mount a pack here.
@@ -27,5 +28,6 @@ func Machine(keyFile string) Report {
 	} else {
 		r.add(OK, "key", "the key comes from %s", origin)
 	}
+	checkPlaintext(&r, source.LocalStore().Plaintext())
 	return r
 }

@@ -4,7 +4,6 @@ import (
 	"github.com/envofs/envofs/harness"
 	"github.com/envofs/envofs/internal/english"
 	"github.com/envofs/envofs/internal/hint"
-	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/pack"
 )
 
@@ -20,10 +19,24 @@ func (f Facts) checkSource(r *Report) {
 		r.add(Warn, "refresh", "the last refresh failed, so v%d stays: %v", f.Pack.Manifest.PackVersion, f.RefreshErr).Hint = hint.Of(f.RefreshErr)
 	}
 	if f.NewerInStore > 0 {
-		check := r.add(Warn, "store", "the local store holds a newer pack, v%d", f.NewerInStore)
-		if f.Source.Kind == source.Registry {
-			check.fix("publish it with `envofs push %v`, then run `envofs refresh`", f.Source.Ref)
-		}
+		news, fix := f.Source.NewerInStore(f.NewerInStore)
+		r.add(Warn, NewerInStore, "%s", news).Hint = fix
+	}
+	if ignored := f.Pack.Manifest.IgnoredPlainKeys; len(ignored) > 0 {
+		r.add(Warn, "marks", "nothing authenticates the plain mark of %s, so it is ignored", english.Some(ignored)).
+			fix("if it is yours, %s", f.howToChange("--plain NAME"))
+	}
+	checkPlaintext(r, f.Plaintext)
+}
+
+// NewerInStore is the id of the check that says what the local store has and a mount lacks.
+const NewerInStore = "store"
+
+// checkPlaintext takes what source.PackStore.Plaintext returns.
+func checkPlaintext(r *Report, versions []string) {
+	if len(versions) > 0 {
+		r.add(Warn, "plaintext-skills", "the local store holds skills in plaintext, in %s", english.Some(versions)).
+			fix("the next `envofs pack` with their key seals them, and `envofs prune` deletes old versions")
 	}
 }
 
@@ -31,6 +44,11 @@ func (f Facts) checkSkills(r *Report) {
 	m := f.Pack.Manifest
 	if bundled := m.SkillNames(pack.Bundled); len(bundled) > 0 {
 		r.add(OK, "skills", "%s: %s", english.Count(len(bundled), "skill"), english.Some(bundled))
+	}
+	for _, skill := range f.Pack.Skills() {
+		if err := skill.Damage(); err != nil {
+			r.AddError(Fail, "damaged-skill", err)
+		}
 	}
 	if referenced := m.SkillNames(pack.Referenced); len(referenced) > 0 {
 		r.add(Warn, "ref-skills", "skills that are named but not bundled: %s", english.Some(referenced)).

@@ -32,6 +32,9 @@ type Client struct {
 	// Progress, if set, is called as a bundle moves. The total is -1 when the
 	// server does not give one.
 	Progress func(done, total int64)
+	// SkipDamaged asks for the latest version that is intact, where a later one is
+	// not. That suits a writer, whose push mends the ref.
+	SkipDamaged bool
 
 	settings Settings
 	base     *url.URL
@@ -65,6 +68,9 @@ func New(settings Settings) (*Client, error) {
 	}
 	return c, nil
 }
+
+// Close drops the connections that are kept for another call.
+func (c *Client) Close() { c.http.CloseIdleConnections() }
 
 // Format prints the registry's URL, whatever the verb.
 func (c *Client) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, c.URL()) }
@@ -172,7 +178,7 @@ func retry[T any](ctx context.Context, limit patience, try func() (T, error)) (T
 	}
 	result, err := backoff.Retry(ctx, func() (T, error) {
 		result, err := try()
-		if !errors.Is(err, ErrUnreachable) {
+		if !errors.Is(err, ErrUnreachable) || errors.Is(err, ErrDamaged) {
 			err = backoff.Permanent(err)
 		}
 		return result, err

@@ -25,6 +25,8 @@ var (
 	ErrNotFound  = errors.New("the registry has no such pack")   // 404
 	ErrTooLarge  = errors.New("the bundle is over a size limit") // 413, or MaxSize
 	ErrOvertaken = errors.New("another push came first")         // 409
+	// ErrDamaged is an ErrUnreachable that will not pass by itself.
+	ErrDamaged = errors.New("the registry's latest version is damaged")
 	// ErrUnreachable covers what may pass by itself: a network error, a stall,
 	// a 5xx, a 429, and a web page in place of an answer.
 	ErrUnreachable = errors.New("the registry is unreachable")
@@ -43,8 +45,9 @@ type failure struct {
 	retryAfter *backoff.RetryAfterError
 }
 
-func (f *failure) Error() string        { return f.text }
-func (f *failure) Is(target error) bool { return target == f.kind }
+func (f *failure) Error() string { return f.text }
+
+func (f *failure) Is(target error) bool { return errors.Is(f.kind, target) }
 
 func (f *failure) Unwrap() error {
 	if f.retryAfter != nil {
@@ -90,6 +93,9 @@ func (c *Client) statusError(response *http.Response, action string) error {
 		f.kind = ErrTooLarge
 		return hint.With(f, "leave large files out of the skills, or use a registry with a higher limit "+
 			"(envo's hosted one takes 4 MiB; `envofs-registry serve --max-size` sets your own)")
+	case status >= 500 && response.Header.Get(DamagedHeader) != "":
+		f.kind = errors.Join(ErrDamaged, ErrUnreachable)
+		return hint.With(f, "push to it again; `envofs push --force` does so even where no earlier version can be read")
 	case status >= 500 || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout:
 		f.kind = ErrUnreachable
 		if wait := retryAfter(response.Header); wait > 0 {

@@ -17,6 +17,13 @@ import (
 // ErrNotModified is how Pull says that the caller has the latest bundle.
 var ErrNotModified = errors.New("the registry has nothing new")
 
+// envofs-registry names a damaged version in DamagedHeader. It passes over that
+// version for a request that has SkipDamagedHeader.
+const (
+	DamagedHeader     = "Envofs-Damaged"
+	SkipDamagedHeader = "Envofs-Skip-Damaged"
+)
+
 // A Tag identifies a bundle's bytes: by the server's ETag, or by a digest where
 // it offers none. The zero Tag matches no bundle.
 type Tag struct {
@@ -39,6 +46,8 @@ type Blob struct {
 	Tag    Tag
 	// Stale is set if the cache stood in for an unreachable registry.
 	Stale *Stale
+	// Skipped is set if a later version was passed over as damaged.
+	Skipped bool
 
 	draft *draft
 }
@@ -62,12 +71,27 @@ func (b *Blob) Discard() { b.draft.discard() }
 // Open returns the bundle for a new mount. That is the cached one if the
 // registry confirms it or is unreachable, and otherwise a download.
 func (c *Client) Open(ctx context.Context, ref pack.Ref) (*Blob, error) {
+	return c.open(ctx, ref, c.hasty)
+}
+
+// Latest is Open for a writer. The cache never stands in for the registry, since
+// the next version would then fork from what others see.
+func (c *Client) Latest(ctx context.Context, ref pack.Ref) (*Blob, error) {
+	blob, err := c.open(ctx, ref, c.patient)
+	if err == nil && blob.Stale != nil {
+		blob.Buffer.Close()
+		return nil, blob.Stale.Cause
+	}
+	return blob, err
+}
+
+func (c *Client) open(ctx context.Context, ref pack.Ref, limit patience) (*Blob, error) {
 	cached, err := c.slot(ref).open()
 	if err != nil {
 		return c.Pull(ctx, ref, Tag{})
 	}
 	defer cached.close()
-	blob, err := c.pull(ctx, ref, Tag{etag: cached.etag}, c.hasty)
+	blob, err := c.pull(ctx, ref, Tag{etag: cached.etag}, limit)
 	if !errors.Is(err, ErrNotModified) && !errors.Is(err, ErrUnreachable) {
 		return blob, err
 	}
@@ -93,9 +117,6 @@ func (c *Client) Cached(ref pack.Ref) *Blob {
 	return blob
 }
 
-// CachePath returns the file that holds what Cached returns.
-func (c *Client) CachePath(ref pack.Ref) string { return c.slot(ref).path() }
-
 // Pull downloads the latest bundle, or returns ErrNotModified if that is the
 // one that the caller has. It never answers from the cache.
 func (c *Client) Pull(ctx context.Context, ref pack.Ref, have Tag) (*Blob, error) {
@@ -120,6 +141,9 @@ func (c *Client) get(ctx context.Context, ref pack.Ref, have Tag, silence time.D
 	if have.etag != "" {
 		request.Header.Set("If-None-Match", have.etag)
 	}
+	if c.SkipDamaged {
+		request.Header.Set(SkipDamagedHeader, "1")
+	}
 	response, err := c.send(dog, request, "give "+ref.String())
 	if err != nil {
 		return nil, err
@@ -127,8 +151,9 @@ func (c *Client) get(ctx context.Context, ref pack.Ref, have Tag, silence time.D
 	defer response.Body.Close()
 
 	etag, size := response.Header.Get("ETag"), response.ContentLength
+	skipped := response.Header.Get(DamagedHeader) != ""
 	switch {
-	case have.etag != "" && (response.StatusCode == http.StatusNotModified || etag == have.etag):
+	case have.etag != "" && !skipped && (response.StatusCode == http.StatusNotModified || etag == have.etag):
 		return nil, ErrNotModified
 	case response.StatusCode != http.StatusOK:
 		return nil, c.unreachable(errNotRegistry)
@@ -144,13 +169,14 @@ func (c *Client) get(ctx context.Context, ref pack.Ref, have Tag, silence time.D
 	}
 
 	// The caller decodes the buffer in place, so the cache gets its copy now.
-	blob := &Blob{draft: c.slot(ref).draft(etag)}
+	blob := &Blob{Skipped: skipped, draft: c.slot(ref).draft(etag)}
 	blob.Buffer, err = c.receive(dog, ref, io.TeeReader(body, blob.draft), size)
 	if err != nil {
 		blob.Discard()
 		return nil, err
 	}
-	if blob.Tag = newTag(etag, blob.Buffer.Bytes()); blob.Tag == have {
+	blob.Tag = newTag(etag, blob.Buffer.Bytes())
+	if blob.Tag == have && !skipped {
 		blob.Commit() // the same bytes, confirmed as of now
 		blob.Buffer.Close()
 		return nil, ErrNotModified

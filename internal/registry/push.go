@@ -93,5 +93,11 @@ func (c *Client) put(ctx context.Context, ref pack.Ref, replaces string, body io
 	if err := readJSON(response, &receipt); err != nil || receipt.Version <= 0 {
 		return 0, c.unreachable(dog.blame(errNotRegistry))
 	}
+	// This machine refuses an older bundle from now on, so the cache needs this one.
+	cached := c.slot(ref).draft(response.Header.Get("ETag"))
+	if _, err := io.Copy(cached, io.NewSectionReader(body, 0, size)); err == nil {
+		cached.commit()
+	}
+	cached.discard()
 	return receipt.Version, nil
 }

@@ -53,17 +53,15 @@ func Resolve(flagURL string) (s Settings, configured bool, err error) {
 	return s, configured, nil
 }
 
-// Configured returns a client for a command that makes no sense without a
-// registry. The hosted one is called only with a token.
-func Configured(flagURL string) (*Client, error) {
+// Required is Resolve for a command that makes no sense without a registry. The
+// hosted one is called only with a token.
+func Required(flagURL string) (Settings, error) {
 	settings, configured, err := Resolve(flagURL)
-	if err != nil {
-		return nil, err
-	} else if !configured {
-		return nil, hint.With(errors.New("no registry or token is configured"),
+	if err == nil && !configured {
+		err = hint.With(errors.New("no registry or token is configured"),
 			"set ENVO_TOKEN, and name your registry with --registry or ENVO_REGISTRY")
 	}
-	return New(settings)
+	return settings, err
 }
 
 type config struct {

@@ -7,174 +7,128 @@ import (
 	"hash/maphash"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/hint"
-	"github.com/envofs/envofs/internal/quote"
 	"github.com/envofs/envofs/internal/registry"
 	"github.com/envofs/envofs/pack"
 )
 
-// A Loader follows one source. It is not safe for concurrent use.
+// A Loader follows one source, and only ever moves forward. It is not safe for
+// concurrent use.
 type Loader struct {
-	Spec Spec
-	Key  *crypto.Key
-	// Progress, if set, is told how a download goes.
-	Progress func(done, total int64)
+	Spec     Spec
+	Key      *crypto.Key
+	Progress Progress // may be nil
+	// NoSkills leaves the files of sealed skills unopened. Otherwise they are held
+	// open, so that deleting the store does not disturb Pack.
+	NoSkills bool
 
 	// Pack is the latest version that was accepted.
 	Pack *pack.Pack
 	// Stale is set while Pack comes from the cache of an unreachable registry.
 	Stale *registry.Stale
 
-	client *registry.Client
-	// What the source held when it was last read, and why that was refused.
+	passed pack.Version // Pack's, after every one that was accepted before it
+	// tag is the bundle that a registry gave last, and refusal is why it was refused.
 	tag     registry.Tag
-	stamp   uint64
 	refusal error
+	stamp   uint64 // of a local source, when it last gave Pack
 }
 
-// A State is what a Loader knows of its source besides the pack.
-type State struct {
-	Stale        *registry.Stale
-	NewerInStore int
+// With returns a loader that goes on from l with other credentials. Its next Load
+// reads and authenticates the source in full. l does not change.
+func (l *Loader) With(spec Spec, key *crypto.Key) *Loader {
+	return &Loader{Spec: spec, Key: key, NoSkills: l.NoSkills, Pack: l.Pack, Stale: l.Stale, passed: l.passed}
 }
-
-// State returns the state after the latest Load.
-func (l *Loader) State() State { return State{l.Stale, l.NewerInStore()} }
 
 // Load reads the source's newest version and reports whether it differs from
 // Pack. On an error Pack stays as it was.
 func (l *Loader) Load(ctx context.Context) (changed bool, err error) {
-	before := l.Pack
-	if l.Spec.Kind == Registry {
-		err = l.download(ctx)
-	} else {
-		err = l.read()
+	r := request{key: l.Key, progress: l.Progress, have: l.tag}
+	if l.Pack != nil {
+		r.purpose = toRefresh
 	}
-	if err != nil {
-		return false, fmt.Errorf("cannot open %v: %w", l.Spec, err)
-	}
-	return l.Pack != before, nil
-}
-
-// With returns a loader for the same source with another token or key. Its next
-// Load reads everything again, and l stays as it is.
-func (l *Loader) With(spec Spec, key *crypto.Key) *Loader {
-	return &Loader{Spec: spec, Key: key, Pack: l.Pack}
-}
-
-// Poll is Load for a timer. It skips a local source whose files look untouched.
-func (l *Loader) Poll(ctx context.Context) (changed bool, err error) {
-	if l.Spec.Kind == Registry {
-		return l.Load(ctx)
-	}
-	stamp := l.Spec.stamp()
-	if stamp == 0 || stamp != l.stamp {
-		changed, l.refusal = l.Load(ctx)
-		l.stamp = stamp
-	}
-	return changed, l.refusal
-}
-
-func (l *Loader) read() error {
 	l.stamp = 0
-	path, err := l.Spec.Locate()
-	if err != nil {
-		return err
-	}
-	var next *pack.Pack
-	if l.Spec.Kind == BundleFile {
-		next, err = pack.OpenBundleFile(path, l.Key, l.Spec.Ref)
-	} else if next, err = pack.OpenDir(path, l.Key); err != nil && path != l.Spec.Path {
-		err = fmt.Errorf("%s: %w", filepath.Base(path), err)
-	}
-	if err != nil {
-		return err
-	}
-	// A registry's blob is bound to its ref. Here only the manifest says whose
-	// secrets these are, and one environment must not turn into another.
-	want := next.Manifest.Ref()
-	if l.Spec.Kind == Store {
-		want = l.Spec.Ref
-	} else if l.Pack != nil {
-		want = l.Pack.Manifest.Ref()
-	}
-	if next.Manifest.Ref() != want {
-		return fmt.Errorf("it holds %q where %q was expected", next.Manifest.Ref(), want)
-	}
-	return l.accept(next)
-}
-
-func (l *Loader) accept(next *pack.Pack) error {
-	if l.Pack != nil && next.Manifest.OlderThan(l.Pack.Manifest) {
-		return hint.With(fmt.Errorf("it holds v%d, which is older than the mounted v%d", next.Manifest.PackVersion, l.Pack.Manifest.PackVersion),
-			"to go back, pack the old content as a new version")
-	}
-	if l.Pack == nil || !next.Same(l.Pack) {
-		l.Pack = next
-	}
-	return nil
-}
-
-func (l *Loader) download(ctx context.Context) (err error) {
-	if l.client == nil {
-		if l.client, err = registry.New(l.Spec.Registry); err != nil {
-			return err
-		}
-	}
-	l.client.Progress = l.Progress
-	var blob *registry.Blob
-	if l.Pack == nil {
-		blob, err = l.client.Open(ctx, l.Spec.Ref)
-	} else {
-		blob, err = l.client.Pull(ctx, l.Spec.Ref, l.tag)
-	}
+	offer, err := l.Spec.read(ctx, r)
 	if errors.Is(err, registry.ErrNotModified) {
 		if l.refusal == nil {
 			l.Stale = nil
 		}
-		return l.refusal
-	} else if err != nil {
-		return err
-	}
-	defer blob.Discard()
-	next, err := pack.OpenBundle(blob.Buffer, l.Key, l.Spec.Ref)
-	if err == nil && l.Pack == nil && blob.Downloaded() {
-		err = l.checkAgainstCache(next)
+		return false, l.refusal
 	}
 	if err == nil {
-		err = l.accept(next)
+		err = l.vet(offer)
 	}
-	// A refused blob is remembered too, so that a watch does not fetch it again.
-	if l.tag, l.refusal = blob.Tag, err; err == nil {
-		l.Stale = blob.Stale
-		blob.Commit()
+	// A refused bundle is remembered too, so that a watch does not fetch it again.
+	if offer.Tag != (registry.Tag{}) {
+		l.tag, l.refusal = offer.Tag, err
 	}
-	return err
+	if err != nil {
+		return false, err
+	}
+	l.Stale = offer.Stale
+	return l.accept(offer.Pack), nil
 }
 
-// checkAgainstCache refuses a rollback where no version is mounted to compare with.
-func (l *Loader) checkAgainstCache(next *pack.Pack) error {
-	blob := l.client.Cached(l.Spec.Ref)
-	if blob == nil {
-		return nil
+// vet says why the loader may not move to an offer.
+func (l *Loader) vet(offer *Offer) error {
+	var err error
+	if l.Pack != nil && l.Spec.source().describe().ref.IsZero() {
+		err = expectRef(offer.Pack, l.Pack.Manifest.Ref())
 	}
-	defer blob.Buffer.Close()
-	// One that does not open was made with another key, and says nothing.
-	if seen, err := pack.OpenBundle(blob.Buffer, l.Key, l.Spec.Ref); err == nil && next.Manifest.OlderThan(seen.Manifest) {
-		return hint.With(fmt.Errorf("it holds v%d, which is older than the v%d that it gave before", next.Manifest.PackVersion, seen.Manifest.PackVersion),
-			"push a newer version; or, to accept the older one, delete %s", quote.Shell(l.client.CachePath(l.Spec.Ref)))
+	if l.Pack != nil && err == nil {
+		err = refuseGoingBack(offer.Pack.Version, l.passed, "the mounted v%d")
+		err = hint.With(err, "`envofs rollback` makes old content a new version; to mount this very one, run `envofs down` first")
+	}
+	if err == nil {
+		err = offer.Behind
+	}
+	if err != nil {
+		return fmt.Errorf("cannot open %v: %w", l.Spec, err)
 	}
 	return nil
+}
+
+func (l *Loader) accept(next *pack.Pack) (changed bool) {
+	isDamaged := func(t *pack.Tree) bool { return t.Damage() != nil }
+	if l.Pack == nil {
+		l.passed = next.Version
+	} else if next.Same(l.Pack) && !slices.ContainsFunc(l.Pack.Skills(), isDamaged) {
+		return false
+	}
+	if !l.NoSkills {
+		next.HoldSkills(l.Pack)
+	}
+	l.Pack, l.passed = next, next.Version.After(l.passed)
+	return true
+}
+
+// Poll is Load for a timer. It skips a local source that gave Pack and whose
+// files look untouched since.
+func (l *Loader) Poll(ctx context.Context) (changed bool, err error) {
+	stamp := l.Spec.stamp()
+	if stamp != 0 && stamp == l.stamp {
+		return false, nil
+	}
+	changed, err = l.Load(ctx)
+	if err == nil {
+		l.stamp = stamp
+	}
+	return changed, err
 }
 
 // stamp sums the names, sizes and times of a local source's files. It is zero
 // if they cannot be trusted to show the next change.
 func (s Spec) stamp() uint64 {
 	const clockGrain = 2 * time.Second
-	path, err := s.Locate()
+	locate := s.source().describe().locate
+	if locate == nil {
+		return 0
+	}
+	path, err := locate()
 	if err == nil {
 		path, err = filepath.EvalSymlinks(path)
 	}
@@ -198,19 +152,37 @@ func (s Spec) stamp() uint64 {
 
 var stampSeed = maphash.MakeSeed()
 
-// NewerInStore returns the number of a version in the local store that was
-// made after Pack, or 0.
+// A State is what a Loader knows besides the pack.
+type State struct {
+	Stale        *registry.Stale
+	NewerInStore int
+	// Plaintext lists the versions whose skills lie unsealed in the local store.
+	Plaintext []string
+}
+
+// State returns the state after the latest Load.
+func (l *Loader) State() State { return State{l.Stale, l.NewerInStore(), LocalStore().Plaintext()} }
+
+// NewerInStore returns the number of the local store's newest version, if that
+// has changes that Pack lacks. Otherwise it returns 0.
 func (l *Loader) NewerInStore() int {
-	ref := l.Pack.Manifest.Ref()
-	if l.Spec.Kind == Registry {
-		ref = l.Spec.Ref
-	}
-	dir, err := InStore(ref).Locate()
-	if err != nil || l.Spec.Kind == Store {
+	dir, _ := pack.NewestVersion(LocalStore().Dir(l.Spec.refOf(l.Pack.Manifest)))
+	if l.Spec.InLocalStore() || dir == "" {
 		return 0
 	}
-	if stored, err := pack.ReadManifest(dir); err == nil && stored.Created().After(l.Pack.Manifest.Created()) {
-		return stored.PackVersion
+	newest, err := pack.PeekVersion(dir)
+	if err != nil || l.Pack.Version.Includes(newest) {
+		return 0
 	}
-	return 0
+	if pack.IsSealed(dir) { // its ancestors need the key
+		p, err := pack.OpenDir(dir, l.Key)
+		if err != nil {
+			return 0
+		}
+		newest = p.Version
+	}
+	if order, _ := pack.Compare(newest, l.Pack.Version); order == pack.Ancestor {
+		return 0
+	}
+	return newest.Number
 }

@@ -1,12 +1,15 @@
 // Package source turns the SOURCE of a command into a pack, and into its newer
-// versions.
+// versions. It also keeps the stores that `envofs pack` writes to, and the record
+// of the versions that this machine has seen.
 package source
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -14,7 +17,7 @@ import (
 	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/quote"
 	"github.com/envofs/envofs/internal/registry"
-	"github.com/envofs/envofs/internal/store"
+	"github.com/envofs/envofs/internal/secret/shape"
 	"github.com/envofs/envofs/pack"
 )
 
@@ -30,15 +33,57 @@ const (
 	Registry       Kind = "registry"
 )
 
-// A Spec is a resolved SOURCE. It does not depend on the current directory.
+// A Spec is a resolved SOURCE, in a form that can be sent to a server. It does
+// not depend on the current directory.
 type Spec struct {
 	Kind Kind
 	// Path is absolute. A Registry has none.
 	Path string
 	// Ref is set for a Store and a Registry, and for a BundleFile that was
 	// saved from a registry.
-	Ref      pack.Ref
+	Ref pack.Ref
+	// Number is the N of REF@N in the Store, or 0 for the newest version.
+	Number   int
 	Registry registry.Settings
+}
+
+// A source is the behaviour of one Kind.
+type source interface {
+	describe() description
+	// open reads the version that the source holds now.
+	open(ctx context.Context, r request) (*Offer, error)
+	// howToChange is Spec.HowToChange, given the command that packs ref.
+	howToChange(ref pack.Ref, command string) string
+}
+
+// A description is what there is to know of a source without reading it.
+type description struct {
+	name       string // for a person
+	arg, flags string // to type; the flags are quoted for a shell
+	// ref is the name that `envofs pack` changes the source by. It is zero if only
+	// the pack's manifest can tell.
+	ref pack.Ref
+	// locate finds the file or directory that a local source stands for now.
+	locate func() (string, error)
+	// moves is set if other people can put an older version there. What is read
+	// from such a source is remembered.
+	moves bool
+	// fixed is set for a source that names one version.
+	fixed bool
+}
+
+func (s Spec) source() source {
+	switch s.Kind {
+	case PackDir:
+		return packDir{s.Path}
+	case EnvironmentDir:
+		return environmentDir{s.Path}
+	case BundleFile:
+		return bundleFile{s.Path, s.Ref}
+	case Registry:
+		return remote{s.Ref, s.Registry}
+	}
+	return stored{s.Path, s.Ref, s.Number}
 }
 
 // Options are the flags that go with a SOURCE.
@@ -49,33 +94,57 @@ type Options struct {
 	Local bool
 }
 
-// Resolve says what arg means: a path if one exists, else project/environment.
+// Resolve says what arg means: a path if one exists, else project/environment,
+// with or without @N.
 func Resolve(arg string, options Options) (Spec, error) {
 	info, err := os.Stat(arg)
 	if err == nil {
 		return resolvePath(arg, info, options)
 	}
-	ref, notRef := pack.ParseRef(arg)
-	switch absent := errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ENOTCONN); {
-	case !absent:
+	if !disk.IsAbsent(err) && !errors.Is(err, syscall.ENOTCONN) {
 		return Spec{}, err
-	case notRef != nil:
-		return Spec{}, hint.With(fmt.Errorf("%q does not exist, and is not PROJECT/ENVIRONMENT", shorten(arg)),
-			"SOURCE is a pack directory, an environment directory, a bundle file, or a name such as acme/dev")
+	}
+	spec, err := ParseStored(arg)
+	switch {
+	case err != nil:
+		return Spec{}, hint.With(fmt.Errorf("%q does not exist, and is not PROJECT/ENVIRONMENT", shape.Shorten(arg)),
+			"SOURCE is a pack directory, an environment directory, a bundle file, or a name such as acme/dev or acme/dev@3")
 	case options.Ref != "":
 		return Spec{}, errRefNeedsBundle
-	case options.Local:
-		return InStore(ref), nil
+	case options.Local || spec.Number > 0:
+		return spec, nil
 	}
 	settings, configured, err := registry.Resolve(options.Registry)
 	if err != nil || !configured {
-		return InStore(ref), err
+		return spec, err
 	}
-	return Spec{Kind: Registry, Ref: ref, Registry: settings}, nil
+	return InRegistry(spec.Ref, settings), nil
+}
+
+// ParseStored reads REF or REF@N as a place in the local store.
+func ParseStored(arg string) (Spec, error) {
+	name, version, numbered := strings.Cut(arg, "@")
+	ref, err := pack.ParseRef(name)
+	if err != nil {
+		return Spec{}, err
+	}
+	spec := InStore(ref)
+	if numbered {
+		spec.Number, err = strconv.Atoi(strings.TrimPrefix(version, "v"))
+		if err != nil || spec.Number < 1 {
+			return Spec{}, fmt.Errorf("what follows %v@ is not the number of a version", ref)
+		}
+	}
+	return spec, nil
 }
 
 // InStore returns the Spec of a ref in the local store.
-func InStore(ref pack.Ref) Spec { return Spec{Kind: Store, Path: store.Dir(ref), Ref: ref} }
+func InStore(ref pack.Ref) Spec { return Spec{Kind: Store, Path: LocalStore().Dir(ref), Ref: ref} }
+
+// InRegistry returns the Spec of a ref in a registry.
+func InRegistry(ref pack.Ref, settings registry.Settings) Spec {
+	return Spec{Kind: Registry, Ref: ref, Registry: settings}
+}
 
 var errRefNeedsBundle = errors.New("--ref goes with a bundle file that was saved from a registry, and SOURCE is none")
 
@@ -97,24 +166,8 @@ func resolvePath(arg string, info fs.FileInfo, options Options) (Spec, error) {
 	return Spec{Kind: EnvironmentDir, Path: path}, nil
 }
 
-// shorten keeps a key that was typed in the wrong place out of a message.
-func shorten(arg string) string {
-	if len(arg) >= 64 && !strings.Contains(arg, "/") {
-		return arg[:4] + "…"
-	}
-	return arg
-}
-
 // String names the source for a person.
-func (s Spec) String() string {
-	switch s.Kind {
-	case Store:
-		return fmt.Sprintf("%v in the local store", s.Ref)
-	case Registry:
-		return fmt.Sprintf("%v at %v", s.Ref, s.Registry)
-	}
-	return s.Path
-}
+func (s Spec) String() string { return s.source().describe().name }
 
 // Is reports whether name is the String of this source, by whatever path.
 func (s Spec) Is(name string) bool {
@@ -123,67 +176,61 @@ func (s Spec) Is(name string) bool {
 	return name == s.String() || os.SameFile(ours, theirs)
 }
 
+// Arg is what to type for this source.
+func (s Spec) Arg() string { return s.source().describe().arg }
+
 // Command is what to type for this source after a command's name, flags included.
 func (s Spec) Command() string {
-	switch words := quote.Shell(s.Arg()); {
-	case s.Kind == Registry:
-		return words + " --registry " + quote.Shell(fmt.Sprint(s.Registry))
-	case s.Kind == BundleFile && !s.Ref.IsZero():
-		return words + " --ref " + s.Ref.String()
-	default:
-		return words
-	}
+	d := s.source().describe()
+	return quote.Shell(d.arg) + d.flags
 }
 
-// Arg is what to type for this source.
-func (s Spec) Arg() string {
-	if s.Kind == Store || s.Kind == Registry {
-		return s.Ref.String()
-	}
-	return s.Path
+// Fixed reports whether the source names one version, and not the newest of several.
+func (s Spec) Fixed() bool { return s.source().describe().fixed }
+
+// InLocalStore reports whether the source is REF or REF@N in the local store.
+func (s Spec) InLocalStore() bool {
+	_, is := s.source().(stored)
+	return is
 }
 
-// ErrNoPack means that a directory or the store holds no version yet.
-var ErrNoPack = errors.New("no pack is there")
-
-// Locate returns the pack directory or bundle file that a local source stands
-// for at this moment.
-func (s Spec) Locate() (string, error) {
-	if s.Kind == PackDir || s.Kind == BundleFile {
-		return s.Path, nil
+// NewerInStore words a State's NewerInStore, and what to do about it, if anything.
+func (s Spec) NewerInStore(number int) (news, fix string) {
+	if _, isRegistry := s.source().(remote); isRegistry {
+		return fmt.Sprintf("v%d in the local store is not pushed", number),
+			fmt.Sprintf("publish it with `envofs push %v`, then run `envofs refresh`", s.Ref)
 	}
-	versions, err := pack.ListVersions(s.Path)
-	switch {
-	case err != nil && !errors.Is(err, fs.ErrNotExist), versions.Newest != "":
-		return versions.Newest, err
-	case err != nil && s.Kind != Store:
-		return "", hint.With(errors.New("that directory is gone"), "if it has moved, run `envofs down` and mount it from its new place")
-	case s.Kind == Store:
-		return "", hint.With(fmt.Errorf("%w, and no such path exists", ErrNoPack),
-			"make one with `envofs pack %v --from-env FILE`, or name a registry with --registry or ENVO_REGISTRY", s.Ref)
-	}
-	return "", fmt.Errorf("%w: it has neither a %s nor a finished version such as v1", ErrNoPack, pack.ManifestFile)
+	return fmt.Sprintf("the local store holds a newer pack, v%d", number), ""
 }
 
 // HowToChange says how to make the next version of m appear in this source,
 // given the flags that `envofs pack` needs for the change.
 func (s Spec) HowToChange(m pack.Manifest, flags string) string {
-	ref := m.Ref()
-	if !s.Ref.IsZero() && s.Kind != BundleFile {
-		ref = s.Ref
+	ref := s.refOf(m)
+	return s.source().howToChange(ref, fmt.Sprintf("envofs pack %s %s", quote.Shell(ref.String()), flags))
+}
+
+// refOf returns the name that a pack from this source has in a store.
+func (s Spec) refOf(m pack.Manifest) pack.Ref {
+	if ref := s.source().describe().ref; !ref.IsZero() {
+		return ref
 	}
-	command := fmt.Sprintf("envofs pack %s %s", quote.Shell(ref.String()), flags)
-	storeDir, inAStore := strings.CutSuffix(s.Path, "/"+ref.String())
-	switch {
-	case s.Kind == Store:
-		return fmt.Sprintf("run `%s`, then `envofs refresh`", command)
-	case s.Kind == Registry:
-		return fmt.Sprintf("run `%s` and `envofs push %v` where the pack is made, then `envofs refresh`", command, ref)
-	case s.Kind == EnvironmentDir && inAStore:
-		return fmt.Sprintf("run `%s --store %s`, then `envofs refresh`", command, quote.Shell(storeDir+"/"))
-	case s.Kind == PackDir:
-		return fmt.Sprintf("run `%s` (or envo's equivalent) where the pack is made, and mount the new version", command)
+	return m.Ref()
+}
+
+// PlainDir returns the directory that the source stands for, if that is a pack
+// directory, whose manifest can be read without a key. Otherwise it returns "".
+func (s Spec) PlainDir() (string, error) {
+	locate := s.source().describe().locate
+	if locate == nil {
+		return "", nil
 	}
-	return fmt.Sprintf("run `%s` (or envo's equivalent) where the pack is made, bring the new version to %s, then run `envofs refresh`",
-		command, quote.Shell(s.Path))
+	dir, err := locate()
+	if err != nil {
+		return "", fmt.Errorf("cannot open %v: %w", s, err)
+	}
+	if !pack.IsPackDir(dir) || pack.IsSealed(dir) {
+		return "", nil
+	}
+	return dir, nil
 }

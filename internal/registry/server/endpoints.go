@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
 	"strconv"
 	"strings"
@@ -52,22 +53,32 @@ func (a *api) pull(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	latest, err := a.packs.Latest(ctx, ref)
+	head, err := a.packs.Latest(ctx, ref)
 	if errors.Is(err, packs.ErrNone) {
 		return refusal{http.StatusNotFound, err}
 	} else if err != nil {
 		return err
 	}
+	latest := head.Version
+	if head.Damaged() {
+		damage := c.damaged(head.Highest, fmt.Sprintf("its record, versions/%d, cannot be read", head.Highest))
+		if c.r.Header.Get(registry.SkipDamagedHeader) == "" || latest.Number == 0 {
+			return damage
+		}
+	}
 	c.version = latest.Number
 	header := c.w.Header()
 	// The header may be a list, and a proxy may have marked the tag as weak.
-	if have := c.r.Header.Get("If-None-Match"); have == "*" || strings.Contains(have, etag(latest)) {
+	have := c.r.Header.Get("If-None-Match")
+	if !head.Damaged() && (have == "*" || strings.Contains(have, etag(latest))) {
 		header.Set("ETag", etag(latest))
 		c.writeHeader(http.StatusNotModified)
 		return nil
 	}
 	bundle, err := a.packs.Open(ctx, ref, latest)
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) {
+		return c.damaged(latest.Number, "its bundle, blobs/"+latest.Blob+", is missing")
+	} else if err != nil {
 		return err
 	}
 	defer bundle.Close()
@@ -85,6 +96,13 @@ func (a *api) pull(ctx context.Context, c *call) error {
 		}
 	}
 	return nil
+}
+
+// damaged marks the answer as being about a damaged version, and returns the
+// refusal that describes it.
+func (c *call) damaged(number int, how string) error {
+	c.w.Header().Set(registry.DamagedHeader, strconv.Itoa(number))
+	return refusal{http.StatusServiceUnavailable, fmt.Errorf("push %d of %s is damaged in the registry's store: %s", number, c.ref, how)}
 }
 
 func (a *api) push(ctx context.Context, c *call) error {

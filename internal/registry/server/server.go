@@ -96,6 +96,9 @@ func (a *api) endpoint(handle func(context.Context, *call) error) http.HandlerFu
 		}
 		level := slog.LevelInfo
 		if refused, ok := errors.AsType[refusal](err); ok {
+			if refused.status >= http.StatusInternalServerError {
+				level = slog.LevelError
+			}
 			c.reply(refused.status, problem{refused.Error()})
 		} else if err != nil && c.status == 0 {
 			level = slog.LevelError

@@ -33,6 +33,9 @@ const (
 	recordTimeout = 10 * time.Second
 )
 
+// ErrDamaged is returned for a small object that is not JSON.
+var ErrDamaged = errors.New("damaged")
+
 type marker struct {
 	Layout int `json:"layout"`
 }
@@ -169,7 +172,7 @@ func (b *Bucket) ReadJSON(ctx context.Context, key string, record any) error {
 		return translate(err)
 	}
 	if err := json.Unmarshal(text, record); err != nil {
-		return fmt.Errorf("%s is damaged: %w", key, err)
+		return fmt.Errorf("%s is %w: %w", key, ErrDamaged, err)
 	}
 	return nil
 }

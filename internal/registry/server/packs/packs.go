@@ -44,6 +44,18 @@ type Version struct {
 	PushedBy string    `json:"pushedBy"` // a token's id
 }
 
+// A Head is the end of a ref's versions.
+type Head struct {
+	// Version is the latest one whose record is intact, or zero.
+	Version
+	// Highest is the highest number in use. If it is above the Version's, the
+	// records in between are damaged.
+	Highest int
+}
+
+// Damaged reports whether the record of the newest push cannot be read.
+func (h Head) Damaged() bool { return h.Highest > h.Number }
+
 // A Store is one replica's view of the packs.
 type Store struct {
 	bucket *bucket.Bucket
@@ -67,40 +79,53 @@ func versionsKey(ref pack.Ref) string        { return prefix(ref) + "/versions/"
 func versionKey(ref pack.Ref, n int) string  { return versionsKey(ref) + strconv.Itoa(n) }
 
 // Latest returns the newest version that any replica has stored.
-func (s *Store) Latest(ctx context.Context, ref pack.Ref) (Version, error) {
+func (s *Store) Latest(ctx context.Context, ref pack.Ref) (Head, error) {
 	s.mu.Lock()
-	latest := s.seen[ref]
+	head := Head{s.seen[ref], s.seen[ref].Number}
 	s.mu.Unlock()
-	next := latest.Number + 1
-	if latest.Number == 0 {
+	first := head.Highest + 1
+	if head.Highest == 0 {
 		names, err := s.bucket.List(ctx, versionsKey(ref))
 		if err != nil {
-			return Version{}, err
+			return Head{}, err
 		}
 		for _, name := range names {
 			n, _ := strconv.Atoi(name)
-			next = max(next, n)
+			first = max(first, n)
 		}
 	}
-	for ; ; next++ {
-		v, err := s.read(ctx, ref, next)
-		switch {
-		case err == nil:
-			latest = v
-			s.remember(ref, v)
-		case !errors.Is(err, fs.ErrNotExist):
-			return Version{}, err
-		case latest.Number == 0:
-			return Version{}, cmp.Or(s.bucket.Check(ctx), ErrNone) // a lost store is not an empty one
-		default:
-			return latest, nil
+	for n := first; ; n++ {
+		v, err := s.read(ctx, ref, n)
+		if errors.Is(err, fs.ErrNotExist) {
+			break
+		} else if err == nil {
+			head.Version = v
+		} else if !errors.Is(err, bucket.ErrDamaged) {
+			return Head{}, err
+		}
+		head.Highest = n
+	}
+	if head.Highest == 0 {
+		return Head{}, cmp.Or(s.bucket.Check(ctx), ErrNone) // a lost store is not an empty one
+	}
+	for n := first - 1; n > 0 && head.Number == 0; n-- {
+		v, err := s.read(ctx, ref, n)
+		if err == nil {
+			head.Version = v
+		} else if !errors.Is(err, bucket.ErrDamaged) && !errors.Is(err, fs.ErrNotExist) {
+			return Head{}, err
 		}
 	}
+	s.remember(ref, head.Version)
+	return head, nil
 }
 
 func (s *Store) read(ctx context.Context, ref pack.Ref, n int) (Version, error) {
 	v := Version{Number: n}
 	err := s.bucket.ReadJSON(ctx, versionKey(ref, n), &v)
+	if err == nil && v.Blob == "" {
+		err = fmt.Errorf("%s is %w: it names no bundle", versionKey(ref, n), bucket.ErrDamaged)
+	}
 	return v, err
 }
 
@@ -117,7 +142,7 @@ func (s *Store) Open(ctx context.Context, ref pack.Ref, v Version) (io.ReadClose
 	return s.bucket.Read(ctx, blobKey(ref, v))
 }
 
-// A Condition returns why a push may not follow the latest version, or nil.
+// A Condition returns why a push may not follow the latest intact version, or nil.
 // The Version is zero if there is none.
 type Condition func(latest Version) error
 
@@ -137,8 +162,12 @@ func (s *Store) Push(ctx context.Context, ref pack.Ref, bundle io.Reader, by str
 		return Version{}, err
 	}
 	v.Size, v.PushedAt = counted.size, time.Now().UTC()
-	// After a failed claim the blob stays: its record may have been written.
-	return s.claim(ctx, ref, v, may)
+	claimed, err := s.claim(ctx, ref, v, may)
+	// After any other failure the blob stays: its record may have been written.
+	if errors.As(err, new(unmetCondition)) {
+		_ = s.bucket.Delete(context.WithoutCancel(ctx), blobKey(ref, v))
+	}
+	return claimed, err
 }
 
 func (s *Store) nextNumber(ctx context.Context, ref pack.Ref, may Condition) (int, error) {
@@ -146,8 +175,15 @@ func (s *Store) nextNumber(ctx context.Context, ref pack.Ref, may Condition) (in
 	if err != nil && !errors.Is(err, ErrNone) {
 		return 0, err
 	}
-	return latest.Number + 1, may(latest)
+	if err := may(latest.Version); err != nil {
+		return 0, unmetCondition{err}
+	}
+	return latest.Highest + 1, nil
 }
+
+type unmetCondition struct{ error }
+
+func (u unmetCondition) Unwrap() error { return u.error }
 
 func (s *Store) claim(ctx context.Context, ref pack.Ref, v Version, may Condition) (_ Version, err error) {
 	ctx, cancel := context.WithTimeout(ctx, claimTimeout)
@@ -163,7 +199,11 @@ func (s *Store) claim(ctx context.Context, ref pack.Ref, v Version, may Conditio
 		err = s.bucket.CreateJSON(ctx, versionKey(ref, v.Number), v)
 		if errors.Is(err, fs.ErrExist) {
 			// An S3 client that repeats a request loses to its own first try.
-			if winner, _ := s.read(ctx, ref, v.Number); winner.Blob != v.Blob {
+			winner, err := s.read(ctx, ref, v.Number)
+			if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, bucket.ErrDamaged) {
+				return Version{}, err
+			}
+			if winner.Blob != v.Blob {
 				continue
 			}
 		} else if err != nil {

@@ -1,0 +1,54 @@
+package main
+
+import (
+	"errors"
+
+	"github.com/spf13/pflag"
+
+	"github.com/envofs/envofs/internal/agent"
+	"github.com/envofs/envofs/internal/author"
+	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/source"
+)
+
+func init() {
+	register(&command{
+		name: "export", args: "SOURCE --format pack --output DIR [flags]", minArgs: 1, maxArgs: 1,
+		summary: "write a version as a pack directory, for envo",
+		help:    "In a pack directory the secrets stay encrypted, and the skills are plaintext.\n\n" + sourceHelp,
+		example: "envofs export acme/dev@3 --format pack --output dev-v3",
+		setup: func(flags *pflag.FlagSet) func([]string) error {
+			var f sourceFlags
+			format := flags.String("format", "", "the `FORMAT` to write: pack")
+			output := flags.String("output", "", "the `DIR` to make; it may exist if it is empty")
+			f.declare(flags)
+			return func(args []string) error {
+				if *format != "pack" || *output == "" {
+					return usagef("give --format pack and --output DIR")
+				}
+				return exportPack(&f, args[0], *output)
+			}
+		},
+	})
+}
+
+func exportPack(f *sourceFlags, arg, dir string) error {
+	if agent.StartedUs() {
+		return hint.With(errors.New("export does not serve an agent"), "run it in a terminal of your own")
+	}
+	spec, err := source.Resolve(arg, f.Options)
+	if err != nil {
+		return err
+	}
+	p, err := f.open(spec)
+	if err != nil {
+		return err
+	}
+	ctx, stop := untilInterrupted()
+	defer stop()
+	if err := author.ExportDir(ctx, p, f.key, dir); err != nil {
+		return err
+	}
+	printLine("exported %v to %s", p.Manifest, dir)
+	return nil
+}

@@ -1,0 +1,207 @@
+package author
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"os/user"
+	"slices"
+	"strings"
+
+	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/internal/english"
+	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/source"
+	"github.com/envofs/envofs/pack"
+)
+
+// The places that a Base can come from.
+const (
+	FromStore    = "store"
+	FromRegistry = "registry"
+	FromBundle   = "bundle"
+	fromSource   = "source" // what `push` was given, if that is not the store
+)
+
+// A Base is a version that a new one is made from.
+type Base struct {
+	From        string `json:"from"`
+	PackVersion int    `json:"packVersion"`
+
+	pack *pack.Pack
+}
+
+func newBase(from string, p *pack.Pack) *Base { return &Base{from, p.Manifest.PackVersion, p} }
+
+func (b *Base) String() string { return fmt.Sprintf("v%d in the %s", b.PackVersion, b.From) }
+
+// supersedes reports whether a writer may put a in the place of b without a merge.
+// That takes proof that a was made from b. Only where neither has a lineage do the
+// numbers and the clocks decide.
+func supersedes(a, b *pack.Pack) bool {
+	order, proven := pack.Compare(a.Version, b.Version)
+	switch {
+	case order == pack.Same:
+		// Of two copies, the better one has its marks authenticated.
+		return !b.Edited() && len(a.Manifest.IgnoredPlainKeys) <= len(b.Manifest.IgnoredPlainKeys)
+	case order != pack.Descendant:
+		return false
+	case proven:
+		return !b.Edited()
+	}
+	return !a.Version.HasLineage() && !b.Version.HasLineage()
+}
+
+// A history is the latest versions of one environment in several places.
+type history struct {
+	// tips are those that no other supersedes, ours first.
+	tips []*Base
+	// passed are the versions of the others.
+	passed []pack.Version
+}
+
+func (h *history) add(next *Base) {
+	if slices.ContainsFunc(h.tips, func(tip *Base) bool { return supersedes(tip.pack, next.pack) }) {
+		h.passed = append(h.passed, next.pack.Version)
+		return
+	}
+	h.tips = slices.DeleteFunc(h.tips, func(tip *Base) bool {
+		superseded := supersedes(next.pack, tip.pack)
+		if superseded {
+			h.passed = append(h.passed, tip.pack.Version)
+		}
+		return superseded
+	})
+	h.tips = append(h.tips, next)
+}
+
+// A merger joins the tips of a history.
+type merger struct {
+	// prefer settles clashes, and lets unrelated histories be joined.
+	prefer pack.Side
+	// settles reports whether a clash is about to be overwritten anyway. It may be nil.
+	settles func(pack.Item) bool
+	// howToChoose is the hint for a merge that stops.
+	howToChoose string
+	// The store is searched for a common version of packs that have no record.
+	store source.PackStore
+	key   *crypto.Key
+}
+
+// merge returns a draft with the changes of every tip, and the clashes that prefer
+// settled. The history has a tip.
+func (m merger) merge(h history) (d *pack.Draft, settled []pack.Item, err error) {
+	ours := h.tips[0]
+	if len(h.tips) == 1 {
+		d = ours.pack.Next()
+	}
+	for _, theirs := range h.tips[1:] {
+		common := m.commonVersion(ours.pack, theirs.pack)
+		if d == nil {
+			d = nextSince(ours.pack, common)
+		}
+		outcome := d.Merge(nextSince(theirs.pack, common), m.prefer)
+		if m.settles != nil {
+			outcome.Clashes = slices.DeleteFunc(outcome.Clashes, m.settles)
+		}
+		if m.prefer == "" && (outcome.Unrelated || len(outcome.Clashes) > 0) {
+			return nil, nil, hint.With(errCannotMerge(ours, theirs, outcome), "%s", m.howToChoose)
+		}
+		settled = append(settled, outcome.Clashes...)
+	}
+	for _, v := range h.passed {
+		d.Follow(v)
+	}
+	return d, settled, nil
+}
+
+// override returns a draft with the content of p that follows the whole history.
+func (m merger) override(h history, p *pack.Pack) *pack.Draft {
+	m.prefer = pack.Ours
+	d, _, _ := m.merge(h) // with a preference, nothing stops it
+	d.Restore(p)
+	return d
+}
+
+func errCannotMerge(ours, theirs *Base, outcome pack.Merge) error {
+	if !outcome.Unrelated {
+		return fmt.Errorf("%v and %v both changed %s", ours, theirs, english.Some(outcome.Clashes))
+	}
+	text := fmt.Sprintf("no common version can be shown for %v and %v", ours, theirs)
+	if differences := pack.Diff(ours.pack, theirs.pack); len(differences) > 0 {
+		text += ", which differ in " + english.Some(itemsOf(differences))
+	}
+	return errors.New(text)
+}
+
+func itemsOf(differences []pack.Difference) (items []pack.Item) {
+	for _, difference := range differences {
+		items = append(items, difference.Item())
+	}
+	return items
+}
+
+// commonVersion returns the newest stored version that both packs were made from,
+// if one of them has no record of its own changes. Otherwise it returns nil.
+func (m merger) commonVersion(a, b *pack.Pack) *pack.Pack {
+	if a.Recorded() && b.Recorded() {
+		return nil
+	}
+	ref := a.Manifest.Ref()
+	versions, _ := m.store.Versions(ref) // without it, the merge says that it cannot be done
+	for _, number := range slices.Backward(versions.Numbers) {
+		dir := m.store.VersionDir(ref, number)
+		if v, err := pack.PeekVersion(dir); err == nil && a.Version.Includes(v) && b.Version.Includes(v) {
+			common, _ := pack.OpenDir(dir, m.key)
+			return common
+		}
+	}
+	return nil
+}
+
+func nextSince(p, common *pack.Pack) *pack.Draft {
+	if p.Recorded() || common == nil {
+		return p.Next()
+	}
+	return p.NextSince(common)
+}
+
+// checkWhole refuses to make a version from a pack whose env file has text that
+// the new one would lose.
+func checkWhole(bases ...*Base) error {
+	for _, b := range bases {
+		if lines := b.pack.Env.BadLines; len(lines) > 0 {
+			return hint.With(
+				fmt.Errorf("the env file of %v in the %s has no assignment on %s, and the next version would lose that text", b.pack.Manifest, b.From, lineList(lines)),
+				"mend the file where that version was made, or start afresh with `--base store --store NEW_DIR`")
+		}
+	}
+	return nil
+}
+
+// lostVersion returns a version that this machine has seen at a source, and that
+// the source has lost since, as when it was restored from a backup.
+func lostVersion(offer *source.Offer, ref pack.Ref) (v pack.Version, lost bool) {
+	v, seen := offer.Seen.Version(ref)
+	return v, seen && (offer.Pack == nil || offer.Behind != nil)
+}
+
+func errLost(place string, lost pack.Version) error {
+	return fmt.Errorf("the %s no longer has the v%d that this machine saw there, and its changes would be lost", place, lost.Number)
+}
+
+// authorName says who makes a version. Nothing vouches for it.
+func authorName() string {
+	name := os.Getenv("USER")
+	if current, err := user.Current(); err == nil {
+		name = current.Username
+	}
+	host, _ := os.Hostname()
+	return cmp.Or(os.Getenv("ENVOFS_AUTHOR"), strings.Trim(name+"@"+host, "@"))
+}
+
+// orElse adds another way out to err's hint.
+func orElse(err error, format string, args ...any) error {
+	return hint.With(err, "%s", strings.TrimPrefix(hint.Of(err)+"; "+fmt.Sprintf(format, args...), "; "))
+}

@@ -1,0 +1,279 @@
+package author
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/internal/english"
+	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/registry"
+	"github.com/envofs/envofs/internal/source"
+	"github.com/envofs/envofs/pack"
+)
+
+// A Push is one run of `envofs push`. The registry cannot see into a bundle, so
+// the comparing and the merging are done here.
+type Push struct {
+	Source source.Spec
+	Key    *crypto.Key
+	// Ref is the name in the registry. If it is zero, the pack's own is used.
+	Ref      pack.Ref
+	Registry registry.Settings
+	Progress source.Progress
+	// Force publishes the source's content, whatever the registry's version has changed.
+	Force bool
+	// Prefer settles the clashes of a merge. The source's side is Ours.
+	Prefer pack.Side
+
+	ours *Base
+}
+
+// An Outcome says what a Push had to do.
+type Outcome string
+
+// The outcomes.
+const (
+	Pushed   Outcome = "pushed"   // the source's version went up as it is
+	Merged   Outcome = "merged"   // a new version has the changes of both
+	Forced   Outcome = "forced"   // a new version has the source's content
+	UpToDate Outcome = "upToDate" // the registry has the source's version, or one made from it
+)
+
+// A Receipt describes a push that the registry has acknowledged.
+type Receipt struct {
+	Registry string  `json:"registry"`
+	Ref      string  `json:"ref"`
+	Outcome  Outcome `json:"outcome"`
+	// PackVersion is the registry's latest version now, and SourceVersion is the source's.
+	PackVersion   int `json:"packVersion"`
+	SourceVersion int `json:"sourceVersion"`
+	// Version is the registry's own count of pushes. It and Bytes are 0 if nothing was sent.
+	Version int   `json:"version"`
+	Bytes   int64 `json:"bytes"`
+	// Changes are the differences from the registry's previous version, where a
+	// new version had to be made.
+	Changes []pack.Difference `json:"changes,omitempty"`
+	Notes   []string          `json:"notes,omitempty"`
+}
+
+// Run brings the source's changes to the registry.
+func (p *Push) Run(ctx context.Context) (*Receipt, error) {
+	client, err := registry.New(p.Registry)
+	if err != nil {
+		return nil, err
+	}
+	defer client.Close()
+	client.Progress = p.Progress
+	if err := p.openSource(ctx); err != nil {
+		return nil, err
+	}
+	// When another push gets in between the comparison and the upload, both
+	// are done again.
+	return backoff.Retry(ctx, func() (*Receipt, error) {
+		receipt, err := p.try(ctx, client)
+		if !errors.Is(err, registry.ErrOvertaken) {
+			err = backoff.Permanent(err)
+		}
+		return receipt, err
+	}, backoff.WithMaxElapsedTime(time.Minute), backoff.WithBackOff(&backoff.ExponentialBackOff{
+		InitialInterval: 100 * time.Millisecond, RandomizationFactor: 1, Multiplier: 2, MaxInterval: 2 * time.Second,
+	}))
+}
+
+func (p *Push) openSource(ctx context.Context) error {
+	offer, err := source.Open(ctx, p.Source, p.Key, nil)
+	if errors.Is(err, pack.ErrBound) && !p.Ref.IsZero() {
+		saved := p.Source // a bundle that was saved from a registry opens only under its ref
+		saved.Ref = p.Ref
+		offer, err = source.Open(ctx, saved, p.Key, nil)
+	}
+	if err != nil {
+		return err
+	}
+	if p.Ref.IsZero() {
+		p.Ref, err = pack.ParseRef(offer.Pack.Manifest.Ref().String())
+		if err != nil {
+			return hint.With(err, "give the pack a name for the registry with --ref")
+		}
+	}
+	offer.Pack.Stow(p.Key)
+	p.ours = newBase(fromSource, offer.Pack)
+	if p.Source.InLocalStore() {
+		p.ours.From = FromStore
+	}
+	return nil
+}
+
+func (p *Push) try(ctx context.Context, client *registry.Client) (*Receipt, error) {
+	theirs, err := source.OpenToWrite(ctx, source.InRegistry(p.Ref, p.Registry), p.Key, p.Progress)
+	// --force gets past a bundle that is there and does not open, but not past a
+	// registry that may only be busy.
+	unreadable := err != nil && (theirs.Tag != registry.Tag{} || errors.Is(err, registry.ErrDamaged))
+	switch {
+	case unreadable && !p.Force:
+		return nil, hint.With(fmt.Errorf("cannot see what the push would replace: %w", err),
+			"use the key that its mounts use; to replace it unseen, as for a new key, push with --force")
+	case err != nil && !unreadable:
+		return nil, err
+	}
+	receipt := &Receipt{Registry: client.URL(), Ref: p.Ref.String(), SourceVersion: p.ours.PackVersion}
+	if theirs.SkippedDamage {
+		receipt.Notes = append(receipt.Notes, skippedDamage)
+	}
+	next, err := p.plan(theirs, receipt)
+	if err != nil {
+		return nil, err
+	}
+	receipt.PackVersion = next.Manifest.PackVersion
+	if receipt.Outcome == UpToDate {
+		return receipt, nil
+	}
+	var bases []*Base
+	if theirs.Pack != nil && next != p.ours.pack {
+		receipt.Changes, bases = pack.Diff(theirs.Pack, next), []*Base{newBase(FromRegistry, theirs.Pack)}
+	}
+	theirs.Pack = nil
+	next.Stow(p.Key)
+	if err := p.upload(ctx, client, next, theirs.Tag, unreadable, receipt); err != nil {
+		return nil, err
+	}
+	theirs.Seen.Advance(next)
+	if next != p.ours.pack && p.Source.InLocalStore() && p.Source.Ref == p.Ref {
+		p.keep(ctx, next, bases)
+	}
+	return receipt, nil
+}
+
+// plan returns the version that the registry should have, and sets the Outcome.
+func (p *Push) plan(theirs *source.Offer, receipt *Receipt) (*pack.Pack, error) {
+	ours, h := p.ours.pack, history{tips: []*Base{p.ours}}
+	lost, isLost := lostVersion(theirs, p.Ref)
+	isLost = isLost && !ours.Version.Includes(lost)
+
+	if theirs.Pack != nil && theirs.Pack.Version.Includes(ours.Version) && !ours.Edited() {
+		isOlder := ours.Version.ID != theirs.Pack.Version.ID
+		switch {
+		case p.Force && (isOlder || isLost):
+		case isOlder && p.Source.Fixed():
+			return nil, hint.With(fmt.Errorf("%v is older than v%d in the registry", ours.Manifest, theirs.Pack.Manifest.PackVersion),
+				"`--force` publishes its content as a new version, which undoes the changes since")
+		case theirs.SkippedDamage: // any push mends the ref
+			receipt.Outcome = Pushed
+			return theirs.Pack, nil
+		default:
+			receipt.Outcome = UpToDate
+			return theirs.Pack, nil
+		}
+	}
+	follows := theirs.Pack == nil || replaces(ours, theirs.Pack)
+	if isLost && !p.Force {
+		return nil, hint.With(errLost(FromRegistry, lost), "whoever has v%d can push it again; `--force` gives it up", lost.Number)
+	}
+	if follows && !isLost && !ours.Edited() {
+		receipt.Outcome = Pushed
+		return ours, nil
+	}
+
+	if theirs.Pack != nil {
+		theirs.Pack.Stow(p.Key)
+		if follows {
+			h.passed = append(h.passed, theirs.Pack.Version)
+		} else {
+			h.tips = append(h.tips, newBase(FromRegistry, theirs.Pack))
+		}
+	}
+	if isLost {
+		h.passed = append(h.passed, lost)
+		receipt.Notes = append(receipt.Notes, fmt.Sprintf("the v%d that the registry once had is left behind", lost.Number))
+	}
+	return p.build(h, receipt)
+}
+
+// replaces is supersedes for a push. Where only the clocks put ours later, nothing
+// shows that its author meant to drop what it lacks.
+func replaces(ours, theirs *pack.Pack) bool {
+	if !supersedes(ours, theirs) {
+		return false
+	}
+	drops := func(d pack.Difference) bool { return d.Change == pack.Removed }
+	return ours.Version.Includes(theirs.Version) || !slices.ContainsFunc(pack.Diff(theirs, ours), drops)
+}
+
+// build makes a new version on top of a history whose first tip is ours.
+func (p *Push) build(h history, receipt *Receipt) (next *pack.Pack, err error) {
+	m := merger{prefer: p.Prefer, store: source.LocalStore(), key: p.Key}
+	m.howToChoose = "`--prefer ours` or `--prefer theirs` takes that side of those, and keeps every other change; `--force` takes all of ours"
+	var d *pack.Draft
+	if p.Force {
+		receipt.Outcome, d = Forced, m.override(h, p.ours.pack)
+		d.Message = fmt.Sprintf("push v%d with --force", p.ours.PackVersion)
+		err = checkWhole(p.ours)
+	} else {
+		var settled []pack.Item
+		d, settled, err = m.merge(h)
+		if err != nil {
+			return nil, err
+		}
+		if len(settled) > 0 {
+			receipt.Notes = append(receipt.Notes, fmt.Sprintf("--prefer %s settled %s", p.Prefer, english.Some(settled)))
+		}
+		receipt.Outcome, d.Message = Merged, "merge "+english.Some(h.tips)
+		err = checkWhole(h.tips...)
+	}
+	if err != nil {
+		return nil, err
+	}
+	stored, _ := m.store.Versions(p.Ref) // only so that the new version can be kept there
+	d.Manifest.PackVersion = max(d.Manifest.PackVersion, stored.Highest+1)
+	d.Manifest.Project, d.Manifest.Environment, d.Author = p.Ref.Project, p.Ref.Environment, authorName()
+	next, err = d.Build(p.Key)
+	if err != nil {
+		return nil, fmt.Errorf("cannot make the next version of %v: %w", p.Ref, err)
+	}
+	if err := checkSkills(next, p.Key, h.tips...); err != nil {
+		return nil, orElse(err, "`envofs pack %v` merges too, and takes those flags", p.Ref)
+	}
+	return next, nil
+}
+
+// upload sends next in the place of the bundle that has this tag.
+func (p *Push) upload(ctx context.Context, client *registry.Client, next *pack.Pack, tag registry.Tag, blind bool, receipt *Receipt) error {
+	bundle, err := next.SealBundle(p.Key, p.Ref)
+	if err != nil {
+		return err
+	}
+	defer bundle.Close()
+	receipt.Bytes = bundle.Size()
+	if blind {
+		receipt.Version, err = client.Push(ctx, p.Ref, bundle, bundle.Size())
+	} else {
+		receipt.Version, err = client.Replace(ctx, p.Ref, tag, bundle, bundle.Size())
+	}
+	if errors.Is(err, registry.ErrTooLarge) {
+		err = fmt.Errorf("%v makes a bundle of %.1f MiB: %w", next.Manifest, float64(bundle.Size())/(1<<20), err)
+	}
+	return err
+}
+
+// keep adds a version that the push made to the local store, unless that has a
+// version which it lacks. The registry has it anyway, and the next `pack` finds it there.
+func (p *Push) keep(ctx context.Context, next *pack.Pack, bases []*Base) {
+	writer, err := source.LocalStore().Lock(ctx)
+	if err != nil {
+		return
+	}
+	defer writer.Close()
+	newest, _ := pack.NewestVersion(writer.Dir(p.Ref))
+	if v, err := pack.PeekVersion(newest); err != nil || !next.Version.Includes(v) {
+		return
+	}
+	if _, err := writer.Add(ctx, next, p.Key); err == nil {
+		keepBases(ctx, writer, p.Ref, bases, p.Key)
+	}
+}

@@ -1,0 +1,136 @@
+package author
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/envofs/envofs/internal/english"
+	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/source"
+	"github.com/envofs/envofs/pack"
+)
+
+// A start is the next version before a Job's own changes.
+type start struct {
+	draft *pack.Draft
+	// bases are the versions whose content it has, or for a rollback replaces.
+	bases []*Base
+}
+
+const skippedDamage = "the registry's latest push is damaged, so the one before it stands in for it"
+
+// openPublished returns the registry's version. Without a registry it returns nil.
+func (j *Job) openPublished(ctx context.Context) (offer *source.Offer, err error) {
+	if j.Registry != nil {
+		offer, err = source.OpenToWrite(ctx, *j.Registry, j.Key, j.Progress)
+	}
+	switch {
+	case err != nil:
+		return nil, orElse(err, "`--base store` packs without the registry, whose version may be newer")
+	case j.OnlyPublished && (offer == nil || offer.Pack == nil):
+		return nil, errors.New("--base registry: no registry is configured, or it has no " + j.Ref.String())
+	case offer != nil && offer.SkippedDamage:
+		j.note(skippedDamage)
+	}
+	return offer, nil
+}
+
+// start joins the latest versions of the store, the registry and the bundle.
+func (j *Job) start(ctx context.Context, published *source.Offer, bundle *bundleFile) (start, error) {
+	var h history
+	versions, err := j.Store.Versions(j.Ref)
+	if err != nil {
+		return start{}, err
+	}
+	if len(versions.Numbers) > 0 {
+		dir := j.Store.VersionDir(j.Ref, slices.Max(versions.Numbers))
+		p, err := pack.OpenDir(dir, j.Key)
+		if err != nil {
+			return start{}, fmt.Errorf("cannot start from %s: %w", dir, err)
+		}
+		h.add(newBase(FromStore, p))
+	}
+	if published != nil && published.Pack != nil {
+		h.add(newBase(FromRegistry, published.Pack))
+	}
+	var shared *source.Offer
+	if bundle != nil {
+		// Large packs are held in memory one at a time.
+		for _, tip := range h.tips {
+			tip.pack.Stow(j.Key)
+		}
+		if published != nil && published.Pack != nil {
+			published.Pack.Stow(j.Key)
+		}
+		shared, err = bundle.open(ctx, j.Ref, j.Key)
+		if err != nil {
+			return start{}, err
+		}
+	}
+	if shared != nil {
+		shared.Pack.Stow(j.Key)
+		h.add(newBase(FromBundle, shared.Pack))
+	}
+
+	s, err := j.join(h, published)
+	if err != nil {
+		return start{}, err
+	}
+	if err := j.checkNothingLost(s.draft, published, shared); err != nil {
+		return start{}, err
+	}
+	s.draft.Manifest.PackVersion = max(s.draft.Manifest.PackVersion, versions.Highest+1)
+	return s, nil
+}
+
+func (j *Job) join(h history, published *source.Offer) (start, error) {
+	m := merger{prefer: j.Prefer, settles: j.Changes.overwrites, store: j.Store, key: j.Key}
+	m.howToChoose = "add `--prefer ours` for the store's side of those, or `--prefer theirs` for the other; every other change is kept"
+	switch {
+	case len(h.tips) == 0:
+		return start{draft: &pack.Draft{Manifest: pack.Manifest{Harness: DefaultHarness}}}, nil
+	case j.Restore != nil:
+		slices.Reverse(h.tips) // the changes are told from the version that others see
+		return start{m.override(h, j.Restore), h.tips[:1]}, checkWhole(newBase(FromStore, j.Restore))
+	case j.OnlyPublished:
+		for _, tip := range h.tips {
+			if dropped := pack.Diff(published.Pack, tip.pack); len(dropped) > 0 {
+				j.note("%v is left behind; it differs in %s", tip, english.Some(itemsOf(dropped)))
+			}
+		}
+		base := newBase(FromRegistry, published.Pack)
+		return start{m.override(h, published.Pack), []*Base{base}}, checkWhole(base)
+	}
+	d, settled, err := m.merge(h)
+	if err != nil {
+		return start{}, err
+	}
+	if len(settled) > 0 {
+		j.note("--prefer %s settled %s", j.Prefer, english.Some(settled))
+	}
+	return start{d, h.tips}, checkWhole(h.tips...)
+}
+
+// checkNothingLost stops a version that readers would refuse, because they have
+// seen one that it was not made from.
+func (j *Job) checkNothingLost(d *pack.Draft, published, shared *source.Offer) error {
+	if published != nil {
+		switch lost, isLost := lostVersion(published, j.Ref); {
+		case !isLost || d.Includes(lost):
+		case j.OnlyPublished || j.Restore != nil:
+			j.note("the v%d that the registry once had is left behind", lost.Number)
+			d.Follow(lost)
+		default:
+			return hint.With(errLost(FromRegistry, lost),
+				"whoever has v%d can push it again; to give it up, pack with `--base store` and then run `envofs push %v --force`", lost.Number, j.Ref)
+		}
+	}
+	if shared != nil {
+		if lost, isLost := lostVersion(shared, j.Ref); isLost && !d.Includes(lost) {
+			return hint.With(errLost(FromBundle, lost), "bring back the newer file, as with `git pull`; to give it up, run `%s`", shared.Seen.Forget())
+		}
+	}
+	return nil
+}

@@ -1,0 +1,99 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/internal/registry"
+	"github.com/envofs/envofs/pack"
+)
+
+// Progress is told how a download goes. The total is -1 if it is not known.
+type Progress func(done, total int64)
+
+// A request is one reading of a source.
+type request struct {
+	key      *crypto.Key
+	progress Progress
+	purpose  purpose
+	have     registry.Tag // with toRefresh, the bundle that need not be sent again
+}
+
+type purpose int
+
+const (
+	toStart   purpose = iota // a cache may stand in for a registry
+	toRefresh                // a registry must answer
+	toWrite                  // a registry must answer, and may pass over damage
+)
+
+// An Offer is the version that a source holds.
+type Offer struct {
+	Pack *pack.Pack
+	// Seen is what this machine had seen there before.
+	Seen *Seen
+	// Behind is set if Pack is not the version in Seen or a later one.
+	Behind error
+
+	// The rest is set only for a registry.
+	Tag           registry.Tag
+	Stale         *registry.Stale
+	SkippedDamage bool
+	blob          *registry.Blob
+}
+
+// Open reads the version that a source holds, whatever was seen there before.
+// It opens no sealed skill. A Loader is for those who will use the secrets.
+func Open(ctx context.Context, spec Spec, key *crypto.Key, progress Progress) (*Offer, error) {
+	return spec.read(ctx, request{key: key, progress: progress})
+}
+
+// OpenToWrite is Open for a writer who will add a version to a registry or a
+// bundle file. If it holds no version yet, the Offer has no Pack. The Offer has its
+// Seen and its Tag even after an error, unless Seen cannot be read.
+func OpenToWrite(ctx context.Context, spec Spec, key *crypto.Key, progress Progress) (*Offer, error) {
+	offer, err := spec.read(ctx, request{key: key, progress: progress, purpose: toWrite})
+	if errors.Is(err, registry.ErrNotFound) {
+		return offer, nil
+	}
+	return offer, err
+}
+
+// read is the one place where a source is opened. It remembers a version that is
+// not Behind. The Offer is never nil.
+func (s Spec) read(ctx context.Context, r request) (*Offer, error) {
+	// Another process may record a newer version while this one reads an older,
+	// which is no rollback. So the record is read first.
+	seen, err := s.seen(r.key)
+	if err != nil {
+		return &Offer{}, err
+	}
+	offer, err := s.source().open(ctx, r)
+	if offer == nil {
+		offer = &Offer{}
+	}
+	offer.Seen = seen
+	if offer.blob != nil {
+		defer func() {
+			offer.blob.Discard()
+			offer.blob = nil // it would keep the bundle's memory alive
+		}()
+	}
+	if err != nil {
+		offer.Pack = nil
+		return offer, fmt.Errorf("cannot open %v: %w", s, err)
+	}
+	if offer.blob != nil && offer.blob.Downloaded() {
+		seen.startFromCache(r.key)
+	}
+	offer.Behind = seen.check(offer.Pack)
+	if offer.Behind == nil {
+		seen.Advance(offer.Pack)
+		if offer.blob != nil {
+			offer.blob.Commit()
+		}
+	}
+	return offer, nil
+}

@@ -1,0 +1,158 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/envofs/envofs/internal/disk"
+	"github.com/envofs/envofs/internal/durable"
+	"github.com/envofs/envofs/internal/english"
+	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/pack"
+)
+
+// An Environment is what a store shows of one ref without a key.
+type Environment struct {
+	Ref      string          `json:"ref"`
+	Versions []StoredVersion `json:"versions"` // oldest first
+}
+
+// A StoredVersion is one version of an Environment.
+type StoredVersion struct {
+	PackVersion int    `json:"packVersion"`
+	CreatedAt   string `json:"createdAt,omitempty"`
+	// Pushed is set if this machine has seen the version, or one that was made
+	// from it, in a registry.
+	Pushed bool `json:"pushed"`
+	Sealed bool `json:"sealed"`
+}
+
+// Describe lists the versions of each ref that has any.
+func (s PackStore) Describe(refs []pack.Ref) ([]Environment, error) {
+	pushed, environments := pushedVersions(), []Environment{}
+	for _, ref := range refs {
+		environment, err := s.describe(ref, pushed)
+		if err != nil {
+			return nil, err
+		}
+		if len(environment.Versions) > 0 {
+			environments = append(environments, environment)
+		}
+	}
+	return environments, nil
+}
+
+func (s PackStore) describe(ref pack.Ref, pushed []pack.Version) (Environment, error) {
+	versions, err := s.Versions(ref)
+	environment := Environment{Ref: ref.String()}
+	for _, number := range versions.Numbers {
+		dir := s.VersionDir(ref, number)
+		v, unreadable := pack.PeekVersion(dir)
+		isPushed := unreadable == nil && slices.ContainsFunc(pushed, func(latest pack.Version) bool { return latest.Includes(v) })
+		environment.Versions = append(environment.Versions, StoredVersion{number, v.CreatedAt, isPushed, pack.IsSealed(dir)})
+	}
+	return environment, err
+}
+
+// Pruned tells what Prune deleted.
+type Pruned struct {
+	// Versions are named as REF@N. Unpushed are those of them that were not pushed.
+	Versions []string `json:"versions"`
+	Unpushed []string `json:"unpushed"`
+	// Skills counts the sealed skills that no version holds any more.
+	Skills int `json:"skills"`
+}
+
+// Prune deletes all but the newest keep versions of each ref, and the skills that
+// only they hold. Unless force is set, it deletes nothing if one is not pushed.
+func (s PackStore) Prune(ctx context.Context, refs []pack.Ref, keep int, force bool) (Pruned, error) {
+	pruned := Pruned{Versions: []string{}, Unpushed: []string{}}
+	w, err := s.Lock(ctx)
+	if err != nil {
+		return pruned, fmt.Errorf("cannot lock the store: %w", err)
+	}
+	defer w.Close()
+	pushed, doomed := pushedVersions(), map[pack.Ref][]int{}
+	for _, ref := range refs {
+		environment, err := s.describe(ref, pushed)
+		if err != nil {
+			return pruned, err
+		}
+		if _, err := os.Stat(s.Dir(ref)); err != nil {
+			return pruned, hint.With(fmt.Errorf("the local store has no %v", ref), "`envofs ls` lists what it has")
+		}
+		for _, v := range environment.Versions[:max(0, len(environment.Versions)-keep)] {
+			name := fmt.Sprintf("%v@%d", ref, v.PackVersion)
+			doomed[ref], pruned.Versions = append(doomed[ref], v.PackVersion), append(pruned.Versions, name)
+			if !v.Pushed {
+				pruned.Unpushed = append(pruned.Unpushed, name)
+			}
+		}
+	}
+	if len(pruned.Unpushed) > 0 && !force {
+		return pruned, hint.With(errors.New("nothing was deleted, since these versions are not pushed: "+english.Some(pruned.Unpushed)),
+			"push first, or add --force to delete them for good")
+	}
+	for _, ref := range refs {
+		skills, err := w.remove(ref, doomed[ref])
+		if err != nil {
+			return pruned, fmt.Errorf("cannot prune %v: %w", ref, err)
+		}
+		pruned.Skills += skills
+	}
+	return pruned, nil
+}
+
+// remove deletes versions, each of which goes whole, and then the unused skills.
+func (w *Writer) remove(ref pack.Ref, numbers []int) (skills int, err error) {
+	defer w.tidy(ref)
+	staging := filepath.Join(w.Dir(ref), stagingDir)
+	for _, number := range numbers {
+		if err := os.RemoveAll(staging); err != nil {
+			return 0, err
+		}
+		if err := os.Rename(w.VersionDir(ref, number), staging); err != nil {
+			return 0, err
+		}
+	}
+	// A version that a power cut brought back would otherwise lack its skills.
+	if err := durable.Sync(w.Dir(ref)); err != nil {
+		return 0, err
+	}
+	return w.removeUnusedSkills(ref)
+}
+
+func (w *Writer) removeUnusedSkills(ref pack.Ref) (count int, err error) {
+	versions, err := w.Versions(ref)
+	if err != nil {
+		return 0, err
+	}
+	used := map[string]bool{}
+	for _, number := range versions.Numbers {
+		header, err := pack.ReadSealedHeader(w.VersionDir(ref, number))
+		if err != nil && !disk.IsAbsent(err) {
+			return 0, fmt.Errorf("every skill was kept, since v%d may hold any of them: %w", number, err)
+		}
+		for _, name := range header.Skills {
+			used[name] = true
+		}
+	}
+	entries, err := os.ReadDir(w.skillsDir(ref))
+	if err != nil && !disk.IsAbsent(err) {
+		return 0, err
+	}
+	for _, entry := range entries {
+		if used[entry.Name()] {
+			continue
+		}
+		if err := os.Remove(filepath.Join(w.skillsDir(ref), entry.Name())); err != nil {
+			return count, err
+		}
+		count++
+	}
+	return count, nil
+}

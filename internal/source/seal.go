@@ -1,0 +1,165 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/internal/durable"
+	"github.com/envofs/envofs/pack"
+)
+
+// skillsDir holds the sealed skills that the versions of ref share.
+func (s PackStore) skillsDir(ref pack.Ref) string { return filepath.Join(s.Dir(ref), pack.SkillsDir) }
+
+// writeSealed writes a sealed version in dir. The skills that the store lacks go
+// beside dir, and their paths are returned.
+func (w *Writer) writeSealed(dir string, ref pack.Ref, p *pack.Pack, key *crypto.Key) (skills []string, err error) {
+	byName := map[string]*pack.Tree{} // two skills may have the same files
+	var names []string
+	for _, tree := range p.Skills() {
+		if name := tree.SealedName(key); byName[name] == nil {
+			byName[name], names = tree, append(names, name)
+		}
+	}
+	skills = make([]string, len(names))
+	err = crypto.InParallel(len(names), func(i int) error {
+		tree := byName[names[i]]
+		if tree.SealedIn(w.skillsDir(ref), key) {
+			return nil
+		}
+		skills[i] = filepath.Join(filepath.Dir(dir), names[i])
+		file, err := os.OpenFile(skills[i], os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+		if err != nil {
+			return err
+		}
+		if err := tree.WriteSealed(file, key); err != nil {
+			file.Close()
+			return err
+		}
+		return file.Close()
+	})
+	if err != nil {
+		return nil, err
+	}
+	skills = slices.DeleteFunc(skills, func(path string) bool { return path == "" })
+	return skills, os.WriteFile(filepath.Join(dir, pack.SealedFile), p.Sealed(key), 0o644)
+}
+
+// placeSkills moves sealed skills to where versions look for them. One that
+// replaces a damaged file mends every version that holds it.
+func (w *Writer) placeSkills(ref pack.Ref, paths []string) error {
+	if len(paths) == 0 {
+		return nil
+	}
+	dir := w.skillsDir(ref)
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	for _, path := range paths {
+		if err := os.Rename(path, filepath.Join(dir, filepath.Base(path))); err != nil {
+			return err
+		}
+	}
+	if err := durable.Sync(dir); err != nil {
+		return err
+	}
+	return durable.Sync(w.Dir(ref))
+}
+
+// Plaintext names, as REF@N, the versions that have skills which are not sealed.
+func (s PackStore) Plaintext() (names []string) {
+	refs, _ := s.Refs()
+	for _, ref := range refs {
+		entries, _ := os.ReadDir(s.Dir(ref))
+		for _, entry := range entries {
+			number, isVersion := pack.ParseVersionDir(entry.Name())
+			if !isVersion {
+				continue
+			}
+			if skills, _ := os.ReadDir(filepath.Join(s.VersionDir(ref, number), pack.SkillsDir)); len(skills) > 0 {
+				names = append(names, fmt.Sprintf("%v@%d", ref, number))
+			}
+		}
+	}
+	return names
+}
+
+// SealAll gives the sealed form to each pack directory of the store that key
+// opens. It returns how many it sealed, and why others stay as they are.
+//
+// A version's sealed file is in place, and has been read back, before any of its
+// other files goes. Readers prefer that file, so a kill at any step loses nothing.
+func (w *Writer) SealAll(ctx context.Context, key *crypto.Key) (sealed int, problems []error) {
+	refs, err := w.Refs()
+	if err != nil {
+		return 0, []error{err}
+	}
+	for _, ref := range refs {
+		versions, _ := w.Versions(ref)
+		for _, number := range versions.Numbers {
+			did, err := w.seal(ctx, ref, number, key)
+			if did {
+				sealed++
+			}
+			if errors.Is(err, crypto.ErrMismatch) {
+				continue // it waits for a pack with its own key
+			} else if err != nil {
+				problems = append(problems, fmt.Errorf("%v@%d stays unsealed: %w", ref, number, err))
+			}
+		}
+		w.tidy(ref)
+	}
+	return sealed, problems
+}
+
+func (w *Writer) seal(ctx context.Context, ref pack.Ref, number int, key *crypto.Key) (did bool, err error) {
+	dir := w.VersionDir(ref, number)
+	if info, err := os.Lstat(dir); err != nil || !info.IsDir() {
+		return false, err // what a symlink leads to is not the store's to change
+	}
+	entries, err := os.ReadDir(dir)
+	entries = slices.DeleteFunc(entries, func(entry os.DirEntry) bool { return entry.Name() == pack.SealedFile })
+	if err != nil || len(entries) == 0 {
+		return false, err
+	}
+	sealedFile := filepath.Join(dir, pack.SealedFile)
+	if !pack.IsSealed(dir) {
+		p, err := pack.OpenDir(dir, key)
+		if err != nil {
+			return false, err
+		}
+		staged, err := w.stage(ctx, ref, p, key)
+		if err != nil {
+			return false, err
+		}
+		if err := os.Rename(filepath.Join(staged, pack.SealedFile), sealedFile); err != nil {
+			return false, err
+		}
+	}
+	if err := durable.Sync(dir); err != nil {
+		return false, err
+	}
+	if err := readBack(dir, key); err != nil {
+		return false, err
+	}
+	for _, entry := range entries {
+		if err := os.RemoveAll(filepath.Join(dir, entry.Name())); err != nil {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+func readBack(dir string, key *crypto.Key) error {
+	p, err := pack.OpenDir(dir, key)
+	if err != nil {
+		return err
+	}
+	skills := p.Skills()
+	return crypto.InParallel(len(skills), func(i int) error { return skills[i].Verify() })
+}

@@ -1,0 +1,162 @@
+package source
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/internal/disk"
+	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/quote"
+	"github.com/envofs/envofs/internal/xdg"
+	"github.com/envofs/envofs/pack"
+)
+
+const seenFormat = "envofs-seen-v1"
+
+// Seen is the newest version that this machine has read from, or pushed to, one
+// registry's ref or one bundle file. It is kept apart from the cache, so that no
+// answer of a registry erases it.
+type Seen struct {
+	spec   Spec
+	path   string // empty for a source that is not remembered
+	record seenRecord
+}
+
+type seenRecord struct {
+	Format string `json:"format"`
+	Kind   Kind   `json:"kind"`
+	Source string `json:"source"`
+	// Versions is by ref, since a file may hold one environment after another.
+	Versions map[string]pack.Version `json:"versions"`
+}
+
+func seenDir() string { return filepath.Join(xdg.State(), "seen") }
+
+// seen reads the record of a source. Each key has its own: a history that starts
+// again under a new key cannot name the versions before it.
+func (s Spec) seen(key *crypto.Key) (*Seen, error) {
+	seen := &Seen{spec: s}
+	if !s.source().describe().moves {
+		return seen, nil
+	}
+	seen.path = filepath.Join(seenDir(), key.Alias("seen "+strings.TrimRight(s.String(), "/"))+".json")
+	var err error
+	seen.record, err = readSeen(seen.path)
+	return seen, err
+}
+
+func readSeen(path string) (record seenRecord, err error) {
+	text, err := os.ReadFile(path)
+	if disk.IsAbsent(err) || errors.Is(err, os.ErrPermission) { // a mount needs no home of its own
+		return record, nil
+	} else if err != nil {
+		return record, err
+	}
+	if json.Unmarshal(text, &record) != nil || record.Format != seenFormat {
+		return record, hint.With(errors.New("the record of the versions that this machine has seen is damaged, or from a newer envofs"),
+			"`rm %s` forgets them", quote.Shell(path))
+	}
+	return record, nil
+}
+
+// startFromCache stands the cached bundle in for a record that does not exist yet,
+// as on a machine whose envofs kept none.
+func (s *Seen) startFromCache(key *crypto.Key) {
+	registry, isRegistry := s.spec.source().(remote)
+	if !isRegistry || len(s.record.Versions) > 0 {
+		return
+	}
+	if v, ok := registry.cached(key); ok {
+		s.advance(registry.ref, v)
+	}
+}
+
+// Version returns the newest version of ref that was seen.
+func (s *Seen) Version(ref pack.Ref) (v pack.Version, ok bool) {
+	v, ok = s.record.Versions[ref.String()]
+	return v, ok
+}
+
+// Forget returns the command that erases the record.
+func (s *Seen) Forget() string { return "rm " + quote.Shell(s.path) }
+
+// check refuses a pack that would take this machine back.
+func (s *Seen) check(p *pack.Pack) error {
+	ref := s.spec.refOf(p.Manifest)
+	seen, ok := s.Version(ref)
+	if !ok {
+		return nil
+	}
+	remedy := fmt.Sprintf("whoever has v%d can run `envofs push %v`", seen.Number, ref)
+	if file, isFile := s.spec.source().(bundleFile); isFile {
+		if !p.Version.Related(seen) {
+			return nil // a path may be used again for another history
+		}
+		remedy = fmt.Sprintf("whoever has v%d can run `envofs pack %v --bundle %s`", seen.Number, ref, quote.Shell(file.path))
+	}
+	err := refuseGoingBack(p.Version, seen, "the v%d that it gave before")
+	return hint.With(err, "%s; or, to accept this one with the secrets that it holds, run `%s`", remedy, s.Forget())
+}
+
+// refuseGoingBack is the readers' rule. name describes seen, given its number.
+func refuseGoingBack(offered, seen pack.Version, name string) error {
+	name = fmt.Sprintf(name, seen.Number)
+	switch order, proven := pack.Compare(offered, seen); {
+	case order == pack.Ancestor:
+		return fmt.Errorf("it holds v%d, which is older than %s", offered.Number, name)
+	case order == pack.Fork && proven:
+		return fmt.Errorf("it holds a v%d that was not made from %s", offered.Number, name)
+	}
+	return nil
+}
+
+// Advance records that the source holds p. A record that cannot be written is done
+// without, so that a mount works on a read-only system.
+func (s *Seen) Advance(p *pack.Pack) { s.advance(s.spec.refOf(p.Manifest), p.Version) }
+
+func (s *Seen) advance(ref pack.Ref, v pack.Version) {
+	if seen, _ := s.Version(ref); s.path == "" || seen.ID == v.ID {
+		return
+	}
+	if os.MkdirAll(seenDir(), 0o700) == nil {
+		if unlock, err := disk.LockDir(seenDir(), 5*time.Second); err == nil {
+			defer unlock()
+		}
+	}
+	if latest, err := readSeen(s.path); err == nil && latest.Versions != nil {
+		s.record = latest
+	}
+	if s.record.Versions == nil {
+		s.record = seenRecord{seenFormat, s.spec.Kind, s.spec.String(), map[string]pack.Version{}}
+	}
+	if seen, ok := s.Version(ref); ok {
+		if refuseGoingBack(v, seen, "v%d") != nil && v.Related(seen) {
+			return // another process has gone further meanwhile
+		}
+		v = v.After(seen)
+	}
+	s.record.Versions[ref.String()] = v
+	text, _ := json.Marshal(s.record) // it has no type that can fail
+	_ = disk.Replace(s.path, append(text, '\n'), 0o600)
+}
+
+// pushedVersions returns the newest version that each registry is known to have had.
+func pushedVersions() (versions []pack.Version) {
+	entries, _ := os.ReadDir(seenDir())
+	for _, entry := range entries {
+		record, err := readSeen(filepath.Join(seenDir(), entry.Name()))
+		if err != nil || record.Kind != Registry {
+			continue
+		}
+		for _, v := range record.Versions {
+			versions = append(versions, v)
+		}
+	}
+	return versions
+}

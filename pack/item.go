@@ -1,0 +1,156 @@
+package pack
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// An Item is a part of a pack that changes, and merges, by itself.
+type Item struct {
+	Kind ItemKind
+	Name string
+}
+
+// An ItemKind is a kind of Item.
+type ItemKind string
+
+// The kinds of item. A mark and a requirement have the name of their variable,
+// a login has that of its provider, and the harness has none.
+const (
+	VariableItem    ItemKind = "variable"
+	MarkItem        ItemKind = "mark"
+	RequirementItem ItemKind = "requirement"
+	SkillItem       ItemKind = "skill"
+	LoginItem       ItemKind = "login"
+	HarnessItem     ItemKind = "harness"
+)
+
+// String names the item for a person, as in "TOKEN" or "skill deploy".
+func (i Item) String() string {
+	switch i.Kind {
+	case VariableItem:
+		return i.Name
+	case MarkItem:
+		return "mark of " + i.Name
+	}
+	return strings.TrimSpace(string(i.Kind) + " " + i.Name)
+}
+
+// MarshalText writes KIND:NAME.
+func (i Item) MarshalText() ([]byte, error) { return []byte(string(i.Kind) + ":" + i.Name), nil }
+
+// UnmarshalText reads what MarshalText wrote.
+func (i *Item) UnmarshalText(text []byte) error {
+	kind, name, _ := strings.Cut(string(text), ":")
+	*i = Item{ItemKind(kind), name}
+	return nil
+}
+
+// inBox reports whether the item's content is in secrets.enc or auth.enc.
+func (i Item) inBox() bool { return i.Kind == VariableItem || i.Kind == LoginItem }
+
+// sortedItems returns the keys of both maps. Variables come first.
+func sortedItems[V any](a, b map[Item]V) []Item {
+	items := slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b))
+	slices.SortFunc(items, func(a, b Item) int {
+		return cmp.Or(cmp.Compare(b.Kind, a.Kind), cmp.Compare(a.Name, b.Name))
+	})
+	return slices.Compact(items)
+}
+
+// The states of items that have few.
+const (
+	statePlain      = "plain"
+	stateSecret     = "secret"
+	stateRequired   = "required"
+	stateReferenced = "ref"
+)
+
+// states returns a text for each item of the draft, which is equal only for equal
+// content. The text of an item that is in a box holds only within this process.
+func (d *Draft) states() map[Item]string {
+	states := map[Item]string{}
+	for _, v := range d.Vars {
+		states[Item{VariableItem, v.Name}] = fmt.Sprint(v.Value.Sum())
+		switch v.Mark {
+		case MarkedPlain:
+			states[Item{MarkItem, v.Name}] = statePlain
+		case MarkedSecret:
+			states[Item{MarkItem, v.Name}] = stateSecret
+		}
+	}
+	for _, name := range d.Manifest.RequiredKeys {
+		states[Item{RequirementItem, name}] = stateRequired
+	}
+	for _, name := range d.Manifest.SkillNames(Referenced) {
+		states[Item{SkillItem, name}] = stateReferenced
+	}
+	for _, name := range d.Manifest.SkillNames(Bundled) {
+		if tree := d.trees[name]; tree != nil {
+			states[Item{SkillItem, name}] = tree.Digest().String()
+		}
+	}
+	for _, c := range d.Credentials {
+		states[Item{LoginItem, c.Provider}] = fmt.Sprintf("%q %#v %d", c.Auth, c.Capture, c.Data.Sum())
+	}
+	if d.Manifest.Harness != "" {
+		states[Item{Kind: HarnessItem}] = d.Manifest.Harness
+	}
+	return states
+}
+
+// take makes one item of the draft as it is in another.
+func (d *Draft) take(item Item, from *Draft) {
+	isVar := func(v Var) bool { return v.Name == item.Name }
+	switch m := &d.Manifest; item.Kind {
+	case VariableItem:
+		mark := d.mark(item.Name)
+		d.Vars = replaceFrom(d.Vars, from.Vars, isVar)
+		d.setMark(item.Name, mark)
+	case MarkItem:
+		d.setMark(item.Name, from.mark(item.Name))
+	case RequirementItem:
+		m.RequiredKeys = replaceFrom(m.RequiredKeys, from.Manifest.RequiredKeys, func(name string) bool { return name == item.Name })
+	case SkillItem:
+		m.Skills = replaceFrom(m.Skills, from.Manifest.Skills, func(s Skill) bool { return s.Name == item.Name })
+		d.trees[item.Name] = from.trees[item.Name]
+	case LoginItem:
+		d.Credentials = replaceFrom(d.Credentials, from.Credentials, func(c Credential) bool { return c.Provider == item.Name })
+	case HarnessItem:
+		m.Harness = from.Manifest.Harness
+	}
+}
+
+// replaceFrom returns list with the element of source that matches, or without a
+// match if source has none.
+func replaceFrom[T any](list, source []T, matches func(T) bool) []T {
+	at, from := slices.IndexFunc(list, matches), slices.IndexFunc(source, matches)
+	list = slices.DeleteFunc(list, matches)
+	switch {
+	case from < 0:
+		return list
+	case at < 0:
+		return append(list, source[from])
+	}
+	return slices.Insert(list, at, source[from])
+}
+
+func (d *Draft) mark(name string) Mark {
+	for _, v := range d.Vars {
+		if v.Name == name {
+			return v.Mark
+		}
+	}
+	return Unmarked
+}
+
+func (d *Draft) setMark(name string, mark Mark) {
+	for i, v := range d.Vars {
+		if v.Name == name {
+			d.Vars[i].Mark = mark
+		}
+	}
+}

@@ -1,0 +1,227 @@
+package pack
+
+import (
+	"maps"
+	"slices"
+)
+
+// A past is what a draft inherits besides content.
+type past struct {
+	parents               []ID
+	ancestors, unrecorded IDs
+	// changes has every item that the history has ever had.
+	changes map[Item]lastChange
+}
+
+// A lastChange is the latest change to an item.
+type lastChange struct {
+	by    ID     // zero for the version that is being made
+	state string // empty if the item was removed
+}
+
+// content returns the pack's items, as a draft without a past.
+func (p *Pack) content() *Draft {
+	d := &Draft{
+		Manifest:    p.Manifest,
+		Vars:        slices.DeleteFunc(slices.Clone(p.Env.Vars), func(v Var) bool { return v.FromAuth }),
+		Credentials: slices.Clone(p.Credentials),
+		trees:       maps.Clone(p.trees),
+	}
+	d.Manifest.Skills = slices.Clone(p.Manifest.Skills)
+	d.Manifest.RequiredKeys = slices.Clone(p.Manifest.RequiredKeys)
+	return d
+}
+
+// Next returns a draft of the version after p, with p's content.
+func (p *Pack) Next() *Draft {
+	d := p.content()
+	d.Follow(p.Version)
+	d.past.unrecorded = p.Version.Unrecorded
+	d.past.changes = map[Item]lastChange{}
+	states := d.states()
+	if p.record == nil {
+		for item, state := range states {
+			d.past.changes[item] = lastChange{p.Version.ID, state}
+		}
+		return d
+	}
+	for item, id := range p.record.changedBy() {
+		recorded := p.record.States[item]
+		if item.inBox() {
+			recorded = states[item]
+		}
+		d.past.changes[item] = lastChange{id, recorded}
+	}
+	d.noteChanges(states, ID{}) // made by hand, in a pack directory
+	return d
+}
+
+// NextSince is Next for a pack without a record that was made from base. What
+// the pack changed is found by comparing the two, so that it can be merged.
+func (p *Pack) NextSince(base *Pack) *Draft {
+	d := base.Next()
+	d.Follow(p.Version)
+	d.Restore(p)
+	d.noteChanges(d.states(), p.Version.ID)
+	return d
+}
+
+// Recorded reports whether the pack has a record of what each version changed.
+func (p *Pack) Recorded() bool { return p.record != nil }
+
+// Edited reports whether a skill or the manifest was changed by hand after the
+// pack was made. Its content is then no longer that of its Version.
+func (p *Pack) Edited() bool {
+	if p.record == nil {
+		return false
+	}
+	states := p.content().states()
+	maps.DeleteFunc(states, func(item Item, _ string) bool { return item.inBox() })
+	return !maps.Equal(states, p.record.States)
+}
+
+// noteChanges credits a version with each item that has left its last known state.
+func (d *Draft) noteChanges(states map[Item]string, by ID) {
+	for item, state := range states {
+		if d.past.changes[item].state != state {
+			d.past.changes[item] = lastChange{by, state}
+		}
+	}
+	for item, last := range d.past.changes {
+		if last.state != "" && states[item] == "" {
+			d.past.changes[item] = lastChange{by, ""}
+		}
+	}
+}
+
+// Follow makes the draft a descendant of v, without taking any of v's content.
+func (d *Draft) Follow(v Version) {
+	if !d.past.ancestors.has(v.ID) {
+		d.past.parents = append(d.past.parents, v.ID)
+	}
+	d.past.ancestors = d.past.ancestors.with(v.ID).with(v.Ancestors...)
+	d.Manifest.PackVersion = max(d.Manifest.PackVersion, v.Number+1)
+}
+
+// Includes reports whether the draft is a descendant of v.
+func (d *Draft) Includes(v Version) bool { return Version{Ancestors: d.past.ancestors}.Includes(v) }
+
+// Restore gives the draft the content of p, and leaves it its past.
+func (d *Draft) Restore(p *Pack) {
+	content := p.content()
+	content.Manifest.PackVersion = d.Manifest.PackVersion
+	d.Manifest, d.Vars, d.Credentials, d.trees = content.Manifest, content.Vars, content.Credentials, content.trees
+}
+
+// A Side is one of the two drafts of a merge.
+type Side string
+
+// The sides.
+const (
+	Ours   Side = "ours"
+	Theirs Side = "theirs"
+)
+
+// A Merge says what Draft.Merge could not decide by itself.
+type Merge struct {
+	// Clashes are the items that both sides changed, differently.
+	Clashes []Item
+	// Unrelated is set if no common version can be shown. An item that only one
+	// side has is then kept, although the other may have removed it.
+	Unrelated bool
+}
+
+// Merge brings in the changes of another draft, and makes d a descendant of all
+// that it was made from. A clash is settled for Theirs if that is preferred, and
+// otherwise for Ours.
+//
+// This is a three-way merge that needs no copy of the common version. Each side
+// knows which version last changed an item. If that version is in the other
+// side's history too, this side has not touched the item since they parted.
+func (d *Draft) Merge(theirs *Draft, prefer Side) Merge {
+	ours := d.past
+	merge := Merge{Unrelated: !ours.comparableWith(theirs.past)}
+	d.past.changes = map[Item]lastChange{}
+	for _, item := range sortedItems(ours.changes, theirs.past.changes) {
+		winner, clash := decide(item, ours, theirs.past)
+		if clash {
+			merge.Clashes, winner = append(merge.Clashes, item), prefer
+		}
+		last := ours.changes[item]
+		if winner == Theirs {
+			if last.state != theirs.past.changes[item].state {
+				d.take(item, theirs)
+			}
+			last = theirs.past.changes[item]
+		}
+		if clash {
+			last.by = ID{}
+		}
+		d.past.changes[item] = last
+	}
+	for _, item := range d.dropBlindMarks(ours, theirs.past) {
+		if !slices.Contains(merge.Clashes, item) {
+			merge.Clashes = append(merge.Clashes, item)
+		}
+	}
+	d.past.parents = slices.Concat(ours.parents, theirs.past.parents)
+	d.past.ancestors = ours.ancestors.with(theirs.past.ancestors...)
+	d.past.unrecorded = ours.unrecorded.with(theirs.past.unrecorded...)
+	d.Manifest.PackVersion = max(d.Manifest.PackVersion, theirs.Manifest.PackVersion)
+	d.noteChanges(d.states(), ID{})
+	return merge
+}
+
+// comparableWith reports whether the two have a common version, and a record of
+// every change since.
+func (p past) comparableWith(other past) bool {
+	unknownTo := func(p past) func(ID) bool {
+		return func(id ID) bool { return !p.ancestors.has(id) }
+	}
+	return slices.ContainsFunc(p.ancestors, other.ancestors.has) &&
+		!slices.ContainsFunc(p.unrecorded, unknownTo(other)) && !slices.ContainsFunc(other.unrecorded, unknownTo(p))
+}
+
+// touched reports whether p changed an item after it parted from other.
+func (p past) touched(item Item, other past) bool {
+	last, ever := p.changes[item]
+	return ever && !other.ancestors.has(last.by)
+}
+
+// decide returns the side whose state of an item stands.
+func decide(item Item, ours, theirs past) (winner Side, clash bool) {
+	// A mark stays with its variable, if only one side has that.
+	if variable := (Item{VariableItem, item.Name}); item.Kind == MarkItem {
+		weHave, theyHave := ours.changes[variable].state != "", theirs.changes[variable].state != ""
+		if weHave && !theyHave {
+			return Ours, false
+		}
+		if theyHave && !weHave {
+			return Theirs, false
+		}
+	}
+	weTouched, theyTouched := ours.touched(item, theirs), theirs.touched(item, ours)
+	switch {
+	case weTouched && !theyTouched:
+		return Ours, false
+	case theyTouched && !weTouched:
+		return Theirs, false
+	}
+	return Theirs, ours.changes[item].state != theirs.changes[item].state
+}
+
+// dropBlindMarks takes the plain mark from each value that one side set while the
+// other marked the value before it. Nobody has said that the new one is no secret.
+func (d *Draft) dropBlindMarks(ours, theirs past) (dropped []Item) {
+	for i, v := range d.Vars {
+		variable, mark := Item{VariableItem, v.Name}, Item{MarkItem, v.Name}
+		vouchesFor := func(side past) bool {
+			return side.changes[mark].state == statePlain && side.changes[variable].state == d.past.changes[variable].state
+		}
+		if v.Mark == MarkedPlain && !vouchesFor(ours) && !vouchesFor(theirs) {
+			d.Vars[i].Mark = Unmarked
+			dropped = append(dropped, mark)
+		}
+	}
+	return dropped
+}

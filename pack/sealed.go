@@ -1,0 +1,204 @@
+package pack
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"hash/maphash"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+
+	"github.com/envofs/envofs/crypto"
+)
+
+// A sealed environment keeps each version without any plaintext, and each skill once:
+//
+//	v1/pack.sealed    a SealedHeader on one line, then a sealedBody, sealed and bound to that line
+//	skills/NAME       a sealed skill
+const (
+	SealedFile   = "pack.sealed"
+	sealedFormat = "envofs-sealed-v1"
+)
+
+// A SealedHeader is what can be told of a sealed version without its key.
+type SealedHeader struct {
+	Format string `json:"format"`
+	// Version has no ancestors here.
+	Version
+	// Skills are the names of the sealed skills that the version holds.
+	Skills []string `json:"skills"`
+}
+
+type sealedBody struct {
+	Files  []sealedBodyFile  `json:"files"`
+	Skills []sealedBodySkill `json:"skills"` // in the order of the header's
+}
+
+// A sealedBodyFile is a file that belongs to no skill, such as the manifest.
+type sealedBodyFile struct {
+	Path       string `json:"path"`
+	Executable bool   `json:"executable,omitempty"`
+	Data       []byte `json:"data"`
+}
+
+type sealedBodySkill struct {
+	Name   string `json:"name"`
+	Digest Digest `json:"digest"`
+	Files  int    `json:"files"`
+	Bytes  int    `json:"bytes"`
+}
+
+var errDamagedSealed = errors.New(SealedFile + " is damaged")
+
+// IsSealed reports whether a version's directory has the sealed form.
+func IsSealed(dir string) bool {
+	_, err := os.Lstat(filepath.Join(dir, SealedFile))
+	return err == nil
+}
+
+// Sealed returns the content of the version's SealedFile. Tree.WriteSealed gives
+// the skills that it refers to.
+func (p *Pack) Sealed(key *crypto.Key) []byte {
+	version := Version{ID: p.Version.ID, Number: p.Version.Number, CreatedAt: p.Version.CreatedAt}
+	header, body := SealedHeader{sealedFormat, version, []string{}}, sealedBody{}
+	for _, f := range p.files {
+		data, _ := io.ReadAll(f.Content.Reader()) // memory cannot fail to be read
+		body.Files = append(body.Files, sealedBodyFile{f.Path, f.Executable, data})
+	}
+	for _, t := range p.Skills() {
+		header.Skills = append(header.Skills, t.SealedName(key))
+		body.Skills = append(body.Skills, sealedBodySkill{t.Name, t.Digest(), t.Files, t.Bytes})
+	}
+	line, _ := json.Marshal(header) // neither has a type that can fail
+	plain, _ := json.Marshal(body)
+	return key.Vault().Seal(append(line, '\n'), plain, string(line))
+}
+
+// ReadSealedHeader reads the header of the sealed version in dir. Nothing
+// authenticates it.
+func ReadSealedHeader(dir string) (SealedHeader, error) {
+	header, _, _, err := readSealedFile(dir)
+	return header, err
+}
+
+// PeekVersion returns what the version in dir claims to be, without a key. Its
+// ID is right unless dir is a pack directory with a record.
+func PeekVersion(dir string) (Version, error) {
+	if IsSealed(dir) {
+		header, err := ReadSealedHeader(dir)
+		return header.Version, err
+	}
+	m, err := ReadManifest(dir)
+	if err != nil {
+		return Version{}, err
+	}
+	box, _, err := openRegular(filepath.Join(dir, secretsFile))
+	if err != nil {
+		return Version{}, err
+	}
+	defer box.Close()
+	text, err := io.ReadAll(io.LimitReader(box, maxBoxSize))
+	return unrecordedVersion(m, sha256.Sum256(text)), err
+}
+
+func readSealedFile(dir string) (header SealedHeader, line, sealed []byte, err error) {
+	file, size, err := openRegular(filepath.Join(dir, SealedFile))
+	if err != nil {
+		return header, nil, nil, err
+	}
+	defer file.Close()
+	if size > MaxSize {
+		return header, nil, nil, ErrTooLarge
+	}
+	text := make([]byte, size)
+	if _, err := io.ReadFull(file, text); err != nil {
+		return header, nil, nil, err
+	}
+	line, sealed, _ = bytes.Cut(text, []byte("\n"))
+	if json.Unmarshal(line, &header) != nil {
+		return header, nil, nil, errDamagedSealed
+	}
+	if header.Format != sealedFormat {
+		return header, nil, nil, errNewerFormat(header.Format, sealedFormat)
+	}
+	return header, line, sealed, nil
+}
+
+// openSealed opens the sealed version in dir, and none of its skills.
+func openSealed(dir string, key *crypto.Key) (*Pack, error) {
+	header, line, sealed, err := readSealedFile(dir)
+	if err != nil {
+		return nil, err
+	}
+	vault := key.Vault()
+	plain, err := vault.Open(sealed[:0], sealed, string(line))
+	if err != nil {
+		return nil, mismatch(key, SealedFile+" was altered")
+	}
+	var body sealedBody
+	if json.Unmarshal(plain, &body) != nil || len(body.Skills) != len(header.Skills) {
+		return nil, errDamagedSealed
+	}
+	var files []File
+	for _, f := range body.Files {
+		files = append(files, File{f.Path, f.Executable, crypto.Seal(f.Data)})
+	}
+	trees, skillsDir := map[string]*Tree{}, filepath.Join(filepath.Dir(dir), SkillsDir)
+	for i, s := range body.Skills {
+		name := header.Skills[i]
+		if !ValidName(name) {
+			return nil, errDamagedSealed
+		}
+		trees[s.Name] = &Tree{
+			Name: s.Name, Files: s.Files, Bytes: s.Bytes, digest: s.Digest,
+			sum: maphash.String(sumSeed, name), sealed: newSealedFile(vault, skillsDir, name),
+		}
+	}
+	return open(files, trees, key, authenticated)
+}
+
+// HoldSkills opens the file of each sealed skill and reads its list of files, so
+// that the pack no longer depends on the store. A skill that is intact in an
+// earlier pack is shared with that one. Tree.Damage tells of a failure.
+func (p *Pack) HoldSkills(earlier *Pack) {
+	var unread []*Tree
+	for name, t := range p.trees {
+		if t.sealed == nil {
+			continue
+		}
+		if old := earlier.Skill(name); old != nil && old.sum == t.sum && old.Damage() == nil {
+			p.trees[name] = old
+		} else {
+			unread = append(unread, t)
+		}
+	}
+	_ = crypto.InParallel(len(unread), func(i int) error { // no job fails
+		_, _ = unread[i].list()
+		return nil
+	})
+}
+
+// Stow frees the memory of a large pack's skills, by moving them to sealed files
+// that have no name. A writer can then hold several versions and build a bundle.
+// Where there is no room for such files, the skills stay in memory.
+func (p *Pack) Stow(key *crypto.Key) {
+	const worthwhile = 4 << 20
+	trees, size := p.Skills(), 0
+	for _, t := range trees {
+		if t.inMemory() != nil {
+			size += t.Bytes
+		}
+	}
+	if size < worthwhile {
+		return
+	}
+	_ = crypto.InParallel(len(trees), func(i int) error { return trees[i].stow(key) })
+	for i, f := range p.files {
+		p.files[i].Content = f.Content.Detach()
+	}
+	// The buffers are outside the heap, so the collector sees no reason to run.
+	debug.FreeOSMemory()
+}

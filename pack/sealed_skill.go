@@ -1,0 +1,314 @@
+package pack
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/quote"
+)
+
+// A sealed skill is one file:
+//
+//	sealedSkillMagic
+//	the length of the next part, in 4 bytes, big-endian
+//	the index, sealed
+//	the content of all files, end to end, sealed in pieces of pieceSize
+//
+// Each part is bound to the file's name and to its own position. The name follows
+// from the index, and a sealed version lists the names, so nothing can be swapped.
+const (
+	sealedSkillMagic = "envofs-skill-v1\n"
+	sealedHeadSize   = len(sealedSkillMagic) + 4
+	pieceSize        = 256 << 10
+)
+
+var errAlteredSkill = errors.New("its file was altered or cut short")
+
+// A sealedFile is where a Tree's files are.
+type sealedFile struct {
+	vault *crypto.Vault
+	name  string
+	// open returns the same open file each time, so the file may be deleted after
+	// the first. The collector closes it.
+	open func() (*os.File, error)
+
+	temporary bool // the file is in no store
+
+	contentStart int64 // is set by readIndex
+}
+
+func newSealedFile(vault *crypto.Vault, dir, name string) *sealedFile {
+	return &sealedFile{vault: vault, name: name, open: sync.OnceValues(func() (*os.File, error) {
+		file, _, err := openRegular(dir + "/" + name)
+		return file, err
+	})}
+}
+
+func indexContext(name string) string        { return "envofs:skill:" + name }
+func pieceContext(name string, i int) string { return indexContext(name) + "/" + strconv.Itoa(i) }
+
+// damaged notes and returns a failure to read the sealed file.
+func (t *Tree) damaged(cause error) error {
+	err := hint.With(fmt.Errorf("cannot read the skill %q from the store: %w", t.Name, cause),
+		"give `envofs pack` its directory again with --skill, or take it out with `--drop-skill %s`", quote.Shell(t.Name))
+	t.damage.Store(&err)
+	return err
+}
+
+// appendIndex writes each entry as a path without prefix, a NUL, a byte for the
+// execute bit, a size in 4 bytes and a digest.
+func appendIndex(text []byte, index []indexEntry, prefix string) []byte {
+	for _, e := range index {
+		var executable byte
+		if e.executable {
+			executable = 1
+		}
+		text = append(append(text, strings.TrimPrefix(e.path, prefix)...), 0, executable)
+		text = append(binary.BigEndian.AppendUint32(text, uint32(e.size)), e.digest[:]...)
+	}
+	return text
+}
+
+func parseIndex(text, prefix string) ([]indexEntry, error) {
+	const fixedSize = 1 + 4 + len(Digest{})
+	index := make([]indexEntry, 0, len(text)/(2*fixedSize))
+	for text != "" {
+		path, rest, _ := strings.Cut(text, "\x00")
+		if len(rest) < fixedSize {
+			return nil, errAlteredSkill
+		}
+		e := indexEntry{path: prefix + path, executable: rest[0] != 0, size: int(binary.BigEndian.Uint32([]byte(rest[1:5])))}
+		copy(e.digest[:], rest[5:])
+		if err := checkPath(strings.TrimSuffix(e.path, "/")); err != nil {
+			return nil, err
+		}
+		index, text = append(index, e), rest[fixedSize:]
+	}
+	return index, nil
+}
+
+// readPart reads and opens the part at offset, which fills sealed, in place.
+func (s *sealedFile) readPart(sealed []byte, offset int64, context string) ([]byte, error) {
+	if err := s.readAt(sealed, offset); err != nil {
+		return nil, err
+	}
+	plain, err := s.vault.Open(sealed[:0], sealed, context)
+	if err != nil {
+		return nil, errAlteredSkill
+	}
+	return plain, nil
+}
+
+func (s *sealedFile) readAt(p []byte, offset int64) error {
+	file, err := s.open()
+	if err != nil {
+		return err
+	}
+	_, err = file.ReadAt(p, offset)
+	if errors.Is(err, io.EOF) {
+		return errAlteredSkill
+	}
+	return err
+}
+
+func (s *sealedFile) readIndex(prefix string) ([]indexEntry, error) {
+	var head [sealedHeadSize]byte
+	if err := s.readAt(head[:], 0); err != nil {
+		return nil, err
+	}
+	size := int64(binary.BigEndian.Uint32(head[len(sealedSkillMagic):]))
+	if !strings.HasPrefix(string(head[:]), sealedSkillMagic) {
+		return nil, errAlteredSkill
+	}
+	s.contentStart = int64(sealedHeadSize) + size
+	// Nothing has vouched for the size yet, so the file must prove that long.
+	if err := s.readAt(head[:1], s.contentStart-1); err != nil {
+		return nil, err
+	}
+	text, err := s.readPart(make([]byte, size), int64(sealedHeadSize), indexContext(s.name))
+	if err != nil {
+		return nil, err
+	}
+	return parseIndex(string(text), prefix)
+}
+
+var pieceBuffers = sync.Pool{New: func() any { return new([pieceSize + crypto.VaultOverhead]byte) }}
+
+// readPiece returns piece i of total bytes of content, in a part of scratch.
+func (s *sealedFile) readPiece(scratch []byte, i, total int) ([]byte, error) {
+	size := min(pieceSize, total-i*pieceSize) + crypto.VaultOverhead
+	return s.readPart(scratch[:size], s.contentStart+int64(i)*(pieceSize+crypto.VaultOverhead), pieceContext(s.name, i))
+}
+
+// readFiles authenticates all the content, and returns it sealed in memory.
+func (s *sealedFile) readFiles(index []indexEntry) ([]File, error) {
+	starts := make([]int, len(index)+1)
+	for i, e := range index {
+		starts[i+1] = starts[i] + e.size
+	}
+	total := starts[len(index)]
+	buffer, err := crypto.NewBuffer(total)
+	if err != nil {
+		return nil, err
+	}
+	err = crypto.InParallel((total+pieceSize-1)/pieceSize, func(i int) error {
+		scratch := pieceBuffers.Get().(*[pieceSize + crypto.VaultOverhead]byte)
+		defer pieceBuffers.Put(scratch)
+		piece, err := s.readPiece(scratch[:], i, total)
+		copy(buffer.Bytes()[i*pieceSize:], piece)
+		clear(scratch[:min(len(scratch), total+crypto.VaultOverhead)])
+		return err
+	})
+	if err != nil {
+		buffer.Close()
+		return nil, err
+	}
+	files := make([]File, len(index))
+	return files, crypto.InParallel(len(files), func(i int) error {
+		files[i] = File{index[i].path, index[i].executable, buffer.Seal(buffer.Bytes()[starts[i]:starts[i+1]])}
+		return nil
+	})
+}
+
+// A contentStream reads a sealed skill's content, one authenticated piece at a time.
+type contentStream struct {
+	file        *sealedFile
+	total, next int
+	scratch     []byte
+	piece       []byte // what is left of the current one
+	damaged     func(error) error
+}
+
+func (s *sealedFile) stream(total int, damaged func(error) error) *contentStream {
+	return &contentStream{file: s, total: total, scratch: make([]byte, min(total, pieceSize)+crypto.VaultOverhead), damaged: damaged}
+}
+
+func (c *contentStream) Read(p []byte) (n int, err error) {
+	if len(c.piece) == 0 {
+		if c.next*pieceSize >= c.total {
+			return 0, c.damaged(errAlteredSkill) // the index promised more
+		}
+		c.piece, err = c.file.readPiece(c.scratch, c.next, c.total)
+		if err != nil {
+			return 0, c.damaged(err)
+		}
+		c.next++
+	}
+	n = copy(p, c.piece)
+	c.piece = c.piece[n:]
+	return n, nil
+}
+
+func (c *contentStream) skip(n int) error {
+	if n == 0 {
+		return nil
+	}
+	_, err := io.CopyN(io.Discard, c, int64(n))
+	return err
+}
+
+func (c *contentStream) close() { clear(c.scratch) }
+
+// SealedName returns the name of the skill's sealed file. Skills with the same
+// files have the same name, and without the key it tells nothing of them.
+func (t *Tree) SealedName(key *crypto.Key) string {
+	if t.sealed != nil {
+		return t.sealed.name
+	}
+	label := "skill " + t.Digest().String()
+	for _, f := range t.files {
+		if f.IsDir() {
+			label += "\x00" + strings.TrimPrefix(f.Path, t.prefix())
+		}
+	}
+	return key.Alias(label)
+}
+
+// WriteSealed writes the skill's sealed file.
+func (t *Tree) WriteSealed(w io.Writer, key *crypto.Key) error {
+	index, err := t.list()
+	if err != nil {
+		return err
+	}
+	vault, name := key.Vault(), t.SealedName(key)
+	sealedIndex := vault.Seal(nil, appendIndex(nil, index, t.prefix()), indexContext(name))
+	head := binary.BigEndian.AppendUint32([]byte(sealedSkillMagic), uint32(len(sealedIndex)))
+	if _, err := w.Write(append(head, sealedIndex...)); err != nil {
+		return err
+	}
+
+	scratch := make([]byte, min(t.Bytes, pieceSize)+crypto.VaultOverhead)
+	defer clear(scratch)
+	filled, pieces := 0, 0
+	flush := func() error {
+		_, err := w.Write(vault.Seal(scratch[:0], scratch[:filled], pieceContext(name, pieces)))
+		filled, pieces = 0, pieces+1
+		return err
+	}
+	err = t.EachFile(func(f Header, content io.Reader) error {
+		for left := f.Size; left > 0; {
+			n, err := io.ReadFull(content, scratch[filled:min(filled+left, pieceSize)])
+			filled, left = filled+n, left-n
+			if err == nil && filled == pieceSize {
+				err = flush()
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil || filled == 0 {
+		return err
+	}
+	return flush()
+}
+
+// SealedIn reports whether dir has the skill's sealed file. Unless the skill was
+// opened from a sealed file, the one in dir must also prove intact.
+func (t *Tree) SealedIn(dir string, key *crypto.Key) bool {
+	name := t.SealedName(key)
+	if _, err := os.Stat(dir + "/" + name); err != nil {
+		return false
+	}
+	if t.sealed != nil && !t.sealed.temporary {
+		return true
+	}
+	stored := &Tree{Name: t.Name, Bytes: t.Bytes, sealed: newSealedFile(key.Vault(), dir, name)}
+	if file, err := stored.sealed.open(); err == nil {
+		defer file.Close()
+	}
+	return stored.Verify() == nil
+}
+
+// stow moves the files from memory to a sealed file that has no name.
+func (t *Tree) stow(key *crypto.Key) error {
+	if t.sealed != nil {
+		t.files = nil
+		return nil
+	}
+	file, err := os.CreateTemp("", "envofs-")
+	if err != nil {
+		return err
+	}
+	sealed := &sealedFile{vault: key.Vault(), name: t.SealedName(key), temporary: true}
+	sealed.open = func() (*os.File, error) { return file, nil }
+	err = os.Remove(file.Name())
+	if err == nil {
+		err = t.WriteSealed(file, key)
+	}
+	if err != nil {
+		file.Close()
+		return err
+	}
+	t.sealed, t.files, t.index = sealed, nil, nil
+	return nil
+}
