@@ -13,8 +13,6 @@ type Provider struct {
 	// ReadsAtStart is set for a harness that opens that file so many times as it
 	// starts, and after that only when its token was refused.
 	ReadsAtStart int
-	// LinkPrefix goes before the absolute target of a link at Path.
-	LinkPrefix string
 }
 
 // Providers lists the known providers.

@@ -237,3 +237,29 @@ func TestKeyIsNotExportedToAnAgent(t *testing.T) {
 	u.with("CLAUDECODE=1").envofs("keygen", "--export").exits(1).says("agent").hides(key)
 	u.sh(`cp "$(command -v bash)" claude; ./claude -c 'envofs keygen --export; exit'`).exits(1).says("agent").hides(key)
 }
+
+func TestDoctorWarnsOfAPlaintextKeyBesideItsPacksUntilItsAdviceIsTaken(t *testing.T) {
+	t.Parallel()
+	const warning = "is plaintext, on the same disk"
+	u := newUser(t).with("ENVO_KEY=", "TOKEN=CANARY-token").withSessionBus()
+	master := u.path("~/.config/envo/master.key")
+	u.envofs("keygen").ok()
+	u.envofs("keygen", "--output", "team.key").ok()
+	u.envofs("pack", "acme/team", "--set", "TOKEN", "--key-file", "team.key").ok()
+	u.envofs("doctor").ok().hides(warning) // master.key opens nothing yet
+	u.envofs("doctor", "--key-file", "team.key").ok().says(u.path("team.key") + " " + warning)
+
+	u.envofs("pack", "acme/dev", "--set", "TOKEN").ok()
+	u.envofs("doctor").ok().says(master+" "+warning, "`envofs keygen --import --key-file "+master+"`")
+	up := u.in("up")
+	up.envofs("up", "acme/dev").ok().hides(warning)
+	up.envofs("doctor").ok().says(master + " " + warning)
+	u.in("run").envofs("run", "acme/dev", "--attach", "--", "true").ok().hides(warning)
+
+	u.startKeyring()
+	u.envofs("keygen", "--import", "--key-file", master).ok().says("in the keychain")
+	u.envofs("doctor").ok().says(warning)
+	must(t, os.Remove(master))
+	u.envofs("doctor").ok().hides(warning)
+	up.envofs("doctor").ok().hides(warning)
+}

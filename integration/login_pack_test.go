@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -70,4 +71,21 @@ func TestRenewedTokensAreMaskedFoundAndKeptOutOfSkillsWithoutTheirMount(t *testi
 	}
 	s.write("notes/SKILL.md", "---\nname: notes\ndescription: Notes\n---\n"+live.Refresh+"\n")
 	s.envofs("pack", "acme/agent", "--keep-auth", "--skill", "notes").exits(1).says("SKILL.md", "codex").hides(live.Refresh)
+}
+
+func TestOpenCode2IsGivenNoLoginAndTheDoctorsAdviceWorks(t *testing.T) {
+	s := newSubscriber(t)
+	s.write("~/login.json", s.issuer.LogIn("ann", time.Hour).File("opencode"))
+	s.envofs("pack", "acme/agent", "--auth", "opencode="+s.path("~/login.json")).ok()
+	s.write("~/bin/opencode", "#!/bin/sh\necho opencode v2.2.5\n")
+	s.run("chmod", "+x", s.path("~/bin/opencode")).ok()
+	u := s.with("PATH=" + s.path("~/bin") + ":" + binDir + ":" + os.Getenv("PATH"))
+
+	u.envofs("up", "acme/agent").says("OpenCode 2", "`envofs pack REF --drop-auth opencode --auth openai`")
+	u.run("test", "!", "-L", u.path(loginPath("opencode"))).ok()
+	u.envofs("doctor").says("OpenCode 2")
+
+	u.with("OPENAI_API_KEY=CANARY-openai-key").envofs("pack", "acme/agent", "--drop-auth", "opencode", "--auth", "openai").ok()
+	u.envofs("refresh").ok()
+	u.envofs("doctor").ok().hides("OpenCode 2")
 }

@@ -2,13 +2,16 @@ package doctor
 
 import (
 	"cmp"
+	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 
 	"github.com/envofs/envofs/internal/keys"
 	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/internal/xdg"
+	"github.com/envofs/envofs/pack"
 )
 
 // plaintextKey is the id of the check for a key that lies beside its packs.
@@ -18,6 +21,22 @@ const plaintextKey = "plaintext-key"
 func checkKeyFiles(r *Report, files []string, from source.Spec) {
 	for _, file := range files {
 		warnIfBeside(r, file, cmp.Or(from.Path, xdg.Cache())) // a registry's packs are cached
+	}
+}
+
+// checkStoreKeys warns of each plaintext key that opens an environment in the store.
+func checkStoreKeys(r *Report, keyFile string) {
+	store := source.LocalStore()
+	refs, _ := store.Refs() // a store that cannot be listed gives nothing away
+	for _, key := range keys.PlaintextFiles(keyFile) {
+		opens := func(ref pack.Ref) bool {
+			_, err := source.Open(context.Background(), source.InStore(ref), key, nil)
+			return err == nil
+		}
+		if slices.ContainsFunc(refs, opens) {
+			warnIfBeside(r, key.Origin, store.Root)
+		}
+		key.Close()
 	}
 }
 

@@ -28,6 +28,7 @@ func Machine(keyFile string) Report {
 	} else {
 		r.add(OK, "key", "the key comes from %s", origin)
 	}
+	checkStoreKeys(&r, keyFile)
 	checkPlaintext(&r, source.LocalStore().Plaintext())
 	return r
 }

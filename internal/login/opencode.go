@@ -20,5 +20,5 @@ func CheckLink(provider, program string) error {
 		return nil
 	}
 	return hint.With(errors.New("OpenCode 2 would ignore it, or copy it into its database in plaintext and never read it again"),
-		"give it an API key with `envofs pack --drop-auth opencode --auth openai` (or --auth anthropic), or use OpenCode 1")
+		"give it an API key with `envofs pack REF --drop-auth opencode --auth openai` (or --auth anthropic), or use OpenCode 1")
 }
