@@ -34,11 +34,17 @@ type formSet struct {
 
 func newFormSet(forms []form) formSet {
 	slices.SortFunc(forms, compareForms)
-	set := formSet{forms: forms, stride: 9}
+	shortest := 2 * gramSize // a longer stride would gain little
 	for _, form := range forms {
-		set.stride = min(set.stride, len(form.text)-gramSize+1)
+		shortest = min(shortest, len(form.text))
 	}
-	set.filter = newFilter(len(forms) * set.stride)
+	// Shorter grams are less telling, but one short password must not have the filter asked about every byte.
+	counted := gramSize
+	if shortest < gramSize+4 {
+		counted -= 2
+	}
+	stride := shortest - counted + 1
+	set := formSet{forms: forms, filter: newFilter(len(forms)*stride, counted), stride: stride}
 	for _, form := range forms {
 		for i := range set.stride {
 			set.filter.add(form.text[i:])

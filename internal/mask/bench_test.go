@@ -72,6 +72,10 @@ func BenchmarkWriter(b *testing.B) {
 		}
 		benchmarkWriter(b, typicalSecrets(100), text)
 	})
+	b.Run("log/100 and a short one", func(b *testing.B) {
+		secrets := append(typicalSecrets(100), Secret{Name: "PASSWORD", Value: []byte("k3Tq9zWa")})
+		benchmarkWriter(b, secrets, buildLog(secrets))
+	})
 	b.Run("base64/100", func(b *testing.B) {
 		benchmarkWriter(b, typicalSecrets(100), []byte(wrap(randomText(rand.New(rand.NewPCG(5, 6)), 3<<20), 76, "\n")))
 	})

@@ -14,16 +14,18 @@ const gramSize = 8
 type filter struct {
 	unused []uint64 // the bits that no gram has
 	shift  uint     // leaves of a hash the index of its word
+	factor uint64   // of the hash; its low zeros shift out the bytes that do not count
 	// patterns are the choices of bits. Loading one is quicker than making it.
 	patterns [256]uint64
 }
 
 const hashFactor = 0x9e3779b97f4a7c15
 
-// newFilter makes room for so many grams, at 32 bits or more for each.
-func newFilter(grams int) *filter {
+// newFilter makes room for so many grams, at 32 bits or more for each. Only
+// the first bytes of a gram count, as many as given.
+func newFilter(grams, counted int) *filter {
 	size := bits.Len(uint(max(grams/2, 1023)))
-	f := &filter{unused: make([]uint64, 1<<size), shift: uint(64 - size)}
+	f := &filter{unused: make([]uint64, 1<<size), shift: uint(64 - size), factor: uint64(hashFactor) << (8 * (gramSize - counted))}
 	for i := range f.unused {
 		f.unused[i] = ^uint64(0)
 	}
@@ -34,9 +36,14 @@ func newFilter(grams int) *filter {
 	return f
 }
 
-// add records the gram that starts text.
+// add records the gram that starts text, which need only have the bytes that count.
 func (f *filter) add(text []byte) {
-	hash := binary.LittleEndian.Uint64(text) * hashFactor
+	if len(text) < gramSize {
+		var padded [gramSize]byte
+		copy(padded[:], text)
+		text = padded[:]
+	}
+	hash := binary.LittleEndian.Uint64(text) * f.factor
 	f.unused[hash>>f.shift] &^= f.patterns[byte(hash>>40)]
 }
 
@@ -45,7 +52,7 @@ func (f *filter) add(text []byte) {
 //
 //go:noinline
 func (f *filter) next(text []byte, i, stride int) int {
-	unused, shift, factor := f.unused, f.shift&63, uint64(hashFactor)
+	unused, shift, factor := f.unused, f.shift&63, f.factor
 	for last := len(text) - gramSize; 0 <= i && i <= last; i += stride {
 		hash := binary.LittleEndian.Uint64(text[i:i+gramSize:len(text)]) * factor
 		if unused[hash>>shift]&f.patterns[byte(hash>>40)] == 0 {

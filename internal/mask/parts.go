@@ -65,7 +65,7 @@ func (x *partIndex) finish() {
 		grams += r.End - r.Start - gramSize + 1
 	}
 	size := bits.Len(uint(grams + grams/4))
-	x.filter, x.table, x.shift = newFilter(grams), make([]uint32, 1<<size), uint(64-size)
+	x.filter, x.table, x.shift = newFilter(grams, gramSize), make([]uint32, 1<<size), uint(64-size)
 	text := x.text.Bytes()
 	for _, r := range x.random {
 		for i := r.Start; i <= r.End-gramSize; i++ {
