@@ -96,7 +96,12 @@ func TestKillAtEachStepIsUndoneByDown(t *testing.T) {
 			steps, kills := step.FindAllStringSubmatch(traced("-e", "trace="+changes), -1), 0
 			// These have another name in each run. The steps before and after them stand in.
 			unrepeatable := regexp.MustCompile(`/workdirs/[0-9.]`)
-			steps = slices.DeleteFunc(steps, func(s []string) bool { return unrepeatable.MatchString(s[2]) })
+			seen := map[string]bool{}
+			steps = slices.DeleteFunc(steps, func(s []string) bool {
+				again := seen[s[1]+s[2]] // only the first can be hit
+				seen[s[1]+s[2]] = true
+				return again || unrepeatable.MatchString(s[2])
+			})
 			for _, s := range steps {
 				t.Logf("killing at %s of %s", s[1], s[2])
 				if strings.Contains(traced("-P", s[2], "-e", "trace="+s[1], "-e", "inject="+s[1]+":signal=KILL"), "= ?") {

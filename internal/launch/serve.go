@@ -43,6 +43,9 @@ func ServeMain(console Console) error {
 	signal.Ignore(syscall.SIGPIPE)
 
 	request, key, err := server.Receive(os.Stdin)
+	if errors.Is(err, io.EOF) { // the command was killed, and no one is left to tell
+		return nil
+	}
 	if err != nil {
 		return err
 	}
@@ -71,8 +74,10 @@ func beginInForeground(ctx context.Context, request server.Request, key *crypto.
 		return nil, nil, err
 	}
 	_ = debug.SetCrashOutput(j.pipe, debug.CrashOptions{}) // without it, a crash looks like a kill
-	console.Ready(s.Ready(), request.JSON)
-	_, _ = daemon.SdNotify(false, daemon.SdNotifyReady)
+	if ready, err := s.Ready(); err == nil {               // otherwise Serve returns at once
+		console.Ready(ready, request.JSON)
+		_, _ = daemon.SdNotify(false, daemon.SdNotifyReady)
+	}
 	return s, j, nil
 }
 
@@ -93,7 +98,8 @@ func beginInBackground(ctx context.Context, request server.Request, key *crypto.
 	}
 	// $(envofs mount … 2>&1) returns only once we have let go of its stderr.
 	_ = unix.Dup2(int(j.pipe.Fd()), 2)
-	untold := server.Reply{Ready: s.Ready()}.Send(os.Stdout, nil) != nil
+	ready, err := s.Ready()
+	untold := server.Reply{Ready: ready}.Send(os.Stdout, err) != nil
 	if request.Visit || untold {
 		go func() {
 			<-hungUp

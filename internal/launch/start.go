@@ -72,6 +72,7 @@ func spawn(request server.Request, key *crypto.Key) (server.Ready, *session, err
 	if err != nil {
 		return server.Ready{}, nil, fmt.Errorf("cannot start the server: %w", err)
 	}
+	id := proc.IDOf(process.Process.Pid)
 	line := &session{request.Dir, process.Process.Pid, requests, json.NewDecoder(replies), requests.Close, replies}
 	ready, err := line.ask(request, key)
 	if err == nil {
@@ -81,7 +82,7 @@ func spawn(request server.Request, key *crypto.Key) (server.Ready, *session, err
 	_, refused := errors.AsType[*server.Failure](err)
 	switch {
 	case refused:
-		_ = process.Wait()
+		_ = awaitExit(request.Dir, id) // err says more
 	case errors.Is(err, errNoReply):
 		_ = process.Wait()
 		err = hint.With(fmt.Errorf("the server ended before the view was ready: %v", process.ProcessState), "try again")

@@ -24,7 +24,7 @@ var ErrDead = errors.New("dead")
 // ServerGone is the error for a mountpoint or workdir that has lost its server.
 func ServerGone(dir string) error {
 	return hint.With(fmt.Errorf("the mount for %s is %w: its server is gone", dir, ErrDead),
-		"mount it again, or clean up with `envofs down %s`", quote.Shell(dir))
+		"mount it again, or clean up with `envofs down %s`; `envofs status` says what is known of it", quote.Shell(dir))
 }
 
 // Hidden is the error for a mount that is live, but not for this process.

@@ -26,9 +26,12 @@ type Process struct {
 }
 
 // Self returns the ID of this process.
-func Self() ID {
-	p, _ := read(os.Getpid())
-	return ID{os.Getpid(), p.Start}
+func Self() ID { return IDOf(os.Getpid()) }
+
+// IDOf returns the ID of the process that has a pid now.
+func IDOf(pid int) ID {
+	p, _ := read(pid)
+	return ID{pid, p.Start}
 }
 
 // Alive reports whether the process is still running.

@@ -68,9 +68,9 @@ func (s *Server) answer(conn net.Conn) {
 		_ = Reply{}.Send(conn, err)
 		return
 	}
-	ready := s.Ready()
+	ready, err := s.Ready()
 	ready.Warnings = append(ready.Warnings, warnings...)
-	_ = Reply{Ready: ready}.Send(conn, nil) // if the command is gone, a visit ends next
+	_ = Reply{Ready: ready}.Send(conn, err) // if the command is gone, a visit ends next
 	if u.visit {
 		_, _ = io.Copy(io.Discard, conn)
 		s.leave(u, conn)

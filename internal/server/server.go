@@ -96,13 +96,16 @@ func Load(ctx context.Context, request Request, key *crypto.Key, progress func(d
 
 func (s *Server) users() users { return *s.userList.Load() }
 
-// Ready describes the mount as it is now.
-func (s *Server) Ready() Ready {
+// Ready describes the mount as it is now. It fails if `down` has come first.
+func (s *Server) Ready() (Ready, error) {
 	ready := Ready{Status: s.status(), Doctor: s.report()}
+	if s.request.Attach && !s.stillMounted() {
+		return Ready{}, workdir.ErrDetached
+	}
 	if s.socketErr != nil {
 		ready.Warnings = []string{"no other `envofs up` or `envofs run` can share this mount: " + s.socketErr.Error()}
 	}
-	return ready
+	return ready, nil
 }
 
 // Serve returns when ctx has ended, the view was unmounted or its last user has

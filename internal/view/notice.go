@@ -22,11 +22,14 @@ func (v View) frontMatterRule() string {
 // noticeSkill brings the context to an agent that has no rules folder. Only its
 // description is in every prompt, so that has what an agent must know unasked.
 func (v View) noticeSkill() string {
+	when := "Run a command that needs one as"
+	if v.OnlyRuns {
+		when = "Your shell commands have the variables. If one is empty, run the command as"
+	}
 	description := fmt.Sprintf("envofs provides this workdir with secrets and skills, described in %s/%s. "+
 		"Read this before any task that needs a key, token, password or other environment variable.%s %s "+
-		"Run a command that needs one as `envofs run -c 'some-command \"$NAME\"'`. "+
-		"Run a skill's scripts by their path in %[1]s/%[5]s/.",
-		v.EnvoDir, ContextFile, v.someNames(), rule, SkillsDir)
+		"%s `envofs run -c 'some-command \"$NAME\"'`. Run a skill's scripts by their path in %[1]s/%[6]s/.",
+		v.EnvoDir, ContextFile, v.someNames(), rule, when, SkillsDir)
 	return fmt.Sprintf("---\nname: %s\ndescription: %q\n---\n\n%s", noticeName, description, v.context())
 }
 

@@ -3,6 +3,7 @@ package workdir
 import (
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -48,6 +49,23 @@ func (c *changes) willBackUp(path, backup string) {
 		c.Backups = map[string]string{}
 	}
 	c.Backups[path] = backup
+}
+
+// concerning returns those of the changes that were made for these links and exclude files.
+func (c changes) concerning(links map[string]string, excludes []string) changes {
+	var part changes
+	paths := slices.AppendSeq(slices.Clone(excludes), maps.Keys(links))
+	for _, made := range c.Made {
+		if leadsToAny(made, paths) {
+			part.willMake(made)
+		}
+	}
+	for path, backup := range c.Backups {
+		if links[path] != "" {
+			part.willBackUp(path, backup)
+		}
+	}
+	return part
 }
 
 // promise writes down what linking p will change.

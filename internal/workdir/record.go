@@ -42,8 +42,8 @@ type record struct {
 	slot     string // its directory in the journal, if it has one
 	saved    []byte
 	version1 bool
-	// unfiled are changes to shared places that shared.json does not have.
-	unfiled changes
+	// sharedCopy are the shared changes that concern it, in case shared.json lacks them.
+	sharedCopy changes
 }
 
 // An Ending is why a workdir lost its mount.

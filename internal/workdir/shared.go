@@ -51,7 +51,7 @@ func (s *sharedChanges) save() error {
 
 // usesShared reports whether undoing r needs the journal's lock.
 func (r *record) usesShared() bool {
-	if len(r.SharedLinks) > 0 || r.version1 {
+	if len(r.SharedLinks)+len(r.sharedCopy.Made) > 0 {
 		return true
 	}
 	// We may have made an exclude file, or have been about to.
@@ -77,7 +77,7 @@ func (r *record) withShared(change func(*sharedChanges)) error {
 	disk.RemoveStaged(sharedPath())
 	s := readShared()
 	s.others = j.others(r)
-	s.adopt(r.unfiled)
+	s.adopt(r.sharedCopy)
 	change(s)
 	return s.settle(r)
 }
@@ -87,7 +87,9 @@ func (s *sharedChanges) adopt(more changes) {
 		s.willMake(made)
 	}
 	for path, backup := range more.Backups {
-		s.willBackUp(path, backup)
+		if s.Backups[path] == "" {
+			s.willBackUp(path, backup)
+		}
 	}
 }
 
@@ -98,6 +100,7 @@ func (s *sharedChanges) settle(r *record) error {
 		inUse = append(inUse, other.paths()...)
 	}
 	s.tidy(inUse)
+	r.sharedCopy = s.concerning(r.SharedLinks, r.Excludes)
 	return s.save()
 }
 

@@ -92,8 +92,8 @@ func (r *record) claimLeftovers(usual Link, dirs *resolver) {
 		}
 		if _, inWorkdir := below(r.Dir, link); !relative || !inWorkdir {
 			r.SharedLinks[link] = text
-			if _, filed := readShared().Backups[link]; !filed && exists(link+backupSuffix) {
-				r.unfiled.willBackUp(link, link+backupSuffix)
+			if exists(link + backupSuffix) {
+				r.sharedCopy.willBackUp(link, link+backupSuffix)
 			}
 			continue
 		}

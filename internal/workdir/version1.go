@@ -50,17 +50,10 @@ func readVersion1() []*record {
 		for _, made := range j.Made {
 			if _, inside := below(r.Dir, made); inside {
 				r.willMake(made)
-			} else if leadsToAny(made, r.paths()) {
-				r.unfiled.willMake(made)
 			}
 		}
-		for path, backup := range j.Backups {
-			if r.Links[path] != "" {
-				r.willBackUp(path, backup)
-			} else if r.SharedLinks[path] != "" {
-				r.unfiled.willBackUp(path, backup)
-			}
-		}
+		r.Backups = j.concerning(r.Links, nil).Backups
+		r.sharedCopy = j.concerning(r.SharedLinks, r.Excludes)
 		records = append(records, r)
 	}
 	return records
