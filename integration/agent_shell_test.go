@@ -174,6 +174,17 @@ func TestAgentInsideAnAgentsCommandIsMaskedToo(t *testing.T) {
 	}
 }
 
+func TestMaskingOutsideAnAgentDoesNotCountForItsCommands(t *testing.T) {
+	t.Parallel()
+	u := newShellUser(t)
+	u.envofs("up", "acme/dev").ok()
+	u.sh(`cp "$(command -v dash)" ../pi`).ok()
+	for _, start := range []string{"$(echo ../pi)", "CURSOR_AGENT=1 sh"} {
+		u.envofs("run", "--mask", "--only", "PORT", "-c", start+` -c 'envofs run -- printenv TOKEN > seen; exit'`).ok()
+		u.run("cat", "seen").ok().prints("<envofs:TOKEN>\n")
+	}
+}
+
 func TestAgentThatSavesItsShellsVariablesIsNotEntered(t *testing.T) {
 	t.Parallel()
 	u := newShellUser(t)

@@ -199,7 +199,7 @@ func TestAgentsCommandsEndAndCarryOverAsTheyDoWithoutEnvofs(t *testing.T) {
 			agent.Shell("echo err >&2; exit 42"),
 			agent.Shell("cat; echo read to the end"),
 			agent.Shell("(sleep 0.3; echo done > background) > /dev/null 2>&1 & echo started"),
-			agent.Shell("for i in $(seq 30); do [ -s background ] && break; sleep 0.1; done; cat background; rm -f background"),
+			agent.Shell("for i in $(seq 30); do [ -s background ] && break; sleep 0.1; done; cat background; mv background old"),
 			slow,
 			agent.Shell("mkdir -p below; cd below"),
 			agent.Shell("echo in ${PWD##*/}"),

@@ -97,11 +97,13 @@ func TestAgentStartedByRunUsesAValueThatItNeverSees(t *testing.T) {
 			agent.Shell(`echo "key=${ENVO_KEY-absent}"`),
 			agent.Shell("cat " + devEnvFile),
 			agent.Skill("deploy"),
+			agent.Shell("cat .envo/ENVIRONMENT.md"),
 		}})))
 		wantToolOutput(t, result, 0, welcome)
 		wantToolOutput(t, result, 1, "key=absent")
 		wantToolOutput(t, result, 2, "Permission denied")
-		wantInFirstPrompt(t, result, howToUseASecret...)
+		wantInFirstPrompt(t, result, "envofs")
+		wantSent(t, result, "SERVICE_TOKEN", "`$NAME` works as it is")
 		wantSent(t, result, devSkillText)
 		d.sh("git status --short; find . -type l -o -name .envo").ok().prints("")
 	})

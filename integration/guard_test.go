@@ -147,3 +147,15 @@ func TestGuardKnowsAnAgentByItsExecutableItsScriptOrItsMarker(t *testing.T) {
 		u.with(marker).envofs("run", "-c", "echo $TOKEN").ok().prints("<envofs:TOKEN>\n")
 	}
 }
+
+func TestRunWorksWhereProcHidesOtherProcesses(t *testing.T) {
+	t.Parallel()
+	u := newOrdinaryUser(t)
+	source := u.publish(guardedRelease)
+	const script = `envofs up "$0" > /dev/null; trap 'envofs down >&2' EXIT
+		envofs run -c 'echo $TOKEN'; .envo/enter printenv TOKEN; envofs run --agent -- sh -c 'bash -c "printenv TOKEN"'
+		! CODEX_THREAD_ID=1 cat .envo/secrets/env`
+	u.as(0).run("unshare", "--mount", "sh", "-ec", `mount -t proc -o hidepid=2 proc /proc; exec "$@"`, "sh",
+		"setpriv", "--reuid", fmt.Sprint(u.uid), "--regid", fmt.Sprint(u.uid), "--clear-groups", "bash", "-ec", script, source).
+		ok().prints("CANARY-value\nCANARY-value\n<envofs:TOKEN>\n").says("is down")
+}

@@ -15,6 +15,31 @@ func StartedUs() bool {
 	return marked(os.Environ()) || slices.ContainsFunc(proc.Ancestry(os.Getppid()), IsHarness)
 }
 
+// BelowEnvofs reports whether an envofs process is nearer above this one than any agent.
+func BelowEnvofs() bool {
+	for _, p := range proc.Ancestry(os.Getppid()) {
+		if p.Name == proc.Name {
+			return true
+		}
+		if IsHarness(p) {
+			return false
+		}
+	}
+	return true // it has left its output to one in the background, or /proc shows nothing
+}
+
+// Markers names the agents' markers that are set in an environment.
+func Markers(environ proc.Environment) (names []string) {
+	for _, variable := range environ {
+		if name, value, _ := strings.Cut(variable, "="); value != "" && isMarker(name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func marked(environ proc.Environment) bool { return len(Markers(environ)) > 0 }
+
 // Among returns the agents that a process belongs to, given its ancestry.
 func Among(ancestry []proc.Process) []proc.Process {
 	var agents []proc.Process
@@ -35,13 +60,6 @@ func Among(ancestry []proc.Process) []proc.Process {
 	return ancestry[len(ancestry)-1:]
 }
 
-// marked reports whether an environment is that of an agent's command.
-func marked(environ proc.Environment) bool {
-	return slices.ContainsFunc(environ, func(variable string) bool {
-		name, value, _ := strings.Cut(variable, "=")
-		return value != "" && isMarker(name)
-	})
-}
 
 func isMarker(name string) bool { return name == sessionVariable || harness.IsMarker(name) }
 

@@ -89,11 +89,12 @@ func (g *Guard) refusal(caller fs.Caller, ancestry []proc.Process, class Class) 
 	switch {
 	case g.Mode() == Open, class == Credential:
 		return ""
-	case caller.Thread == 0:
-		// It has no name here, so it may be .envo/enter.
-		if g.Mode() == Closed && class != Handover {
-			return isClosed
-		}
+	case len(ancestry) == 0 && class == Handover:
+		// It may be envofs: in another pid namespace, or hidden by hidepid since it forbids dumps.
+		return ""
+	case caller.Thread == 0 && g.Mode() == Closed:
+		return isClosed
+	case caller.Thread == 0: // it is outside our pid namespace, and only its uid counts
 		return ""
 	case len(ancestry) == 0:
 		return "the process cannot be seen in /proc"

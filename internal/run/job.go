@@ -167,7 +167,7 @@ func (j Job) prepare(command agent.Command, from *supply, session *agent.Session
 		if j.hooked && session != nil {
 			env = session.Hook(env) // the pack may have a BASH_ENV of its own
 		}
-		return Command{j.Args, masking.announce(env, session != nil)}, masking, nil
+		return Command{Args: j.Args, Env: masking.announce(env, session != nil), Brief: j.hooked}, masking, nil
 	}
 
 	j.noteWithheld(command.Script(), env, items)
@@ -179,7 +179,7 @@ func (j Job) prepare(command agent.Command, from *supply, session *agent.Session
 	if from.visit != nil {
 		skillDirs = []string{filepath.Join(from.view, view.SkillsDir), filepath.Join(from.view, view.NoticeSkill)}
 	}
-	return Command{command.Args(skillDirs...), env}, masking, nil
+	return Command{Args: command.Args(skillDirs...), Env: env}, masking, nil
 }
 
 // modelVariables names what the agents read to reach their models. For an

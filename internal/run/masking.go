@@ -20,30 +20,53 @@ const (
 )
 
 // unmasked is the value of agent.CommandVariable where no envofs masks the
-// output. Otherwise that names the edition of the values that are masked.
+// output. Otherwise that has the edition of the values that are masked, and
+// then the agents' markers that were set at that point.
 const unmasked = "unmasked"
+
 
 // masking decides what to mask of a command that gets env.
 func (choice MaskChoice) masking(items []secret.Item, inherited, env proc.Environment) Masking {
-	outer := inherited.Get(agent.CommandVariable)
-	switch {
-	case choice == MaskNever:
+	switch choice {
+	case MaskNever:
 		return Masking{}
-	case choice == MaskAlways:
+	case MaskAlways:
 		return Masking{Stdout: true, Stderr: true, Items: items}
-	case outer != "" && outer != unmasked:
-		// Output is masked once, at the outside, so that pipes and files in a
-		// command carry exact bytes. What is left is what that masker cannot know.
-		if outer == edition(items) {
-			return Masking{}
-		}
-		if items = unknownOutside(items, inherited, env); len(items) == 0 {
+	}
+	// Output is masked once, at the outside, so that pipes and files in a command
+	// carry exact bytes. What is left is what that masker cannot know.
+	if outer, masked := maskedOutside(inherited); masked {
+		items = unknownOutside(items, inherited, env)
+		if len(items) == 0 || outer == edition(items) {
 			return Masking{}
 		}
 	}
 	m := DefaultMasking(agent.StartedUs())
 	m.Items = items
 	return m
+}
+
+// maskedOutside reports whether another envofs masks this one's output, and
+// with which edition. An agent in between would see the output first.
+func maskedOutside(inherited proc.Environment) (edition string, masked bool) {
+	words := strings.Fields(inherited.Get(agent.CommandVariable))
+	if len(words) == 0 || words[0] == unmasked {
+		return "", false
+	}
+	isNew := func(marker string) bool { return !slices.Contains(words[1:], marker) }
+	return words[0], !slices.ContainsFunc(agent.Markers(inherited), isNew) && agent.BelowEnvofs()
+}
+
+// announce returns env with word of how its command's output is masked, for the
+// hooks and for any envofs inside that command.
+func (m Masking) announce(env proc.Environment, inSession bool) proc.Environment {
+	switch {
+	case m.Stdout && m.Stderr:
+		return env.With(agent.CommandVariable, strings.Join(append([]string{edition(m.Items)}, agent.Markers(env)...), " "))
+	case inSession && env.Get(agent.CommandVariable) == "":
+		return env.With(agent.CommandVariable, unmasked)
+	}
+	return env
 }
 
 // unknownOutside returns the items whose values this process did not inherit,
@@ -65,17 +88,6 @@ func unknownOutside(items []secret.Item, inherited, env proc.Environment) []secr
 	return nil
 }
 
-// announce returns env with word of how its command's output is masked, for the
-// hooks and for any envofs inside that command.
-func (m Masking) announce(env proc.Environment, inSession bool) proc.Environment {
-	switch {
-	case m.Stdout && m.Stderr:
-		return env.With(agent.CommandVariable, edition(m.Items))
-	case inSession && env.Get(agent.CommandVariable) == "":
-		return env.With(agent.CommandVariable, unmasked)
-	}
-	return env
-}
 
 func edition(items []secret.Item) string {
 	if names := secret.Names(items, secret.Edition); len(names) > 0 {

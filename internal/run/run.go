@@ -28,6 +28,9 @@ const shell = "/bin/sh"
 type Command struct {
 	Args []string
 	Env  proc.Environment
+	// Brief is set for an agent's command, which mostly ends at once and is sent
+	// no signal unless it has taken long. It is spared the cost of a witness till then.
+	Brief bool
 }
 
 // Script returns the arguments that have a shell run script.

@@ -22,7 +22,7 @@ func Hooked(args []string, report Reporter) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	shell := Command{args, agent.ForOwnShell(os.Environ())}
+	shell := Command{Args: args, Env: agent.ForOwnShell(os.Environ())}
 	if session == nil || session.Launches(args[at]) {
 		return Result{}, shell.Exec()
 	}
@@ -33,7 +33,7 @@ func Hooked(args []string, report Reporter) (Result, error) {
 // commands get values.
 func Prefixed(p agent.Prefixed, report Reporter) (Result, error) {
 	if !p.ByModel {
-		return Result{}, Command{p.Args, os.Environ()}.Exec()
+		return Result{}, Command{Args: p.Args, Env: os.Environ()}.Exec()
 	}
 	return agentsCommand(p.Args, p.Shell, report)
 }

@@ -57,9 +57,17 @@ type supervisor struct {
 // output has been passed on. A Result comes with an error if output was lost.
 // The signals that it forwards stay caught, so that cleaning up is not cut short.
 func (c Command) Supervise(masking Masking) (Result, error) {
-	proc.HideVariables([]string{secret.KeyName, secret.TokenName}) // the command could read its parent's
-	s := supervisor{witness: startWitness(forwarded)}
+	if os.Getenv(secret.KeyName)+os.Getenv(secret.TokenName) != "" {
+		proc.HideVariables([]string{secret.KeyName, secret.TokenName}) // the command could read its parent's
+	}
+	s := supervisor{witness: newWitness()}
 	defer s.witness.dismiss()
+	var witnessDue <-chan time.Time
+	if c.Brief {
+		witnessDue = time.After(20 * time.Millisecond)
+	} else {
+		s.witness.start(forwarded)
+	}
 	out, err := openOutput(masking)
 	if err != nil {
 		return Result{}, err
@@ -93,6 +101,8 @@ func (c Command) Supervise(masking Masking) (Result, error) {
 	var result Result
 	for ended := false; !ended; {
 		select {
+		case <-witnessDue:
+			s.witness.start(forwarded)
 		case <-changes:
 			result.status, ended = s.follow()
 		case received := <-signals:

@@ -128,7 +128,7 @@ func (j Job) fromSource(s *supply, isAgent bool, harnesses []harness.Harness) er
 			return err
 		}
 		s.locker = s.ownLocker.Dir
-		go s.ownLocker.Answer(follow(&source.Loader{Spec: *j.Source, Key: key}, s.ownLocker))
+		go s.ownLocker.Answer(follow(&source.Loader{Spec: *j.Source, Key: key, NoSkills: true}, s.ownLocker))
 	}
 	return s.read(listing.Open(), nil)
 }

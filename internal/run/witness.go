@@ -38,11 +38,15 @@ func witnessScript(signals []unix.Signal) string {
 	return script.String() + `while t=; read x && echo || [ "$t" ]; do :; done`
 }
 
-func startWitness(signals []unix.Signal) *witness {
-	w := &witness{seen: map[unix.Signal]int{}, leftOver: map[unix.Signal]time.Time{}}
+func newWitness() *witness {
+	return &witness{seen: map[unix.Signal]int{}, leftOver: map[unix.Signal]time.Time{}}
+}
+
+// start has the witness note signals from now on.
+func (w *witness) start(signals []unix.Signal) {
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
 	if err != nil {
-		return w
+		return
 	}
 	ours, theirs := ends[0], uintptr(ends[1])
 	defer unix.Close(ends[1])
@@ -52,7 +56,6 @@ func startWitness(signals []unix.Signal) *witness {
 	w.conn = os.NewFile(uintptr(ours), "witness")
 	w.answers = bufio.NewScanner(w.conn)
 	w.pid, _ = syscall.ForkExec(shell, Script(witnessScript(signals)), &syscall.ProcAttr{Dir: "/", Files: []uintptr{theirs, theirs}})
-	return w
 }
 
 // catchUp learns of every signal that has been sent to the group by now.
