@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"testing"
@@ -194,4 +195,17 @@ func FuzzParseBox(f *testing.F) {
 		}
 		_, _ = box.Open(key, "here")
 	})
+}
+
+func TestBoxTextIsTheSameInPiecesOfAnySize(t *testing.T) {
+	for size := range 8 {
+		box := SealBox(NewKey(), "", bytes.Repeat([]byte("x"), 60+size))
+		whole := box.Compact()
+		for step := 1; step < 12; step++ {
+			var got bytes.Buffer
+			if _, err := io.CopyBuffer(struct{ io.Writer }{&got}, box.CompactReader(), make([]byte, step)); err != nil || !bytes.Equal(got.Bytes(), whole) {
+				t.Fatalf("in pieces of %d: %q, %v", step, got.Bytes(), err)
+			}
+		}
+	}
 }
