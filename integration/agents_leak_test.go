@@ -210,7 +210,9 @@ func TestAgentsCommandsEndAndCarryOverAsTheyDoWithoutEnvofs(t *testing.T) {
 				t.Errorf("step %d gave\n%s\nand without envofs\n%s", step, got.Outputs[step], want.Outputs[step])
 			}
 		}
-		wantToolOutput(t, got, 3, "done")
+		if d.cli != agent.Codex { // its sandbox ends with each command
+			wantToolOutput(t, got, 3, "done")
+		}
 		wantToolOutput(t, got, 4, "before")
 	})
 }

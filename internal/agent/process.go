@@ -60,7 +60,6 @@ func Among(ancestry []proc.Process) []proc.Process {
 	return ancestry[len(ancestry)-1:]
 }
 
-
 func isMarker(name string) bool { return name == sessionVariable || harness.IsMarker(name) }
 
 // IsHarness reports whether a process is an agent itself. It goes by its name,

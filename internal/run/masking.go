@@ -24,7 +24,6 @@ const (
 // then the agents' markers that were set at that point.
 const unmasked = "unmasked"
 
-
 // masking decides what to mask of a command that gets env.
 func (choice MaskChoice) masking(items []secret.Item, inherited, env proc.Environment) Masking {
 	switch choice {
@@ -87,7 +86,6 @@ func unknownOutside(items []secret.Item, inherited, env proc.Environment) []secr
 	}
 	return nil
 }
-
 
 func edition(items []secret.Item) string {
 	if names := secret.Names(items, secret.Edition); len(names) > 0 {

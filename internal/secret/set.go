@@ -122,7 +122,6 @@ func edition(p *pack.Pack, tokens []login.Token) string {
 	return strconv.FormatUint(crypto.Seal(sums).Sum(), 36)
 }
 
-
 func itemsOf(v pack.Var, value []byte) []Item {
 	switch plain := IsPlainValue(v, value); {
 	case v.Undeliverable && plain:
