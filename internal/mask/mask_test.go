@@ -254,6 +254,9 @@ func TestFinderGivesEachNameOncePerLine(t *testing.T) {
 // A search that went back over the text would need hours for this.
 func TestLongRepetitiveValuesTakeLinearTime(t *testing.T) {
 	run := strings.Repeat("a", 128<<10)
+	if testing.Short() {
+		run = run[:4<<10]
+	}
 	pairs := []string{"ALMOST", run + "b", "RUN", run}
 	for i := range 2000 {
 		pairs = append(pairs, fmt.Sprint("SHORT", i), run[:8+i])

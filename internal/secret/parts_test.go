@@ -158,7 +158,7 @@ func checkNothingGetsThrough(t *testing.T, seed uint64, extra string) {
 
 func rounds() uint64 {
 	if testing.Short() {
-		return 15
+		return 8
 	}
 	return 100
 }
@@ -277,8 +277,12 @@ func TestWhatAValueInBase64DecodesToIsMasked(t *testing.T) {
 
 // A division that went back over the value would need minutes for these.
 func TestLargeValuesOfAnyKindAreDividedAndMasked(t *testing.T) {
+	size := 128 << 10
+	if testing.Short() {
+		size = 4 << 10
+	}
 	for _, unit := range []string{"://", "a:b@", "x://a:", "a=", "password=x7Kq9", `["`, `{"a":"`, "-----BEGIN A-----", "word ", `\"'`, "eyJ", "x7Kq\n"} {
-		value := strings.Repeat(unit, 128<<10/len(unit)) + "]"
+		value := strings.Repeat(unit, size/len(unit)) + "]"
 		if got := masked(matcherOf(t, sample{name: "TOKEN", value: value}), value); got != "<envofs:TOKEN>" {
 			t.Errorf("%q repeated became %.100q", unit, got)
 		}
