@@ -3,6 +3,7 @@ package view_test
 import (
 	"encoding/json"
 	"fmt"
+	"path"
 	"strings"
 	"testing"
 
@@ -74,5 +75,17 @@ func TestEntriesAreInTheView(t *testing.T) {
 		if root.Get(name) == nil {
 			t.Errorf("a link to %s would dangle", name)
 		}
+	}
+}
+
+func TestNoticeSkillStaysWithinWhatAgentsAccept(t *testing.T) {
+	draft := pack.Draft{Manifest: pack.Manifest{Project: "acme", Environment: "dev"}}
+	for i := range 2000 {
+		draft.Vars = append(draft.Vars, pack.Var{Name: fmt.Sprint("SECRET_", i), Value: crypto.Seal([]byte("CANARY"))})
+	}
+	lines := strings.Split(text(t, tree(t, draft), view.NoticeSkill+"/SKILL.md"), "\n")
+	name, description := strings.TrimPrefix(lines[1], "name: "), strings.TrimPrefix(lines[2], "description: ")
+	if len(name) > 64 || name != path.Base(view.NoticeSkill) || len(description) > 1024 || !strings.Contains(description, "SECRET_9, ") {
+		t.Errorf("it is %s: %s", name, description)
 	}
 }
