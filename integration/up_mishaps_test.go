@@ -70,6 +70,20 @@ func TestDownThatMayNotUnmountChangesNothing(t *testing.T) {
 	u.envofs("doctor").ok()
 }
 
+// So it is in a container that was given the workdir without its mounts.
+func TestWorkdirThatIsUpInAnotherNamespaceIsNotTakenForAbandoned(t *testing.T) {
+	t.Parallel()
+	u := newUser(t).inRepository()
+	source := u.publish(skillRelease(1, "s"))
+	u.envofs("up", source).ok()
+	elsewhere := func(script string) result {
+		return u.apart().run("unshare", "-m", "sh", "-ec", "umount --lazy .envo; "+script, "sh", source)
+	}
+	elsewhere(`envofs down`).exits(1).says("is hidden from this command")
+	elsewhere(`envofs up $1; cat .claude/skills/s/SKILL.md; envofs down`).ok()
+	u.sh(`envofs doctor; cat .claude/skills/s/SKILL.md`).ok()
+}
+
 func TestStoppedServerHoldsUpOnlyItsOwnWorkdirAndIsNamed(t *testing.T) {
 	t.Parallel()
 	r, u := startRegistry(newUser(t).inRepository())
@@ -200,8 +214,8 @@ func TestStatusSaysWhatWasUpAndWhyItEndedAndUpAloneBringsItBack(t *testing.T) {
 	}
 }
 
-// gVisor lists a FUSE mount without its subtype. A fusermount3 that drops that
-// option has the real kernel do the same.
+// Under gVisor the mount table has no entry of our type. A fusermount3 that drops
+// the subtype has the real kernel do the same.
 func TestMountThatTheTableDoesNotShowAsOursFailsCleanly(t *testing.T) {
 	t.Parallel()
 	u := newOrdinaryUser(t).inRepository()

@@ -65,6 +65,13 @@ func TestRunThatRacesAnUpSharesItsMount(t *testing.T) {
 	u.sh(`for i in {1..10}; do envofs up $1 & envofs run $1 --attach -- true; wait $!; envofs down; done`, u.publish(skillRelease(1, "s"))).ok()
 }
 
+func TestUpThatRacesARunForAnotherHarnessFindsNothingMissing(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.sh(`envofs up $1; ln -s "$(type -P true)" codex
+		for i in {1..30}; do envofs run $1 -- ./codex & envofs up $1; envofs doctor; wait $!; done`, u.publish(skillRelease(1, "s"))).ok()
+}
+
 func TestDotDotMeansWhatItDoesToOtherPrograms(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)

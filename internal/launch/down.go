@@ -51,6 +51,9 @@ func downWorkdir(dir string, m mount.Mount) error {
 		}
 	}
 	_, err = workdir.Sweep(dir, view.UsualLinks())
+	if errors.Is(err, mount.ErrHidden) { // another user's server, which is about to clear up
+		return nil
+	}
 	return err
 }
 

@@ -27,10 +27,13 @@ func ServerGone(dir string) error {
 		"mount it again, or clean up with `envofs down %s`; `envofs status` says what is known of it", quote.Shell(dir))
 }
 
+// ErrHidden is wrapped by Hidden.
+var ErrHidden = errors.New("hidden from this command")
+
 // Hidden is the error for a mount that is live, but not for this process.
 func Hidden(dir string) error {
-	return hint.With(fmt.Errorf("the mount for %s is hidden from this command, as by a sandbox", dir),
-		"run `envofs doctor` outside the sandbox: it names a rule of Claude Code's that covers %s", EnvoDir)
+	return hint.With(fmt.Errorf("the mount for %s is %w, as by a sandbox", dir, ErrHidden),
+		"run this outside the sandbox; there `envofs doctor` names any rule of Claude Code's that covers %s", EnvoDir)
 }
 
 // Silent is the error for a server that does not answer. pid is 0 if it is not known.

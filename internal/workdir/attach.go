@@ -48,12 +48,15 @@ type Attachment struct {
 	slot    *os.File // is locked for as long as this process lives
 	envoDir string
 	mounted func() bool
+	// unmark is nil if another namespace's server has marked the mountpoint first.
+	unmark func()
 
 	mu      sync.Mutex // is held for a whole change, and guards the two below
 	record  *record
 	earlier []*record // of mishaps, which are forgotten once this one has a note
-	// settled is a copy of the record for Survey, which may not wait for a change.
+	// Survey has these from the last change: a copy of the record, and the paths of the plan's links.
 	settled atomic.Pointer[record]
+	tried   atomic.Pointer[map[string]bool]
 }
 
 // A Mounter mounts the view at a site. The function that it returns reports
@@ -83,7 +86,7 @@ func Attach(dir string, plan Plan, usual []Link, mounter Mounter) (*Attachment, 
 		_ = a.record.undo(nil) // err is the one to report, and `down` can finish this
 		return nil, err
 	}
-	a.settle()
+	a.settle(plan)
 	return a, incomplete
 }
 
@@ -133,6 +136,8 @@ func (a *Attachment) attach(plan Plan, mounter Mounter) (incomplete, err error) 
 	if err := os.MkdirAll(r.Mountpoint, 0o755); err != nil {
 		return nil, err
 	}
+	// In another mount namespace the workdir looks abandoned. This lock says that it is not.
+	a.unmark, _ = disk.LockDir(r.Mountpoint, 0)
 	a.mounted, err = mounter(Site{r.Mountpoint, ignoredByGit(r.Mountpoint), SocketPath(r.Dir, r.Server)})
 	return incomplete, err
 }
@@ -160,8 +165,10 @@ func (j journal) clearDead(dir string, usual []Link) ([]*record, error) {
 			return nil, err
 		}
 	}
-	_, err = j.sweep(dir, usual)
-	return records, err
+	if _, err := j.sweep(dir, usual); err != nil && !errors.Is(err, mount.ErrHidden) {
+		return nil, err
+	}
+	return records, nil
 }
 
 // chooseEnvoDir picks a place where the mount hides nothing.
@@ -208,7 +215,12 @@ func (a *Attachment) followRename(r *record) {
 }
 
 // settle ends a change.
-func (a *Attachment) settle() {
+func (a *Attachment) settle(plan Plan) {
+	tried := map[string]bool{}
+	for _, link := range plan.Links(a.envoDir) {
+		tried[link.Path] = true
+	}
+	a.tried.Store(&tried)
 	a.settled.Store(new(a.record.withPaths(unchanged, unchanged)))
 	if a.record.Note == nil {
 		return
@@ -228,15 +240,17 @@ func (a *Attachment) Sync(plan Plan) error {
 		if !a.mounted() {
 			return ErrDetached
 		}
-		defer a.settle()
+		defer a.settle(plan)
 		r.Note = plan.Note
 		return r.sync(plan.Links(a.envoDir))
 	})
 }
 
-// Survey returns what stands at each of the plan's links now. It takes no lock.
+// Survey returns what stands at the plan's links now. It waits for no change, and so
+// leaves out the links that no Sync has been through yet.
 func (a *Attachment) Survey(plan Plan) []Place {
-	return a.snapshot().survey(plan.Links(a.envoDir))
+	tried := *a.tried.Load()
+	return a.snapshot().survey(slices.DeleteFunc(plan.Links(a.envoDir), func(l Link) bool { return !tried[l.Path] }))
 }
 
 // Dir returns the workdir's present path.
@@ -252,6 +266,9 @@ func (a *Attachment) snapshot() *record {
 // that no one asked for that, and is kept for Lookup.
 func (a *Attachment) Release(cause string) error {
 	return a.change(func(r *record) error {
+		if a.unmark != nil {
+			defer a.unmark()
+		}
 		if !a.mounted() {
 			return r.undoUnlessSuperseded(nil)
 		}

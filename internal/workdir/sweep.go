@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/xdg"
 )
@@ -15,7 +16,8 @@ import (
 // with wildcards for the last element of Path and Target.
 //
 // It removes those links where they dangle, the directories that are then empty,
-// and our lines in git's files. A workdir that is mounted is left alone.
+// and our lines in git's files. A workdir that is mounted is left alone. If that is
+// in another mount namespace, the error is mount.ErrHidden.
 func Sweep(dir string, usual []Link) (found bool, err error) {
 	if !mayHaveLeftovers(dir) { // spares a lock on a directory that was never a workdir
 		return false, nil
@@ -57,6 +59,9 @@ func (j journal) sweep(dir string, usual []Link) (found bool, err error) {
 	}
 	if !marked && len(r.paths()) == 0 {
 		return false, nil
+	}
+	if disk.IsLocked(r.Mountpoint) {
+		return false, mount.Hidden(dir)
 	}
 	r.willMake(r.Mountpoint + "/")
 	for _, link := range r.paths() {
