@@ -67,15 +67,12 @@ func (l *lab) commands() {
 			defer os.RemoveAll(store)
 			ref := fmt.Sprint("bench/", l.dirs)
 			l.run(dir, "envofs", "up", w.bundle, "--secrets", "guarded")
-			packAll := []string{"envofs", "pack", ref, "--store", store, "--from-env", dir + "/.envo/secrets/env"}
-			for _, skill := range must(filepath.Glob(w.dir + "/skills/*")) {
-				packAll = append(packAll, "--skill", skill)
-			}
+			packAll, author := append([]string{"envofs"}, l.packAll(w, ref)...), l.with("XDG_DATA_HOME="+store)
 			l.run("/", "sync")
 			return []time.Duration{
-				l.run(dir, packAll...),
-				l.with("NEW=one-more-value").run(dir, "envofs", "pack", ref, "--store", store, "--set", "NEW"),
-				l.with(registry...).run(dir, "envofs", "push", filepath.Join(store, ref)),
+				author.run(dir, packAll...),
+				author.with("NEW=one-more-value").run(dir, "envofs", "pack", ref, "--set", "NEW"),
+				author.with(registry...).run(dir, "envofs", "push", ref),
 				l.run(dir, "envofs", "doctor"),
 				l.run(dir, "envofs", "status"),
 				l.run(dir, "envofs", "refresh"),

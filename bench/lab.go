@@ -121,11 +121,11 @@ func (l *lab) envoIn(args ...string) time.Duration {
 	return l.run(dir, append([]string{l.envo}, args...)...)
 }
 
-// envoPeak returns envo's peak memory in MiB. A child of ours would inherit our own.
-func (l *lab) envoPeak(args ...string) float64 {
-	dir := l.newDir()
+// peak returns a command's peak memory in MiB. A child of ours would inherit our own.
+func (l *lab) peak(argv ...string) float64 {
+	dir := must(os.MkdirTemp(l.dir, "peak"))
 	defer os.RemoveAll(dir)
-	l.run(dir, append([]string{"/usr/bin/time", "-f", "%M", "-o", "peak", l.envo}, args...)...)
+	l.run(dir, append([]string{"/usr/bin/time", "-f", "%M", "-o", "peak"}, argv...)...)
 	return must(strconv.ParseFloat(strings.TrimSpace(string(must(os.ReadFile(dir+"/peak")))), 64)) / 1024
 }
 

@@ -23,16 +23,18 @@ var sections = []struct {
 }{
 	{"ready", (*lab).ready},
 	{"registry", (*lab).registry},
+	{"store", (*lab).store},
 	{"reads", (*lab).reads},
 	{"refresh", (*lab).refresh},
 	{"run", (*lab).runCommand},
+	{"agent", (*lab).agentCommand},
 	{"git", (*lab).gitStatus},
 	{"idle", (*lab).idle},
 	{"commands", (*lab).commands},
 }
 
 func main() {
-	only := pflag.StringSlice("only", nil, "run only these sections: ready, registry, reads, refresh, run, git, idle, commands")
+	only := pflag.StringSlice("only", nil, "run only these sections: ready, registry, store, reads, refresh, run, agent, git, idle, commands")
 	names := pflag.StringSlice("workloads", nil, "use only these workloads")
 	skills := pflag.String("skills", "", "a directory of real skills, to measure as one more workload")
 	pflag.Parse()

@@ -50,7 +50,7 @@ func (l *lab) ready() {
 		}
 		row(w.name, w.bundleMiB(), t[0], t[1], against(t[1], t[0], w.readyTarget), t[2], slowdown)
 		if t[1] > 0 && w.readyTarget > 0 {
-			peak.envo = l.envoPeak("up", w.bundle)
+			peak.envo = l.peak(l.envo, "up", w.bundle)
 		}
 		peaks[w] = peak
 	}

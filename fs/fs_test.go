@@ -387,3 +387,18 @@ func TestReplacedInodesAreDropped(t *testing.T) {
 		}
 	}
 }
+
+type failingContent struct{ size int }
+
+func (c failingContent) Len() int                        { return c.size }
+func (c failingContent) Sum() uint64                     { return uint64(c.size) }
+func (failingContent) ReadAt([]byte, int64) (int, error) { return 0, io.ErrUnexpectedEOF }
+
+func TestContentThatFailsGivesEIO(t *testing.T) {
+	_, dir := serve(t, nodes{"small": &fs.File{Content: failingContent{5}}, "large": &fs.File{Content: failingContent{1 << 20}}})
+	for _, name := range []string{"small", "large"} {
+		if content, err := os.ReadFile(dir + name); !errors.Is(err, syscall.EIO) {
+			t.Errorf("%s gave %d bytes and %v", name, len(content), err)
+		}
+	}
+}

@@ -85,7 +85,10 @@ func (h handler) Read(_ <-chan struct{}, request *fuse.ReadIn, buffer []byte) (f
 	switch node := node.(type) {
 	case *File:
 		data, status := h.readFile(node, buffer, int64(request.Offset))
-		return fuse.ReadResultData(data), status
+		if !status.Ok() {
+			return nil, status // beside a result, go-fuse would report an empty file
+		}
+		return fuse.ReadResultData(data), fuse.OK
 	case *Secret:
 		// The reply is written straight from locked memory. The caller has the
 		// file open, so no release can wipe it meanwhile.

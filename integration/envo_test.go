@@ -24,7 +24,11 @@ func TestEnvoReadsThePacksAndBundlesThatPackWrites(t *testing.T) {
 	slot := newBundleSlot(t)
 	slot.publish(t, u.path("dev.envopack"))
 
+	u.envofs("pack", "acme/dev", "--bundle", "dev.envopack", "--keep-auth").ok()
+	u.envofs("export", "acme/dev", "--format", "pack", "--output", "exported").ok()
+
 	for _, args := range [][]string{
+		{"pull", u.path("exported")},
 		{"pull", u.path("s/acme/dev/v1")},
 		{"up", u.path("dev.envopack")},
 		{"up", "acme/dev"},
@@ -36,6 +40,15 @@ func TestEnvoReadsThePacksAndBundlesThatPackWrites(t *testing.T) {
 		reader.run("cat", reader.path("~/.codex/auth.json")).prints(login.File("codex"))
 		reader.run(envo, "doctor").ok()
 	}
+}
+
+func TestEnvoReadsAPackThatMarksASecret(t *testing.T) {
+	t.Parallel()
+	envo, u := testenv.Envo(t), newUser(t)
+	u.packs("PORT=8080", "--drop-plain", "PORT", "--require", "PORT", "--bundle", "dev.envopack").ok()
+	u.run(envo, "up", u.path("dev.envopack")).ok()
+	u.run(envo, "doctor").ok()
+	u.run("grep", "-v", "^#", ".env.d/dev.local").prints("PORT=8080\n")
 }
 
 // envoPacks has envo pack this env file, and returns the pack's directory.

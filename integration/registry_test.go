@@ -198,7 +198,7 @@ func TestRegistryCannotRollAMountBack(t *testing.T) {
 		t.Errorf("two versions took %d downloads", n)
 	}
 
-	u.envofs("mount", fleetRef, ".").exits(1).says("older than the v2 that it gave before", "rm "+u.Home)
+	u.envofs("mount", fleetRef, ".").exits(1).says("older than the v2 that it gave before", "rm -f "+u.Home)
 
 	r.down.Store(true)
 	u.mount(fleetRef).run("cat", fleetKey).prints(fleetKeyV2)

@@ -1,6 +1,7 @@
 package pack
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -21,6 +22,24 @@ type Difference struct {
 	Change Change   `json:"change"`
 	Kind   ItemKind `json:"kind"`
 	Name   string   `json:"name"`
+	// Now is what a mark or the harness has become. It is empty for other kinds.
+	Now string `json:"now,omitempty"`
+}
+
+func newDifference(change Change, item Item, state string) Difference {
+	d := Difference{Change: change, Kind: item.Kind, Name: item.Name}
+	if item.Kind == MarkItem || item.Kind == HarnessItem {
+		d.Now = state
+	}
+	return d
+}
+
+// String names the item for a person, as in "mark of PORT (plain)".
+func (d Difference) String() string {
+	if d.Now != "" {
+		return fmt.Sprintf("%v (%s)", d.Item(), d.Now)
+	}
+	return d.Item().String()
 }
 
 // Item returns what differs.
@@ -36,7 +55,7 @@ func Diff(from, to *Pack) []Difference {
 	differences := []Difference{}
 	for _, item := range sortedItems(before, after) {
 		if change, differs := changeBetween(before[item], after[item]); differs {
-			differences = append(differences, Difference{change, item.Kind, item.Name})
+			differences = append(differences, newDifference(change, item, after[item]))
 		}
 	}
 	return differences
@@ -54,9 +73,9 @@ func (p *Pack) OwnChanges() []Difference {
 		switch last := changes[item]; {
 		case last.by != p.Version.ID:
 		case last.state == "":
-			differences = append(differences, Difference{Removed, item.Kind, item.Name})
+			differences = append(differences, newDifference(Removed, item, ""))
 		default:
-			differences = append(differences, Difference{Changed, item.Kind, item.Name})
+			differences = append(differences, newDifference(Changed, item, last.state))
 		}
 	}
 	return differences

@@ -136,7 +136,7 @@ func TestReleasedPackMergesOnlyWithItsBaseAtHand(t *testing.T) {
 	}
 	d := ours.Next()
 	outcome := d.Merge(v2.NextSince(v1), "")
-	if got := Diff(v2, must(d.Build(testKey))); outcome.Unrelated || outcome.Clashes != nil || !slices.Equal(got, []Difference{{Added, VariableItem, "NEW"}}) {
+	if got := Diff(v2, must(d.Build(testKey))); outcome.Unrelated || outcome.Clashes != nil || !slices.Equal(got, []Difference{{Change: Added, Kind: VariableItem, Name: "NEW"}}) {
 		t.Errorf("got %+v, and %v beside v2", outcome, got)
 	}
 }

@@ -66,7 +66,7 @@ func diff(f *sourceFlags, args []string, asJSON bool) error {
 		say("%v and %v have the same content", packs[0].Manifest, packs[1].Manifest)
 	}
 	for _, d := range differences {
-		printLine("%-8s %v", d.Change, d.Item())
+		printLine("%-8s %v", d.Change, d)
 		for _, file := range d.Files {
 			printLine("  %-8s %s", file.Change, file.Path)
 		}

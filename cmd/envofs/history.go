@@ -49,7 +49,7 @@ func changeLines(differences []pack.Difference) (lines [][]any) {
 			if d.Change == change && d.Kind == pack.VariableItem {
 				variables = append(variables, d.Name)
 			} else if d.Change == change {
-				others = append(others, d.Item().String())
+				others = append(others, d.String())
 			}
 		}
 		if change == pack.Added {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"time"
 
@@ -138,8 +139,10 @@ func (p *Push) try(ctx context.Context, client *registry.Client) (*Receipt, erro
 	if theirs.Pack != nil && next != p.ours.pack {
 		receipt.Changes, bases = pack.Diff(theirs.Pack, next), []*Base{newBase(FromRegistry, theirs.Pack)}
 	}
+	// Their bundle's memory is outside the heap, so the collector must be asked to
+	// free it before ours is built.
 	theirs.Pack = nil
-	next.Stow(p.Key)
+	runtime.GC()
 	if err := p.upload(ctx, client, next, theirs.Tag, unreadable, receipt); err != nil {
 		return nil, err
 	}

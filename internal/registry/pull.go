@@ -117,6 +117,9 @@ func (c *Client) Cached(ref pack.Ref) *Blob {
 	return blob
 }
 
+// CachePath returns the file that holds what Cached returns.
+func (c *Client) CachePath(ref pack.Ref) string { return c.slot(ref).path() }
+
 // Pull downloads the latest bundle, or returns ErrNotModified if that is the
 // one that the caller has. It never answers from the cache.
 func (c *Client) Pull(ctx context.Context, ref pack.Ref, have Tag) (*Blob, error) {

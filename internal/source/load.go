@@ -181,7 +181,9 @@ func (l *Loader) NewerInStore() int {
 		}
 		newest = p.Version
 	}
-	if order, _ := pack.Compare(newest, l.Pack.Version); order == pack.Ancestor {
+	order, _ := pack.Compare(newest, l.Pack.Version)
+	isEarlierStranger := !newest.Related(l.Pack.Version) && !newest.Created().After(l.Pack.Version.Created())
+	if order == pack.Ancestor || isEarlierStranger {
 		return 0
 	}
 	return newest.Number

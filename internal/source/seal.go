@@ -127,24 +127,15 @@ func (w *Writer) seal(ctx context.Context, ref pack.Ref, number int, key *crypto
 	if err != nil || len(entries) == 0 {
 		return false, err
 	}
-	sealedFile := filepath.Join(dir, pack.SealedFile)
-	if !pack.IsSealed(dir) {
-		p, err := pack.OpenDir(dir, key)
-		if err != nil {
-			return false, err
-		}
-		staged, err := w.stage(ctx, ref, p, key)
-		if err != nil {
-			return false, err
-		}
-		if err := os.Rename(filepath.Join(staged, pack.SealedFile), sealedFile); err != nil {
-			return false, err
-		}
+	if pack.IsSealed(dir) { // a killed writer got this far
+		err = readBack(dir, key)
+	} else {
+		err = w.addSealedFile(ctx, ref, dir, key)
 	}
-	if err := durable.Sync(dir); err != nil {
+	if err != nil {
 		return false, err
 	}
-	if err := readBack(dir, key); err != nil {
+	if err := durable.Sync(dir); err != nil {
 		return false, err
 	}
 	for _, entry := range entries {
@@ -153,6 +144,26 @@ func (w *Writer) seal(ctx context.Context, ref pack.Ref, number int, key *crypto
 		}
 	}
 	return true, nil
+}
+
+// addSealedFile gives a pack directory its sealed form too, or leaves it as it was.
+func (w *Writer) addSealedFile(ctx context.Context, ref pack.Ref, dir string, key *crypto.Key) error {
+	p, err := pack.OpenDir(dir, key)
+	if err != nil {
+		return err
+	}
+	staged, err := w.stage(ctx, ref, p, key)
+	if err != nil {
+		return err
+	}
+	path := filepath.Join(dir, pack.SealedFile)
+	if err := os.Rename(filepath.Join(staged, pack.SealedFile), path); err != nil {
+		return err
+	}
+	if err := readBack(dir, key); err != nil {
+		return errors.Join(err, os.Remove(path))
+	}
+	return nil
 }
 
 func readBack(dir string, key *crypto.Key) error {

@@ -13,6 +13,7 @@ import (
 	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/quote"
+	"github.com/envofs/envofs/internal/registry"
 	"github.com/envofs/envofs/internal/xdg"
 	"github.com/envofs/envofs/pack"
 )
@@ -68,12 +69,12 @@ func readSeen(path string) (record seenRecord, err error) {
 // startFromCache stands the cached bundle in for a record that does not exist yet,
 // as on a machine whose envofs kept none.
 func (s *Seen) startFromCache(key *crypto.Key) {
-	registry, isRegistry := s.spec.source().(remote)
+	remote, isRegistry := s.spec.source().(remote)
 	if !isRegistry || len(s.record.Versions) > 0 {
 		return
 	}
-	if v, ok := registry.cached(key); ok {
-		s.advance(registry.ref, v)
+	if v, ok := remote.cached(key); ok {
+		s.advance(remote.ref, v)
 	}
 }
 
@@ -83,8 +84,17 @@ func (s *Seen) Version(ref pack.Ref) (v pack.Version, ok bool) {
 	return v, ok
 }
 
-// Forget returns the command that erases the record.
-func (s *Seen) Forget() string { return "rm " + quote.Shell(s.path) }
+// Forget returns the command that erases the record, and the cached bundle that
+// would stand in for it.
+func (s *Seen) Forget() string {
+	command := "rm -f " + quote.Shell(s.path)
+	if remote, isRegistry := s.spec.source().(remote); isRegistry {
+		if client, err := registry.New(remote.settings); err == nil {
+			command += " " + quote.Shell(client.CachePath(remote.ref))
+		}
+	}
+	return command
+}
 
 // check refuses a pack that would take this machine back.
 func (s *Seen) check(p *pack.Pack) error {
