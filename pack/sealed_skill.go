@@ -63,9 +63,9 @@ func (t *Tree) damaged(cause error) error {
 	return err
 }
 
-// appendIndex writes each entry as a path without prefix, a NUL, a byte for the
+// formatIndex writes each entry as a path without prefix, a NUL, a byte for the
 // execute bit, a size in 4 bytes and a digest.
-func appendIndex(text []byte, index []indexEntry, prefix string) []byte {
+func formatIndex(index []indexEntry, prefix string) (text []byte) {
 	for _, e := range index {
 		var executable byte
 		if e.executable {
@@ -239,7 +239,7 @@ func (t *Tree) WriteSealed(w io.Writer, key *crypto.Key) error {
 		return err
 	}
 	vault, name := key.Vault(), t.SealedName(key)
-	sealedIndex := vault.Seal(nil, appendIndex(nil, index, t.prefix()), indexContext(name))
+	sealedIndex := vault.Seal(nil, formatIndex(index, t.prefix()), indexContext(name))
 	head := binary.BigEndian.AppendUint32([]byte(sealedSkillMagic), uint32(len(sealedIndex)))
 	if _, err := w.Write(append(head, sealedIndex...)); err != nil {
 		return err

@@ -104,7 +104,7 @@ func TestSealedVersionIsAuthenticatedWithItsHeader(t *testing.T) {
 }
 
 func FuzzSkillIndex(f *testing.F) {
-	f.Add(appendIndex(nil, must(packOfSizes(1, 2).Skill("s").list()), "skills/s/"))
+	f.Add(formatIndex(must(packOfSizes(1, 2).Skill("s").list()), "skills/s/"))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		index, err := parseIndex(string(text), "skills/s/")
 		if err != nil {
@@ -115,7 +115,7 @@ func FuzzSkillIndex(f *testing.F) {
 				t.Fatalf("%q was accepted", e.path)
 			}
 		}
-		if again := must(parseIndex(string(appendIndex(nil, index, "skills/s/")), "skills/s/")); !slices.Equal(again, index) {
+		if again := must(parseIndex(string(formatIndex(index, "skills/s/")), "skills/s/")); !slices.Equal(again, index) {
 			t.Fatal("the index changed when it was written again")
 		}
 	})

@@ -62,7 +62,7 @@ func (t *Tree) Digest() Digest {
 	defer t.mu.Unlock()
 	if t.digest == (Digest{}) {
 		files := slices.DeleteFunc(slices.Clone(t.computeIndex()), indexEntry.isDir)
-		t.digest = sha256.Sum256(appendIndex(nil, files, t.prefix()))
+		t.digest = sha256.Sum256(formatIndex(files, t.prefix()))
 	}
 	return t.digest
 }
