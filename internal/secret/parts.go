@@ -127,6 +127,10 @@ func (d *division) any(start, end int, credential bool) {
 	case isJWT(text):
 		d.jwt(start, end)
 	case d.encoded(start, end):
+	case d.dataSource(start, end):
+		if credential { // it may be a password that has that shape by chance
+			d.words(start, end)
+		}
 	case credential && !isPath(text) && !isStructured(text), ascii.ConsistsOf(text, ascii.IsTokenByte) && shape.HoldsCredential(text):
 		d.token(start, end)
 	default:

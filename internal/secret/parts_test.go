@@ -217,6 +217,12 @@ func TestPasswordInsideAValueIsMaskedByItself(t *testing.T) {
 		{"mysql://me:p@ss/w#rd@host/db?a=b@c", "p@ss/w#rd", "<envofs:X>"},
 		{"amqp://a:first-one@x,amqp://b:second-one@y", "first-one second-one", "<envofs:X> <envofs:X>"},
 		{"jdbc:mysql://host:3306/db?user=me&password=hunter22", "hunter22", "<envofs:X>"},
+		{"app:k3Tq9zWa7x@tcp(db:3306)/app", "k3Tq9zWa7x", "<envofs:X>"},
+		{"app:hunter22@/app", "hunter22", "<envofs:X>"},
+		{"jdbc:oracle:thin:scott/k3Tq9zWa7x@db:1521/x", "k3Tq9zWa7x", "<envofs:X>"},
+		{"scott/hunter22@db:1521/x", "hunter22", "<envofs:X>"},
+		{"actions/checkout@v4", "checkout", "checkout"},
+		{"library/postgrest@sha256:0123456789abcdef", "postgrest", "postgrest"},
 		{"Server=db;User Id=me;Password=hunter22;", "hunter22", "<envofs:X>"},
 		{`{"user":"someone-else","password":"h\"un\\ter\u00e9"}`, `someone-else h"un\teré`, "someone-else <envofs:X>"},
 		{`{"url":"postgres://app:hunter22@db/app"}`, "hunter22", "<envofs:X>"},
@@ -290,6 +296,7 @@ func TestLargeValuesOfAnyKindAreDividedAndMasked(t *testing.T) {
 }
 
 func FuzzAnyValueIsDividedAndMasked(f *testing.F) {
+	f.Add("X", "jdbc:oracle:thin@")
 	for _, s := range newGenerator(1).samples() {
 		f.Add(s.name, s.value)
 		f.Add(s.name, base64.StdEncoding.EncodeToString([]byte(s.value)))

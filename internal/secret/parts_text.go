@@ -30,6 +30,35 @@ func (d *division) text(start, end int) {
 	}
 }
 
+// dataSource divides a range if it names a database with a password but is no
+// URL, and reports whether it does: app:PASSWORD@tcp(db:3306)/app for Go's MySQL
+// driver, or jdbc:oracle:thin:app/PASSWORD@db:1521/app for Oracle.
+func (d *division) dataSource(start, end int) bool {
+	text := d.value[start:end]
+	at := bytes.LastIndexByte(text, '@')
+	if at < 0 || bytes.Contains(text[:at], []byte("://")) {
+		return false
+	}
+	user := 0
+	if ascii.HasPrefix(text, "jdbc:oracle:") {
+		driver := len("jdbc:oracle:")
+		user = driver + ascii.LeadingRun(text[driver:], ascii.IsLetter) + len(":")
+	}
+	separator := user + ascii.LeadingRun(text[user:], ascii.IsTokenByte)
+	if separator >= at || text[separator] != ':' && text[separator] != '/' {
+		return false
+	}
+	place := text[at+1:]
+	_, hasPort := cutPort(place[:ascii.LeadingRun(place, isHostByte)])
+	if user == 0 && !hasPort && !ascii.HasPrefix(place, "tcp(") && !ascii.HasPrefix(place, "unix(") && !ascii.HasPrefix(place, "/") {
+		return false // an e-mail address, or a version as in actions/checkout@v4
+	}
+	d.words(start+user, start+separator)
+	d.password(start+separator+1, start+at, appendPercentDecoded)
+	d.text(start+at+1, end)
+	return true
+}
+
 // authority divides the user, password and host that start a range, and returns where they end.
 func (d *division) authority(start, end int) int {
 	text := d.value[start:end]

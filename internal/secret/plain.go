@@ -44,7 +44,7 @@ func IsPlainValue(v pack.Var, value []byte) bool {
 		return true
 	case hasPublicPrefix(v.Name):
 		return !shape.NameSuggestsSecret(v.Name) && !shape.HoldsCredential(value)
-	case isNumber(value), isAddress(value), isBareURL(value), isMailSetting(v.Name, value):
+	case isNumber(v.Name, value), isAddress(value), isBareURL(value), isMailSetting(v.Name, value):
 		return !shape.NameSuggestsSecret(v.Name)
 	}
 	return false
@@ -79,10 +79,13 @@ func hasPublicPrefix(name string) bool {
 	return slices.ContainsFunc(publicPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 }
 
-// isNumber accepts a decimal number that a program could hold as one. More
-// digits than that are an identifier or a key.
-func isNumber(value []byte) bool {
-	const mostDigits = 20
+// isNumber accepts a decimal number that a program could hold as one. As many
+// digits as a card has may be a key, unless the name says that they identify something.
+func isNumber(name string, value []byte) bool {
+	mostDigits := 15
+	if strings.HasSuffix(name, "_ID") {
+		mostDigits = 20
+	}
 	whole, fraction, hasPoint := bytes.Cut(bytes.TrimPrefix(value, []byte("-")), []byte("."))
 	return len(whole)+len(fraction) <= mostDigits && ascii.ConsistsOf(whole, ascii.IsDigit) && (!hasPoint || ascii.ConsistsOf(fraction, ascii.IsDigit))
 }

@@ -16,7 +16,7 @@ func variable(assignment string) pack.Var {
 func TestOrdinaryConfigurationIsPlain(t *testing.T) {
 	for _, assignment := range []string{
 		"NODE_ENV=development", "ASPNETCORE_ENVIRONMENT=Production", "DB_PASSWORD=postgres", "DEBUG=true",
-		"PORT=8080", "MAX_UPLOAD=104857600", "RATE=-0.25", "TOKEN_TTL=86400000", "SESSION_TIMEOUT=86400000",
+		"PORT=8080", "CHANNEL_ID=1234567890123456789", "MAX_UPLOAD=104857600", "RATE=-0.25", "TOKEN_TTL=86400000", "SESSION_TIMEOUT=86400000",
 		"HOST=127.0.0.1", "BIND=0.0.0.0:3000", "BIND=[::1]:3000", "PEER=2001:db8::1", "CACHE=redis:6379", "SMTP_HOST=smtp.example.com",
 		"NEXTAUTH_URL=http://localhost:3000", "AUTH_URL=https://login.example.com/", "REDIS_URL=redis://10.0.0.7:6379", "MAIL_FROM=no-reply@example.com",
 		"NEXT_PUBLIC_API_URL=https://example.com/api/v1?x=1", "VITE_TITLE=My shop",
@@ -29,7 +29,7 @@ func TestOrdinaryConfigurationIsPlain(t *testing.T) {
 
 func TestInDoubtAValueIsASecret(t *testing.T) {
 	for _, assignment := range []string{
-		"PIN=12345678", "PIN2=12345678", "DB_PASS=12345678", "dbPassword=12345678", "ACCESS_CODE=12345678", "CARD_NUMBER=4242424242424242",
+		"PIN=12345678", "DB_PSW=1234567890", "HMAC=1234567890", "X=1234567890123456", "PIN2=12345678", "DB_PASS=12345678", "dbPassword=12345678", "ACCESS_CODE=12345678", "CARD_NUMBER=4242424242424242",
 		"X=123456789012345678901234567890", "DB_PASSWORD=correct.horse.net", "WEBHOOK_URL=https://f3a9c1.hooks.example.com",
 		"NEXT_PUBLIC_SECRET_KEY=abcdefgh", "VITE_OPENAI=sk-0123456789abcdef", "VITE_DB=postgres://app:hunter2@db",
 		"URL=https://me@example.com", "URL=https://example.com/hook", "URL=https://example.com?k=1", "URL=https://example.com#k",

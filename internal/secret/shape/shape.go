@@ -148,7 +148,7 @@ var (
 	// secretStems suggest a secret anywhere in a name.
 	secretStems = []string{"SECRET", "TOKEN", "PASSW", "PASSPHRASE", "PASSCODE", "PINCODE", "CREDENTIAL", "PRIVATE", "APIKEY", "WEBHOOK", "MNEMONIC"}
 	// secretWords do so as any word of a name.
-	secretWords = []string{"KEY", "KEYS", "PASS", "PWD", "PW", "PIN", "PSK", "OTP", "TOTP", "SALT", "PEPPER", "SEED", "CREDS", "CARD", "CVC", "CVV", "SSN", "IBAN"}
+	secretWords = []string{"KEY", "KEYS", "PASS", "PWD", "PW", "PSW", "PSWD", "PWORD", "HMAC", "SIGNING", "ENCRYPTION", "PIN", "PSK", "OTP", "TOTP", "SALT", "PEPPER", "SEED", "CREDS", "CARD", "CVC", "CVV", "SSN", "IBAN"}
 	// secretLastWords do so only as the last: AUTH_URL is a setting.
 	secretLastWords = []string{"AUTH", "CODE", "COOKIE", "SESSION", "SIGNATURE", "HASH", "JWT", "PAT", "LICENSE", "ACCOUNT"}
 	// measures are last words that make a name a setting about a secret, as in TOKEN_TTL.
