@@ -59,7 +59,10 @@ type Harness struct {
 	Subcommands []string
 	// NoSnapshotArgs stop it from replaying a saved environment over a command's.
 	NoSnapshotArgs []string
-	Daemon         Daemon
+	// WithholdArgs keep its variable NAME from its commands. They are set for a
+	// harness whose model may choose a shell that envofs cannot enter.
+	WithholdArgs []string
+	Daemon       Daemon
 	// Transcripts are where it keeps conversations. One that starts with a
 	// variable counts only if that is set.
 	Transcripts []string
@@ -105,6 +108,7 @@ var All = []Harness{
 		Executables: []string{"codex-*-unknown-linux-*", "codex-*-apple-darwin"}, Markers: []string{"CODEX_THREAD_ID"},
 		ModelVariables: []string{"OPENAI_API_KEY", "CODEX_API_KEY", "OPENAI_BASE_URL"},
 		NoSnapshotArgs: []string{"-c", "features.shell_snapshot=false"},
+		WithholdArgs:   []string{"-c", `shell_environment_policy.set.NAME=""`},
 		Daemon: Daemon{
 			Since: "0.156.0", Package: "@openai/codex", Off: "--no-daemon", Unless: []string{"--remote", "queue", "agents", "remote-control"},
 		},

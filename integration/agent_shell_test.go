@@ -122,6 +122,36 @@ func TestRotationReachesTheAgentsNextCommand(t *testing.T) {
 	})
 }
 
+func TestValueThatWasRotatedAwayIsStillMasked(t *testing.T) {
+	t.Parallel()
+	forEachWay(t, func(t *testing.T, u *user, start way) {
+		u.write(u.Root+"/new", rotatedValue)
+		u.asAgent(start(u), `bash -c 'echo $TOKEN $OTHER > log'
+			envofs pack acme/dev --key-file "$FIXTURES/test.key" --set TOKEN --unset OTHER < ../new > /dev/null
+			[ ! -d .envo ] || envofs refresh > /dev/null
+			bash -c 'cat log; echo "[$OTHER]"'`).ok().prints("<envofs:TOKEN> <envofs:OTHER>\n[]\n")
+	})
+}
+
+func TestAgentKeepsTheUsersSettingsAndNoCopyOfASecret(t *testing.T) {
+	t.Parallel()
+	u := newShellUser(t)
+	u.piping("AWS_REGION=us-east-1\nAWS_PROFILE=app-development\n").envofs("pack", "acme/dev", "--from-env", "-").ok()
+	u.with("AWS_REGION=us-east-1", "AWS_PROFILE=mine", "GH_TOKEN="+shellValue).
+		asAgent([]string{"envofs", "run", "acme/dev", "--agent", "--"}, `echo $AWS_REGION $AWS_PROFILE "[$GH_TOKEN]"; bash -c 'echo $GH_TOKEN $AWS_PROFILE > file'`).
+		ok().prints("us-east-1 mine []\n")
+	u.run("cat", "file").ok().prints(shellValue + " app-development\n")
+}
+
+func TestRunWithoutFUSEStillFindsAnotherWorkdirsMount(t *testing.T) {
+	t.Parallel()
+	u := newShellUser(t)
+	u.piping("9090").envofs("pack", "acme/prod", "--set", "PORT").ok()
+	u.in("../prod").envofs("up", "acme/prod").ok()
+	u.asAgent(slices.Concat(withoutFUSE, []string{"envofs", "run", "acme/dev", "--agent", "--"}), `envofs run -- printenv PORT; cd ../prod; envofs run -- printenv PORT`).
+		ok().prints("8080\n9090\n")
+}
+
 func TestOnlyBindsTheWholeRun(t *testing.T) {
 	t.Parallel()
 	forEachWay(t, func(t *testing.T, u *user, start way) {
@@ -150,6 +180,7 @@ func TestAgentGetsItsModelsCredentialsAndWhatItIsGiven(t *testing.T) {
 	u.envofs("run", "acme/dev", "--agent", "--env", "A={{secret:TOKEN}}", "--", u.Root+"/own-agent").ok().prints("A OPENAI_API_KEY\n")
 	u.envofs("run", "acme/dev", "-c", `cd .. && ./claude "$TOKEN"`).ok().prints("CLAUDE_CODE_OAUTH_TOKEN\n").says("does not get TOKEN")
 	u.envofs("run", "acme/dev", "--", "bash", "-lc", "../claude").ok().prints("CLAUDE_CODE_OAUTH_TOKEN\n")
+	u.envofs("run", "acme/dev", "--", "bash", "-c", "cd ..; eval 'command ./codex'").ok().prints("OPENAI_API_KEY\n")
 	u.envofs("run", "acme/dev", "--", "zsh", "-c", "../claude").ok().prints("CLAUDE_CODE_OAUTH_TOKEN\n")
 	u.envofs("run", "acme/dev", "--give", "TOKEN", "--", u.Root+"/own-agent").exits(2).says("--agent")
 	u.envofs("run", "acme/dev", "--give", "NOPE", "--", u.Root+"/claude").exits(1).says("NOPE", "not a variable")
@@ -159,7 +190,9 @@ func TestShellThatIsItselfTheAgentIsNotEntered(t *testing.T) {
 	t.Parallel()
 	u := newShellUser(t)
 	for _, shell := range []string{"bash", "zsh"} {
-		u.envofs("run", "acme/dev", "--agent", "--", "timeout", "60", shell, "-c", `echo "[$TOKEN]"; `+shell+` -c 'echo $TOKEN'`).ok().prints("[]\n<envofs:TOKEN>\n")
+		for _, flags := range []string{"-c", "-lc"} {
+			u.envofs("run", "acme/dev", "--agent", "--", "timeout", "60", shell, flags, `echo "[$TOKEN]"; `+shell+` -c 'echo $TOKEN'`).ok().prints("[]\n<envofs:TOKEN>\n")
+		}
 	}
 }
 
@@ -169,8 +202,8 @@ func TestAgentInsideAnAgentsCommandIsMaskedToo(t *testing.T) {
 	u.sh(`cp "$(command -v dash)" ../pi`).ok()
 	// What the inner agent collects in a file is what its model would get.
 	for _, start := range []string{"../pi", "$(echo ../pi)"} {
-		u.asAgent([]string{"envofs", "run", "acme/dev", "--agent", "--"}, `bash -c "$1"`, start+` -c 'bash -c "printenv TOKEN" > seen; exit'`).ok()
-		u.run("cat", "seen").ok().prints("<envofs:TOKEN>\n")
+		u.asAgent([]string{"envofs", "run", "acme/dev", "--agent", "--"}, `bash -c "$1"`, start+` -c 'bash -c "printenv TOKEN" > seen; zsh -c "printenv TOKEN" >> seen; exit'`).ok()
+		u.run("cat", "seen").ok().prints("<envofs:TOKEN>\n<envofs:TOKEN>\n")
 	}
 }
 
@@ -206,7 +239,7 @@ func TestEnteredShellBehavesAsItDoesWithoutEnvofs(t *testing.T) {
 	for _, line := range []string{
 		`bash -c 'echo "$0" "$@"; own; exit 42' name a 'b c' ''`, `bash -c 'read -r first; echo $first; cat'`, `bash -c ''`, `bash -c -- '-x'`,
 		`bash -lc 'greet you; own; shopt extglob; ls /proc/$$/fd'`, `bash -ec 'false; echo went on'`, `bash -uc 'echo $UNSET'`, `bash -o pipefail -c 'false | true'`,
-		`bash -fc 'echo *'`, `bash -c 'bash script a; bash -c own'`, `bash script a`, `bash -c 'no-such-command'`, `bash -c 'echo out; echo err >&2' 2>&1`,
+		`bash -fc 'echo *'`, `bash -O extglob -c 'echo @(script)'`, `zsh -o pipefail -c 'false | true'`, `zsh -ic 'echo $-' < /dev/null`, `bash -c 'bash script a; bash -c own'`, `bash script a`, `bash -c 'no-such-command'`, `bash -c 'echo out; echo err >&2' 2>&1`,
 		`bash -c 'echo three >&3' 3> three; cat three`, `bash -c '(sleep 0.1; echo late) & echo early' | cat`, `timeout 0.5 bash -c 'trap "echo ended; exit 3" TERM; sleep 9 & wait'`,
 		`env -u BASH_ENV bash -c 'echo $PWD; cd /; pwd; umask'`,
 		`zsh -c 'echo "$0" "$@" $ZDOTDIR; exit 42' name a 'b c'`, `zsh -lc 'cat'`, `zsh -ec 'false; echo went on'`, `zsh -c 'zsh -c "echo nested"'`, `zsh script a`,

@@ -244,6 +244,35 @@ func TestOnlyBindsARealAgentsOwnRun(t *testing.T) {
 	})
 }
 
+func TestCodexsOwnKeyReachesNoShellUnmasked(t *testing.T) {
+	t.Parallel()
+	d := newDeveloper(t, agent.Codex)
+	const key = "model-CANARY-77e1b0c4"
+	d.piping(key).envofs("pack", devSource, "--set", "OPENAI_API_KEY").ok()
+	show := agent.Shell(`echo "[$OPENAI_API_KEY]"`)
+	result := d.play(throughRun(t, agent.Turn{Script: []agent.Step{show.With("shell", "/bin/sh"), show}}))
+	wantToolOutput(t, result, 0, "[]")
+	wantToolOutput(t, result, 1, "[<envofs:OPENAI_API_KEY>]")
+}
+
+func TestAgentThatClaudeCodeStartsGetsNoSecrets(t *testing.T) {
+	t.Parallel()
+	d := newDeveloper(t, agent.ClaudeCode)
+	d.write("codex", "#!/bin/sh\necho \"[$SERVICE_TOKEN] $*\"\n")
+	d.run("chmod", "+x", "codex").ok()
+	result := d.playDiscreetly(throughRun(t, agent.Turn{Script: []agent.Step{agent.Shell(`./codex exec 'say "hi"'`)}}))
+	wantToolOutput(t, result, 0, `[] --no-daemon -c features.shell_snapshot=false exec say "hi"`)
+}
+
+func TestClaudeCodeRunsThroughEnterInADirectoryWithADashInItsName(t *testing.T) {
+	t.Parallel()
+	d := newDeveloper(t, agent.ClaudeCode)
+	d.user = d.in("app - Copy")
+	d.envofs("up", devSource).ok()
+	result := d.playDiscreetly(agent.Turn{Wrapper: []string{d.path(".envo/enter")}, Script: []agent.Step{agent.Shell(digestOfValue)}})
+	wantToolOutput(t, result, 0, devValueDigest())
+}
+
 func TestUsersOwnPrefixStillRunsClaudeCodesCommands(t *testing.T) {
 	t.Parallel()
 	d := newDeveloper(t, agent.ClaudeCode)

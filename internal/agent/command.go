@@ -7,15 +7,15 @@ import (
 	"strings"
 
 	"github.com/envofs/envofs/harness"
-	"github.com/envofs/envofs/internal/quote"
 )
 
 // A Command is a command line, with the places at which it starts an agent.
 type Command struct {
-	args []string
-	// script is the index of the argument that a shell runs, or 0.
-	script int
-	calls  []call
+	args  []string
+	calls []call
+	// scriptAt is the index of the argument that a shell runs, or 0.
+	scriptAt int
+	script   script
 }
 
 // A call is one place at which a command line starts an agent.
@@ -37,10 +37,29 @@ func Find(args []string) Command {
 	c := Command{args: args}
 	if found, ok := findCall(args, resolve); ok {
 		c.calls = []call{found}
-	} else if c.script = scriptAt(args); c.script > 0 {
-		c.calls = callsInScript(args[c.script])
+		return c
+	}
+	c.scriptAt = scriptAt(args)
+	if c.scriptAt > 0 {
+		c.script = parseScript(args[c.scriptAt], 0)
+		c.calls = c.script.allCalls()
 	}
 	return c
+}
+
+// Script returns the script that c has a shell run, or "".
+func (c Command) Script() string { return c.script.text }
+
+// Args returns the command line, with the options that each agent needs under envofs.
+func (c Command) Args(launch Launch) []string {
+	args := slices.Clone(c.args)
+	switch {
+	case c.scriptAt > 0:
+		args[c.scriptAt] = c.script.withOptions(launch)
+	case len(c.calls) > 0:
+		args = slices.Insert(args, c.calls[0].at, c.calls[0].options(launch)...)
+	}
+	return args
 }
 
 // Harnesses returns the agents that c starts.
@@ -61,36 +80,6 @@ func (c Command) Program(harness string) string {
 		}
 	}
 	return ""
-}
-
-// Script returns the script that c has a shell run, or "".
-func (c Command) Script() string {
-	if c.script == 0 {
-		return ""
-	}
-	return c.args[c.script]
-}
-
-// Args returns the command line, with the options that each agent needs under
-// envofs. skillDirs go to an agent that would not find them by itself.
-func (c Command) Args(skillDirs ...string) []string {
-	args := slices.Clone(c.args)
-	for _, call := range slices.Backward(c.calls) {
-		options := call.options(skillDirs)
-		if len(options) > 0 && call.separate {
-			options = slices.Insert(options, 0, "--")
-		}
-		if c.script == 0 {
-			return slices.Insert(args, call.at, options...)
-		}
-		script := args[c.script]
-		inserted := ""
-		for _, option := range options {
-			inserted += " " + quote.Shell(option)
-		}
-		args[c.script] = script[:call.at] + inserted + script[call.at:]
-	}
-	return args
 }
 
 // findCall looks for an agent in the words of one command. resolve gives the
@@ -127,25 +116,44 @@ func findCall(words []string, resolve func(name string) string) (c call, found b
 
 // resolve follows a command's name through PATH and symlinks.
 func resolve(name string) string {
-	path, _ := exec.LookPath(name)
+	path, err := exec.LookPath(name)
+	if err != nil {
+		return ""
+	}
 	path, _ = filepath.EvalSymlinks(path)
 	return path
 }
 
-// afterWrappers skips commands such as `timeout 600` that run the rest.
+// wrappers are commands that run the rest of their arguments.
+var wrappers = []string{
+	"command", "exec", "env", "time", "timeout", "nice", "ionice", "chrt", "taskset", "nohup", "setsid", "stdbuf", "flock",
+	"caffeinate", "systemd-inhibit", "strace", "unshare", "firejail",
+}
+
+// afterWrappers skips commands such as `timeout 600`, with their options and values.
 func afterWrappers(words []string) (at int) {
-	wrappers := []string{"env", "exec", "nice", "nohup", "time", "timeout", "setsid", "stdbuf", "caffeinate"}
 	for at < len(words) && slices.Contains(wrappers, filepath.Base(words[at])) {
-		for at++; at < len(words); at++ {
-			word := words[at]
-			if slices.Contains([]string{"-u", "-C", "-s"}, word) { // these take a value
+		for at++; at < len(words) && !isCommand(words[at]); at++ {
+			switch words[at] {
+			case "-u", "--unset": // the name of a variable could be that of a command
 				at++
-			} else if strings.IndexAny(word, "-0123456789") != 0 && !strings.Contains(word, "=") {
-				break
+			case "-v", "-V":
+				if words[at-1] == "command" { // which then only looks the rest up
+					return len(words)
+				}
 			}
 		}
 	}
 	return at
+}
+
+// isCommand tells the command that a wrapper runs from the wrapper's own arguments.
+func isCommand(word string) bool {
+	if strings.HasPrefix(word, "-") || strings.Contains(word, "=") {
+		return false
+	}
+	_, isAgent := harness.ByCommand(word)
+	return isAgent || slices.Contains(wrappers, word) || resolve(word) != ""
 }
 
 // afterPackageRunner skips npx or one of its like, with its options.

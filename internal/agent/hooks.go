@@ -2,12 +2,15 @@ package agent
 
 import (
 	_ "embed"
+	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/envofs/envofs/harness"
 	"github.com/envofs/envofs/internal/proc"
+	"github.com/envofs/envofs/internal/quote"
 )
 
 // ShellCommand is the hidden command of envofs that the hooks call, as in
@@ -73,10 +76,13 @@ func (s Session) Hook(env proc.Environment) proc.Environment {
 	escaped := strings.NewReplacer(`\`, `\\`, `$`, `\$`, "`", "\\`", `"`, `\"`).Replace(dir)
 	take("BASH_ENV", escaped+"/"+bashHook, filepath.Base(env.Get("BASH_ENV")) == bashHook)
 	take("ZDOTDIR", dir+"/"+zshHookDir, filepath.Base(env.Get("ZDOTDIR")) == zshHookDir)
-	program := proc.Program()
+	program := env.Get(programVariable)
+	if program == "" {
+		program = prefixProgram()
+	}
 	for _, h := range harness.All {
 		if h.ShellPrefix != "" {
-			take(h.ShellPrefix, program, env.Get(h.ShellPrefix) == env.Get(programVariable))
+			take(h.ShellPrefix, program, isEnvofs(env.Get(h.ShellPrefix), program))
 		}
 	}
 	// An outermost bash whose stdin is a socket takes itself for rshd's, and reads no hook.
@@ -84,6 +90,34 @@ func (s Session) Hook(env proc.Environment) proc.Environment {
 		env = env.With("SHLVL", "1")
 	}
 	return env.With(programVariable, program)
+}
+
+func isEnvofs(prefix, program string) bool {
+	return prefix == program || slices.Contains([]string{proc.Name, "enter"}, filepath.Base(prefix))
+}
+
+// prefixProgram returns a path of this program that can be a shell prefix.
+// Claude Code would take what follows " -" in one for options.
+func prefixProgram() string {
+	program := proc.Program()
+	if !strings.Contains(program, " -") {
+		return program
+	}
+	dir, err := os.MkdirTemp(runtimeDir(), "envofs-link-")
+	link := filepath.Join(dir, filepath.Base(program))
+	if err != nil || os.Symlink(program, link) != nil {
+		return program
+	}
+	return link
+}
+
+// KeepHook returns the script with which zsh starts the session's agent. A login
+// or interactive zsh needs the user's own ZDOTDIR, and this takes it back afterwards.
+func (s Session) KeepHook(shell, script string) string {
+	if !strings.Contains(filepath.Base(shell), "zsh") {
+		return script
+	}
+	return "export ZDOTDIR=" + quote.Shell(filepath.Join(s.dir(), HooksDir, zshHookDir)) + "; " + script
 }
 
 // ForOwnShell returns env for a shell that envofs starts in a hook's place, and

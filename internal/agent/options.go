@@ -5,16 +5,34 @@ import (
 	"strings"
 )
 
+// A Launch is what an agent's options depend on, besides the agent.
+type Launch struct {
+	// SkillDirs go to an agent that would not find them by itself.
+	SkillDirs []string
+	// Secrets names those in the agent's own environment.
+	Secrets []string
+}
+
 // options returns what goes before the agent's own arguments.
-func (c call) options(skillDirs []string) (options []string) {
+func (c call) options(launch Launch) (options []string) {
+	h := c.harness
 	if c.needsDaemonOff() {
-		options = append(options, c.harness.Daemon.Off)
+		options = append(options, h.Daemon.Off)
 	}
-	options = append(options, c.harness.NoSnapshotArgs...)
-	if c.harness.SkillFlag != "" && (len(c.own) == 0 || !slices.Contains(c.harness.Subcommands, c.own[0])) {
-		for _, dir := range skillDirs {
-			options = append(options, c.harness.SkillFlag, dir)
+	options = append(options, h.NoSnapshotArgs...)
+	for _, name := range launch.Secrets {
+		// A shell that reads a hook gets it back, with masking.
+		for _, word := range h.WithholdArgs {
+			options = append(options, strings.ReplaceAll(word, "NAME", name))
 		}
+	}
+	if h.SkillFlag != "" && (len(c.own) == 0 || !slices.Contains(h.Subcommands, c.own[0])) {
+		for _, dir := range launch.SkillDirs {
+			options = append(options, h.SkillFlag, dir)
+		}
+	}
+	if len(options) > 0 && c.separate {
+		return slices.Insert(options, 0, "--")
 	}
 	return options
 }

@@ -23,6 +23,8 @@ type Session struct {
 	// The values are in the View (the .envo of a mount) or else in the Locker.
 	View   string `json:"view,omitempty"`
 	Locker string `json:"locker,omitempty"`
+	// Dir is the workdir that a Locker stands in for.
+	Dir string `json:"dir,omitempty"`
 
 	// Only and Assignments are what --only and --env ask for, for every command.
 	Only        []string `json:"only"`
@@ -65,13 +67,16 @@ func RejoinSession() {
 	}
 }
 
-// Start returns env as the environment of the session's agents, which c starts.
-func (s Session) Start(env proc.Environment, c Command) proc.Environment {
-	s.Launcher = digest(c.Script())
+// Start returns env as the environment of the session's agents, which c starts
+// with args, as Command.Args has made them.
+func (s Session) Start(env proc.Environment, c Command, args []string) proc.Environment {
+	if c.scriptAt > 0 {
+		s.Launcher = digest(args[c.scriptAt])
+	}
 	text, _ := json.Marshal(s) // strings cannot fail
-	env = env.Without(CommandVariable).With(sessionVariable, string(text))
+	env = env.Without(CommandVariable, programVariable).With(sessionVariable, string(text))
 	if slices.ContainsFunc(c.Harnesses(), func(h harness.Harness) bool { return h.SavesVariables }) {
-		return env.Without(programVariable) // which turns inherited hooks off too
+		return env // without the program, inherited hooks are off too
 	}
 	for _, h := range harness.All {
 		// The hooks leave a shell with this marker to the prefix, so one that is
@@ -90,9 +95,6 @@ func (s Session) Launches(script string) bool {
 }
 
 func digest(script string) string {
-	if script == "" {
-		return ""
-	}
 	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(script)))
 }
 

@@ -106,9 +106,12 @@ func (s Selection) inherits(name, value string, item secret.Item, to recipient) 
 	if s.Only == nil && !to.isAgent {
 		return true
 	}
-	isCopy := to.given[name] || item.Kind == secret.Secret && value == string(item.Value)
-	// What the agent starts without a shell must not get another value than its commands do.
-	return !isCopy && (!s.selects(name) || !s.withholds(item, to))
+	if to.given[name] {
+		return false
+	}
+	isCopy := item.Kind == secret.Secret && value == string(item.Value)
+	// An agent keeps such settings of the user's as PATH and AWS_REGION.
+	return !isCopy || to.isAgent && s.selects(name) && !item.HasSecretPart()
 }
 
 // orderedVariables builds an environment in linear time.

@@ -102,7 +102,7 @@ func TestVariableThatThePackCannotGiveStopsTheCommand(t *testing.T) {
 
 func TestAgentGetsConfigurationAndOnlyTheSecretsThatAreForIt(t *testing.T) {
 	items := append(slices.Clone(items), item(secret.Secret, "MODEL_KEY", "model-CANARY"))
-	to := recipient{inherited: []string{"PASS=the user's own", "OLD=CANARY", "A=1"}, given: map[string]bool{"OLD": true}, isAgent: true, modelVariables: []string{"MODEL_KEY"}}
+	to := recipient{inherited: []string{"PASS=thursday-CANARY-71", "OLD=CANARY", "A=1"}, given: map[string]bool{"OLD": true}, isAgent: true, modelVariables: []string{"MODEL_KEY"}}
 	for name, c := range map[string]struct {
 		selection Selection
 		want      string

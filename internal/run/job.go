@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/harness"
@@ -21,6 +22,7 @@ import (
 	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/internal/view"
 	"github.com/envofs/envofs/pack"
+	"github.com/envofs/envofs/pack/envfile"
 )
 
 // A Job is one command to run with a pack's variables.
@@ -171,15 +173,21 @@ func (j Job) prepare(command agent.Command, from *supply, session *agent.Session
 	}
 
 	j.noteWithheld(command.Script(), env, items)
-	env = j.sessionFor(from, outer).Start(env, command)
+	started := j.sessionFor(from, outer)
+	for _, assignment := range j.copiesOfSecrets(env, items, to) {
+		name, _, _ := strings.Cut(assignment, "=")
+		env = env.Without(name)
+		started.Assignments = append(started.Assignments, assignment)
+	}
 	if from.ownLocker != nil {
 		env = env.With(agent.LockerKeyVariable, from.ownLocker.Key())
 	}
-	var skillDirs []string
+	options := agent.Launch{Secrets: slices.DeleteFunc(strings.Fields(env.Get(givenVariable)), func(name string) bool { return !envfile.ShellName(name) })}
 	if from.visit != nil {
-		skillDirs = []string{filepath.Join(from.view, view.SkillsDir), filepath.Join(from.view, view.NoticeSkill)}
+		options.SkillDirs = []string{filepath.Join(from.view, view.SkillsDir), filepath.Join(from.view, view.NoticeSkill)}
 	}
-	return Command{Args: command.Args(skillDirs...), Env: env}, masking, nil
+	args := command.Args(options)
+	return Command{Args: args, Env: started.Start(env, command, args)}, masking, nil
 }
 
 // modelVariables names what the agents read to reach their models. For an

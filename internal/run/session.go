@@ -3,8 +3,10 @@ package run
 import (
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/envofs/envofs/internal/agent"
+	"github.com/envofs/envofs/internal/mask"
 	"github.com/envofs/envofs/internal/proc"
 	"github.com/envofs/envofs/internal/secret"
 	"github.com/envofs/envofs/pack"
@@ -91,10 +93,35 @@ func withGiven(env proc.Environment, items []secret.Item, assignments []string) 
 	return env.With(givenVariable, list)
 }
 
+// copiesOfSecrets returns an assignment for each variable of an agent's that
+// holds a secret under another name. Its commands get those in its place.
+func (s Selection) copiesOfSecrets(env proc.Environment, items []secret.Item, to recipient) (assignments []string) {
+	byName, nameOf := variablesOf(items), map[string]string{}
+	for _, item := range items {
+		if s.withholds(item, to) && len(item.Value) >= mask.MinLength {
+			nameOf[string(item.Value)] = item.Name
+		}
+	}
+	for _, variable := range env {
+		name, value, _ := strings.Cut(variable, "=")
+		original, isCopy := nameOf[value]
+		_, inPack := byName[name]
+		assigned := slices.ContainsFunc(s.Assignments, func(assignment string) bool { return strings.HasPrefix(assignment, name+"=") })
+		if isCopy && !inPack && !assigned && !slices.Contains(to.modelVariables, name) && byName[original].HasSecretPart() {
+			assignments = append(assignments, name+"="+referenceStart+original+referenceEnd)
+		}
+	}
+	return assignments
+}
+
 // sessionFor returns the session of an agent that is started from a supply.
 // outer is the session that this process is part of.
 func (s Selection) sessionFor(from *supply, outer agent.Session) agent.Session {
 	session := agent.Session{View: from.view, Locker: from.locker, Only: outer.Only, Assignments: slices.Concat(outer.Assignments, s.Assignments)}
+	session.Dir = outer.Dir
+	if from.ownLocker != nil {
+		session.Dir, _ = syscall.Getwd()
+	}
 	if s.Only != nil {
 		session.Only = append(slices.Clone(s.Only), s.Give...)
 	}

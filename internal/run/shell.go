@@ -23,7 +23,11 @@ func Hooked(args []string, report Reporter) (Result, error) {
 		return Result{}, err
 	}
 	shell := Command{Args: args, Env: agent.ForOwnShell(os.Environ())}
-	if session == nil || session.Launches(args[at]) {
+	if session == nil {
+		return Result{}, shell.Exec()
+	}
+	if session.Launches(args[at]) {
+		shell.Args[at] = session.KeepHook(args[0], args[at])
 		return Result{}, shell.Exec()
 	}
 	return agentsCommand(args, true, report)

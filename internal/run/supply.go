@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/envofs/envofs/crypto"
@@ -16,6 +17,7 @@ import (
 	"github.com/envofs/envofs/internal/secret"
 	"github.com/envofs/envofs/internal/server"
 	"github.com/envofs/envofs/internal/source"
+	"github.com/envofs/envofs/pack"
 )
 
 // A supply is the values for a job, and the place where an agent's commands
@@ -81,11 +83,10 @@ func (s *supply) fromMount(m mount.Mount) error {
 // fromSurroundings takes the values of the mount at or above the current
 // directory or, where there is none, those of the session.
 func (s *supply) fromSurroundings(session *agent.Session) error {
-	if session != nil && session.Locker != "" {
-		return s.fromSession(*session)
-	}
 	m, err := launch.Find("")
 	switch {
+	case session != nil && session.Locker != "" && (err != nil || strings.HasPrefix(session.Dir+"/", m.Workdir()+"/")):
+		return s.fromSession(*session) // a mount above the run's own workdir is another project's
 	case err == nil:
 		return s.fromMount(m)
 	case !errors.Is(err, mount.ErrNone):
@@ -128,14 +129,16 @@ func (j Job) fromSource(s *supply, isAgent bool, harnesses []harness.Harness) er
 			return err
 		}
 		s.locker = s.ownLocker.Dir
-		go s.ownLocker.Answer(follow(&source.Loader{Spec: *j.Source, Key: key, NoSkills: true}, s.ownLocker))
+		go s.ownLocker.Answer(follow(&source.Loader{Spec: *j.Source, Key: key, NoSkills: true}, p, s.ownLocker))
 	}
 	return s.read(listing.Open(), nil)
 }
 
 // follow returns a function that brings a locker up to the source's newest
 // version. If the source cannot be read, the values stay as they are.
-func follow(loader *source.Loader, locker *agent.Locker) func() {
+func follow(loader *source.Loader, first *pack.Pack, locker *agent.Locker) func() {
+	var retired secret.Retired
+	retired.After(first)
 	var due time.Time
 	return func() {
 		start := time.Now()
@@ -144,7 +147,8 @@ func follow(loader *source.Loader, locker *agent.Locker) func() {
 		}
 		changed, err := loader.Poll(context.Background())
 		if changed {
-			_ = locker.Put(secret.Encode(loader.Pack, login.Secrets(loader.Pack, loader.Key))) // likewise
+			tokens := append(login.Secrets(loader.Pack, loader.Key), retired.After(loader.Pack)...)
+			_ = locker.Put(secret.Encode(loader.Pack, tokens)) // the old values stay if this fails
 		}
 		// A source that is slow to say "nothing new" gets a twentieth of the time.
 		if took := time.Since(start); took > 250*time.Millisecond && (err != nil || !changed) {

@@ -28,6 +28,14 @@ func (item Item) divide(value []byte, inner func([]byte, mask.Divider)) mask.Lay
 	return divider(item.Kind == Token || isCredentialName(item.Name), 0)(value, inner)
 }
 
+// HasSecretPart is false for a value such as a path or a region's name, which
+// is a secret only for want of knowing better.
+func (item Item) HasSecretPart() bool {
+	hasInner := false
+	layout := item.divide(item.Value, func([]byte, mask.Divider) { hasInner = true })
+	return hasInner || len(layout.Random) > 0 || shape.NameSuggestsSecret(item.Name)
+}
+
 // isCredentialName reports whether a name stands for a credential, and not for
 // something about one, as SECRET_NAME and key_file do.
 func isCredentialName(name string) bool {

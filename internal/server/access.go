@@ -2,6 +2,7 @@ package server
 
 import (
 	"path"
+	"slices"
 	"syscall"
 
 	"github.com/envofs/envofs/fs"
@@ -13,7 +14,8 @@ import (
 
 // access is how the view hands out secrets.
 func (s *Server) access() view.Access {
-	return view.Access{Tokens: s.logins.Tokens(), Program: proc.Program(), Admit: s.admit}
+	tokens := slices.Concat(s.logins.Tokens(), s.retired.After(s.pack.state().pack))
+	return view.Access{Tokens: tokens, Program: proc.Program(), Admit: s.admit}
 }
 
 func (s *Server) admit(caller fs.Caller, file string, class guard.Class) syscall.Errno {

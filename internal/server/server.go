@@ -30,6 +30,7 @@ import (
 	"github.com/envofs/envofs/internal/login"
 	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/proc"
+	"github.com/envofs/envofs/internal/secret"
 	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/internal/workdir"
 	"github.com/envofs/envofs/pack"
@@ -42,6 +43,7 @@ type Server struct {
 	started time.Time
 	pack    *follower
 	guard   *guard.Guard
+	retired secret.Retired
 	logins  *login.Keeper
 
 	// These are set by the time mounted is closed. Requests can come sooner.

@@ -16,8 +16,10 @@
 		unset ENVOFS_STARTED
 	elif envofs_takes; then
 		unset -f envofs_takes
-		set -- "-${-//c/}" -c -- "$BASH_EXECUTION_STRING" "$0" "$@"
-		[[ ! -o pipefail ]] || set -- -o pipefail "$@"
+		set -- -c -- "$BASH_EXECUTION_STRING" "$0" "$@"
+		IFS=:
+		for option in $SHELLOPTS; do set -- -o "$option" "$@"; done
+		for option in $BASHOPTS; do [[ $option == login_shell ]] || set -- -O "$option" "$@"; done
 		# The profile has run by now. What it defined is handed on, so that it runs once.
 		if shopt -q login_shell && [[ -d /dev/fd/ ]]; then
 			exec 199< <(shopt -p; declare -f)

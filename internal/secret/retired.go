@@ -1,0 +1,40 @@
+package secret
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/envofs/envofs/internal/login"
+	"github.com/envofs/envofs/pack"
+)
+
+// mostRetired bounds what a long life of rotations adds to a listing.
+const mostRetired = 100
+
+// Retired remembers the secrets that newer versions of a pack have changed or
+// dropped. They may still work, and lie in a log that an agent then prints.
+// The zero value has seen no version.
+type Retired struct {
+	mu      sync.Mutex
+	current []pack.Var
+	old     []login.Token
+}
+
+// After notes that p is the version in use, and returns the values to go on masking.
+func (r *Retired) After(p *pack.Pack) []login.Token {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	inUse := make(map[uint64]bool, len(p.Env.Vars))
+	for _, v := range p.Env.Vars {
+		inUse[v.Value.Sum()] = true
+	}
+	r.old = slices.DeleteFunc(r.old, func(old login.Token) bool { return inUse[old.Value.Sum()] })
+	for _, v := range r.current {
+		if !inUse[v.Value.Sum()] && !IsPlain(v) {
+			r.old = append(r.old, login.Token{Provider: v.Name, Value: v.Value})
+		}
+	}
+	r.old = slices.Delete(r.old, 0, max(0, len(r.old)-mostRetired))
+	r.current = p.Env.Vars
+	return slices.Clone(r.old)
+}
