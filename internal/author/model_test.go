@@ -370,31 +370,34 @@ func (m *model) play() {
 			&modelReader{machine: fmt.Sprint("mount-", i), spec: spec, live: &source.Loader{Spec: spec, Key: m.key}})
 	}
 
-	for m.steps = 1; m.steps <= 150; m.steps++ {
+	for m.steps = 1; m.steps <= 120; m.steps++ {
 		machine := pick(m, authors...)
 		m.at(machine)
 		switch n := m.random.IntN(100); {
-		case n < 42:
+		case n < 50:
 			m.packAt(machine)
-		case n < 72:
+		case n < 88:
 			push := m.push()
 			if m.chance(20) {
 				push.Source = m.randomStored()
 			}
-			if push.Force = m.chance(15); !push.Force && m.chance(40) {
+			push.Force = m.chance(15)
+			if !push.Force && m.chance(40) {
 				push.Prefer = pick(m, pack.Ours, pack.Theirs)
 			}
 			_ = m.pushFrom(machine, push) // it may stop, if it changes nothing
-		case n < 78:
+		case n < 98:
 			m.turnBack()
-		case n < 80:
-			_, _ = source.LocalStore().Prune(m.t.Context(), []pack.Ref{ref}, 1, true) // fails if there is no store yet
 		default:
-			reader := pick(m, m.readers...)
-			if m.chance(30) {
+			_, _ = source.LocalStore().Prune(m.t.Context(), []pack.Ref{ref}, 1, true) // fails if there is no store yet
+		}
+		for _, reader := range m.readers {
+			if m.chance(10) {
 				must(m.t, os.RemoveAll(filepath.Join(m.root, reader.machine, ".cache")))
 			}
-			_ = m.read(reader)
+			if m.chance(50) {
+				_ = m.read(reader) // it may refuse
+			}
 		}
 	}
 

@@ -48,7 +48,8 @@ func (j *Job) start(ctx context.Context, published *source.Offer, bundle *bundle
 		dir := j.Store.VersionDir(j.Ref, slices.Max(versions.Numbers))
 		p, err := pack.OpenDir(dir, j.Key)
 		if err != nil {
-			return start{}, fmt.Errorf("cannot start from %s: %w", dir, err)
+			return start{}, orElse(fmt.Errorf("cannot start from %s: %w", dir, err),
+				"if that version is damaged, move its directory out of the store to go on without it")
 		}
 		h.add(newBase(FromStore, p))
 	}

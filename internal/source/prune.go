@@ -12,6 +12,7 @@ import (
 	"github.com/envofs/envofs/internal/durable"
 	"github.com/envofs/envofs/internal/english"
 	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/quote"
 	"github.com/envofs/envofs/pack"
 )
 
@@ -76,7 +77,7 @@ func (s PackStore) Prune(ctx context.Context, refs []pack.Ref, keep int, force b
 		return pruned, fmt.Errorf("cannot lock the store: %w", err)
 	}
 	defer w.Close()
-	pushed, doomed := pushedVersions(), map[pack.Ref][]int{}
+	pushed, doomed, used := pushedVersions(), map[pack.Ref][]int{}, map[pack.Ref]map[string]bool{}
 	for _, ref := range refs {
 		environment, err := s.describe(ref, pushed)
 		if err != nil {
@@ -85,7 +86,12 @@ func (s PackStore) Prune(ctx context.Context, refs []pack.Ref, keep int, force b
 		if _, err := os.Stat(s.Dir(ref)); err != nil {
 			return pruned, hint.With(fmt.Errorf("the local store has no %v", ref), "`envofs ls` lists what it has")
 		}
-		for _, v := range environment.Versions[:max(0, len(environment.Versions)-keep)] {
+		firstKept := max(0, len(environment.Versions)-keep)
+		used[ref], err = s.skillsHeldBy(ref, environment.Versions[firstKept:])
+		if err != nil {
+			return pruned, err
+		}
+		for _, v := range environment.Versions[:firstKept] {
 			name := fmt.Sprintf("%v@%d", ref, v.PackVersion)
 			doomed[ref], pruned.Versions = append(doomed[ref], v.PackVersion), append(pruned.Versions, name)
 			if !v.Pushed {
@@ -98,7 +104,7 @@ func (s PackStore) Prune(ctx context.Context, refs []pack.Ref, keep int, force b
 			"push first, or add --force to delete them for good")
 	}
 	for _, ref := range refs {
-		skills, err := w.remove(ref, doomed[ref])
+		skills, err := w.remove(ref, doomed[ref], used[ref])
 		if err != nil {
 			return pruned, fmt.Errorf("cannot prune %v: %w", ref, err)
 		}
@@ -107,8 +113,28 @@ func (s PackStore) Prune(ctx context.Context, refs []pack.Ref, keep int, force b
 	return pruned, nil
 }
 
-// remove deletes versions, each of which goes whole, and then the unused skills.
-func (w *Writer) remove(ref pack.Ref, numbers []int) (skills int, err error) {
+// skillsHeldBy returns the names of the sealed skills that these versions need.
+func (s PackStore) skillsHeldBy(ref pack.Ref, versions []StoredVersion) (map[string]bool, error) {
+	names := map[string]bool{}
+	for _, v := range versions {
+		if !v.Sealed {
+			continue
+		}
+		dir := s.VersionDir(ref, v.PackVersion)
+		header, err := pack.ReadSealedHeader(dir)
+		if err != nil {
+			return nil, hint.With(fmt.Errorf("nothing was deleted, since %v@%d cannot be read: %w", ref, v.PackVersion, err),
+				"if that version is damaged, move %s out of the store", quote.Shell(dir))
+		}
+		for _, name := range header.Skills {
+			names[name] = true
+		}
+	}
+	return names, nil
+}
+
+// remove deletes versions, each of which goes whole, and then the skills that are not used.
+func (w *Writer) remove(ref pack.Ref, numbers []int, used map[string]bool) (skills int, err error) {
 	defer w.tidy(ref)
 	staging := filepath.Join(w.Dir(ref), stagingDir)
 	for _, number := range numbers {
@@ -123,24 +149,6 @@ func (w *Writer) remove(ref pack.Ref, numbers []int) (skills int, err error) {
 	if err := durable.Sync(w.Dir(ref)); err != nil {
 		return 0, err
 	}
-	return w.removeUnusedSkills(ref)
-}
-
-func (w *Writer) removeUnusedSkills(ref pack.Ref) (count int, err error) {
-	versions, err := w.Versions(ref)
-	if err != nil {
-		return 0, err
-	}
-	used := map[string]bool{}
-	for _, number := range versions.Numbers {
-		header, err := pack.ReadSealedHeader(w.VersionDir(ref, number))
-		if err != nil && !disk.IsAbsent(err) {
-			return 0, fmt.Errorf("every skill was kept, since v%d may hold any of them: %w", number, err)
-		}
-		for _, name := range header.Skills {
-			used[name] = true
-		}
-	}
 	entries, err := os.ReadDir(w.skillsDir(ref))
 	if err != nil && !disk.IsAbsent(err) {
 		return 0, err
@@ -150,9 +158,9 @@ func (w *Writer) removeUnusedSkills(ref pack.Ref) (count int, err error) {
 			continue
 		}
 		if err := os.Remove(filepath.Join(w.skillsDir(ref), entry.Name())); err != nil {
-			return count, err
+			return skills, err
 		}
-		count++
+		skills++
 	}
-	return count, nil
+	return skills, nil
 }
