@@ -162,8 +162,12 @@ func (j *Job) noteIgnoredMarks(from start) {
 		return v.Mark == pack.Unmarked && slices.ContainsFunc(from.bases, claims) && !secret.IsPlain(v)
 	})
 	if len(lost) > 0 {
-		j.note("nothing authenticates the earlier plain mark of %s; to keep it, pack with --plain NAME", english.Some(lost))
+		j.note("%s", ignoredMarks(lost))
 	}
+}
+
+func ignoredMarks(names []string) string {
+	return fmt.Sprintf("nothing authenticates the earlier plain mark of %s; to keep it, pack with --plain NAME", english.Some(names))
 }
 
 func errNothingToPack(reason string) error {

@@ -28,7 +28,13 @@ type write struct {
 	item  pack.Item
 	value string
 	past  writes
+	step  int
+	// byDefault is set if the command did not ask for the value, and only gave up a
+	// lost version that had another. Anyone's change may then take its place.
+	byDefault bool
 }
+
+func (w *write) String() string { return fmt.Sprintf("%q at step %d", w.value, w.step) }
 
 type writes map[*write]bool
 
@@ -138,22 +144,30 @@ func (m *model) pastOf(packs ...*pack.Pack) writes {
 }
 
 // admit checks a version that a command made from past. may says which items the
-// command was entitled to set.
-func (m *model) admit(p *pack.Pack, past writes, may func(pack.Item) bool) {
+// command was entitled to set, and notes whether it gave up a lost version.
+func (m *model) admit(p *pack.Pack, past writes, notes []string, may func(pack.Item) bool) {
 	known := union(past)
 	for _, item := range modelItems {
 		value, standing := m.valueOf(p, item), past.standing(item)
-		differs := func(w *write) bool { return w.value != value }
-		lost := func(w *write) bool { return differs(w) && !past.hasReplacedTwin(w) }
-		isNew := value != "" && len(standing) == 0
+		shown := func(w *write) bool { return w.value == value }
+		lost := func(w *write) bool { return !shown(w) && !w.byDefault && !past.hasReplacedTwin(w) }
+		isInherited := slices.ContainsFunc(standing, shown) || value == "" && len(standing) == 0
 		switch {
-		case may(item) && (isNew || slices.ContainsFunc(standing, differs)):
-			known[&write{item, value, past}] = true
-		case isNew || slices.ContainsFunc(standing, lost):
-			m.t.Fatalf("step %d: %v has %q for %v, which loses a change", m.steps, p.Manifest, value, item)
+		case isInherited && !slices.ContainsFunc(standing, lost):
+		case may(item):
+			known[&write{item: item, value: value, past: past, step: m.steps}] = true
+		default:
+			m.t.Fatalf("step %d: %v has %q for %v, where these changes stand: %v", m.steps, p.Manifest, value, item, standing)
 		}
 	}
-	m.known[p.Version.ID] = known
+	all := union(known, m.givenUp(p, notes))
+	for _, item := range modelItems {
+		value := m.valueOf(p, item)
+		if slices.ContainsFunc(all.standing(item), func(w *write) bool { return !known[w] }) {
+			all[&write{item, value, union(all), m.steps, true}] = true
+		}
+	}
+	m.known[p.Version.ID] = all
 }
 
 // withClock runs a command while the time is what the machine's clock says.
@@ -251,6 +265,7 @@ func (m *model) packAt(machine string) {
 		return
 	}
 	m.done[kind]++
+	m.t.Logf("step %d: %s at %s made v%d from %v and %v: %v %q", m.steps, kind, machine, result.PackVersion, result.Base, result.Merged, result.Changes, result.Notes)
 	if len(result.Merged) > 0 {
 		m.done["merge in "+kind]++
 	}
@@ -260,7 +275,7 @@ func (m *model) packAt(machine string) {
 	if job.Bundle != "" && m.look(m.bundleSpec()).Version.ID != p.Version.ID {
 		m.t.Fatalf("step %d: the bundle lacks %v", m.steps, p.Manifest)
 	}
-	m.admit(p, union(past, m.givenUp(p, result.Notes)), func(i pack.Item) bool {
+	m.admit(p, past, result.Notes, func(i pack.Item) bool {
 		return job.Restore != nil || i == item || names(result.Notes, i)
 	})
 }
@@ -278,6 +293,7 @@ func (m *model) pushFrom(machine string, push *Push) error {
 		return err
 	}
 	m.done[string(receipt.Outcome)]++
+	m.t.Logf("step %d: v%d at %s is %s as v%d: %v %q", m.steps, receipt.SourceVersion, machine, receipt.Outcome, receipt.PackVersion, receipt.Changes, receipt.Notes)
 	past := m.pastOf(ours, theirs)
 	if known, exists := m.known[p.Version.ID]; exists {
 		if len(union(known, past)) != len(known) {
@@ -287,9 +303,8 @@ func (m *model) pushFrom(machine string, push *Push) error {
 		if push.Force && len(pack.Diff(ours, p)) > 0 {
 			m.t.Fatalf("step %d: --force did not publish its content", m.steps)
 		}
-		givenUp := m.givenUp(p, receipt.Notes)
-		m.admit(p, union(past, givenUp), func(i pack.Item) bool {
-			return push.Force && (len(givenUp) > 0 || slices.Contains(itemsOf(receipt.Changes), i)) || names(receipt.Notes, i)
+		m.admit(p, past, receipt.Notes, func(i pack.Item) bool {
+			return push.Force && slices.Contains(itemsOf(receipt.Changes), i) || names(receipt.Notes, i)
 		})
 	}
 	m.everHeld = append(m.everHeld, p.Version)

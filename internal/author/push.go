@@ -147,6 +147,9 @@ func (p *Push) try(ctx context.Context, client *registry.Client) (*Receipt, erro
 		return nil, err
 	}
 	theirs.Seen.Advance(next)
+	if ignored := p.ours.pack.Manifest.IgnoredPlainKeys; len(ignored) > 0 {
+		receipt.Notes = append(receipt.Notes, ignoredMarks(ignored))
+	}
 	if next != p.ours.pack && p.Source.InLocalStore() && p.Source.Ref == p.Ref {
 		p.keep(ctx, next, bases)
 	}

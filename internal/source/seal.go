@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 
 	"github.com/envofs/envofs/crypto"
@@ -102,9 +103,13 @@ func (w *Writer) SealAll(ctx context.Context, key *crypto.Key) (sealed int, prob
 	for _, ref := range refs {
 		versions, _ := w.Versions(ref)
 		for _, number := range versions.Numbers {
+			if ctx.Err() != nil {
+				break // the next writer goes on from here
+			}
 			did, err := w.seal(ctx, ref, number, key)
 			if did {
 				sealed++
+				runtime.GC() // a pack's memory is outside the heap, and would pile up
 			}
 			if errors.Is(err, crypto.ErrMismatch) {
 				continue // it waits for a pack with its own key
