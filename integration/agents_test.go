@@ -153,8 +153,7 @@ func TestAgentLearnsOfTheEnvironmentBesideTheUsersOwnContextFile(t *testing.T) {
 
 		script, unasked := []agent.Step{agent.Skill("deploy"), agent.Skill("review")}, howToUseASecret
 		if h.RulesFile == "" {
-			notice := noticeSkill
-			script, unasked = append(script, agent.Skill(notice)), []string{notice}
+			script, unasked = append(script, agent.Skill(noticeSkill)), []string{noticeSkill}
 		}
 		result := d.playDiscreetly(agent.Turn{Script: script})
 		wantInFirstPrompt(t, result, ownContext)

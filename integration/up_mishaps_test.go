@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/envofs/envofs/fs"
 	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/launch"
 	"github.com/envofs/envofs/internal/proc"
@@ -152,9 +153,10 @@ func TestServerServesManyReadersAtTheUsersLimitOfProcesses(t *testing.T) {
 	u := newOrdinaryUser(t) // root has no such limit
 	u.envofs("up", u.publish(skillRelease(1, "s")), "--secrets", "open").ok()
 	server := u.status().ID
-	eventually(t, "the server has started its threads", func() bool {
-		threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", server.PID))
-		return len(threads) > 20
+	threads := func() string { return u.run("ls", fmt.Sprintf("/proc/%d/task", server.PID)).ok().Stdout }
+	eventually(t, "the server has started all its threads", func() bool {
+		before := threads()
+		return strings.Count(before, "\n") > fs.MaxRequests && threads() == before
 	})
 	u.run("prlimit", "--pid", fmt.Sprint(server.PID), "--nproc=1").ok()
 	u.sh(`for i in {1..40}; do

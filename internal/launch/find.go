@@ -73,11 +73,11 @@ func lostError(entry workdir.Entry) error {
 		return hint.With(fmt.Errorf("%w at %s just now: its server is starting or stopping", mount.ErrNone, entry.Dir), "try again")
 	}
 	err := mount.ServerGone(entry.Dir)
-	switch ending := entry.Ending; {
-	case !ending.At.IsZero():
-		err = fmt.Errorf("%w since %s, when %s", err, ending.At.Local().Format(time.DateTime), ending.Cause)
-	case ending.Cause != "":
-		err = fmt.Errorf("%w, because %s", err, ending.Cause)
+	if cause := entry.Ending.Cause; cause != "" {
+		err = fmt.Errorf("%w, because %s", err, cause)
+	}
+	if at := entry.Ending.At; !at.IsZero() {
+		err = fmt.Errorf("%w (%s)", err, at.Local().Format(time.DateTime))
 	}
 	recipe := server.ReadRecipe(entry.Note)
 	if recipe == nil {

@@ -113,7 +113,7 @@ func dial(m mount.Mount, status mount.Status) (*session, error) {
 	if now, err := m.Status(); err != nil || now.ID != status.ID {
 		return nil, workdir.ErrDetached
 	}
-	return nil, hint.With(fmt.Errorf("%s is mounted, but not by an `envofs up` that this one can reach: it has another user, XDG_STATE_HOME or release", m.Point),
+	return nil, hint.With(fmt.Errorf("%s is mounted, but its server is not in this journal: either the journal was deleted, or the mount is from another user, XDG_STATE_HOME or release", m.Point),
 		"run `envofs down %s` first", quote.Shell(dir))
 }
 

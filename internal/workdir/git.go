@@ -95,7 +95,7 @@ func (r *record) promiseGit(paths []string) map[string][]string {
 			repositories[dir] = repo
 		}
 		relative, inside := below(repo.top, path)
-		if !inside || repo.exclude == "" || repo.hidesUsersWork(relative) {
+		if !inside || repo.exclude == "" || strings.HasPrefix(relative, ".git/") || repo.hidesUsersWork(relative) {
 			continue
 		}
 		r.willExclude(repo.exclude)

@@ -19,6 +19,9 @@ import (
 // and our lines in git's files. A workdir that is mounted is left alone. If that is
 // in another mount namespace, the error is mount.ErrHidden.
 func Sweep(dir string, usual []Link) (found bool, err error) {
+	if j, err := readJournal(); err == nil {
+		j.dropDamaged(dir)
+	}
 	if !mayHaveLeftovers(dir) { // spares a lock on a directory that was never a workdir
 		return false, nil
 	}
