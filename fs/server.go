@@ -17,13 +17,6 @@ const Type = "fuse." + subtype
 
 const subtype = "envofs"
 
-// MaxRequests bounds the requests that a server handles at once, and so the
-// threads that it needs. The kernel queues the rest.
-const MaxRequests = 16
-
-// requestSize is about what go-fuse counts for one request: its buffers.
-const requestSize = (128 + 8) << 10
-
 // Options are the settings of a mount.
 type Options struct {
 	// Source is what the mount table shows as the device.
@@ -68,7 +61,6 @@ func Mount(mountpoint string, root *Dir, options Options) (*Server, error) {
 	s.kernel, err = fuse.NewServer(handler{readOnly{fuse.NewDefaultRawFileSystem()}, s}, mountpoint, &fuse.MountOptions{
 		Name:                     subtype,
 		FsName:                   options.Source,
-		MaxInflightRequestBytes:  MaxRequests * requestSize,
 		AllowOther:               s.shared(),
 		DirectMount:              true, // falls back to fusermount3 without the privilege
 		ExplicitDataCacheControl: true,

@@ -136,8 +136,9 @@ func TestAgentReceivesSkillAndContextAfterUp(t *testing.T) {
 	t.Parallel()
 	forEachDeveloper(t, func(t *testing.T, d developer) {
 		d.inRepository().envofs("up", devSource).ok()
-		result := d.playDiscreetly(agent.Turn{Script: []agent.Step{agent.Skill("deploy")}})
-		wantInFirstPrompt(t, result, howToUseASecret...)
+		result := d.playDiscreetly(agent.Turn{Script: append(d.learningSteps(), agent.Skill("deploy"))})
+		d.wantToLearnOfTheEnvironment(result)
+		wantSent(t, result, howToUseASecret...)
 		wantSent(t, result, devSkillText)
 	})
 }

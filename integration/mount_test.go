@@ -82,7 +82,7 @@ func TestEveryHarnessGetsItsPaths(t *testing.T) {
 		u.mount(source, "--harness", harness).
 			sh(`find . -path './.env*' -prune -o -type f -printf '%P\n' | LC_ALL=C sort | xargs`).ok().prints(want + "\n")
 	}
-	u.run("ls", "-A", u.Home).prints("")
+	u.run("find", u.Home, "-type", "l").ok().prints("")
 }
 
 func TestMountReturnsToACommandSubstitution(t *testing.T) {

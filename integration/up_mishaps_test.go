@@ -12,7 +12,6 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/envofs/envofs/fs"
 	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/launch"
 	"github.com/envofs/envofs/internal/proc"
@@ -156,7 +155,7 @@ func TestServerServesManyReadersAtTheUsersLimitOfProcesses(t *testing.T) {
 	threads := func() string { return u.run("ls", fmt.Sprintf("/proc/%d/task", server.PID)).ok().Stdout }
 	eventually(t, "the server has started all its threads", func() bool {
 		before := threads()
-		return strings.Count(before, "\n") > fs.MaxRequests && threads() == before
+		return strings.Count(before, "\n") > 16 && threads() == before
 	})
 	u.run("prlimit", "--pid", fmt.Sprint(server.PID), "--nproc=1").ok()
 	u.sh(`for i in {1..40}; do

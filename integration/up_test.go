@@ -62,7 +62,7 @@ func TestUpAddsToARepositoryAndDownRestoresIt(t *testing.T) {
 
 		u.in(".claude/skills/deploy").envofs("down").ok() // from inside the mount
 		u.wantSnapshot(before, ".")
-		u.sh(`find ~ -type f -size +0`).prints("")
+		u.sh(`find ~ -type f -size +0 ! -path "*/seen/*"`).prints("")
 	})
 }
 

@@ -6,9 +6,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"runtime"
 	"runtime/debug"
-	"sync"
 	"syscall"
 
 	"github.com/coreos/go-systemd/v22/daemon"
@@ -16,7 +14,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/fs"
 	"github.com/envofs/envofs/internal/proc"
 	"github.com/envofs/envofs/internal/server"
 )
@@ -60,7 +57,6 @@ func ServeMain(console Console) error {
 	if err != nil {
 		return err
 	}
-	go reserveThreads()
 	if err := s.Serve(ctx, hangups); err != nil {
 		return err // and the janitor has another try
 	}
@@ -130,23 +126,4 @@ func loadAndMount(ctx context.Context, request server.Request, key *crypto.Key, 
 		return nil, nil, err
 	}
 	return s, j, nil
-}
-
-// reserveThreads starts all the threads that a server can need. The Go runtime
-// keeps idle ones, but dies if it cannot start one, as when the user's other
-// processes have reached `ulimit -u`.
-func reserveThreads() {
-	const maxCores, ownWaits = 8, 6 // such as for an unmount, a signal or a refresh
-	runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), maxCores))
-	threads := fs.MaxRequests + runtime.GOMAXPROCS(0) + ownWaits
-	var pinned sync.WaitGroup
-	pinned.Add(threads)
-	for range threads {
-		go func() {
-			runtime.LockOSThread()
-			defer runtime.UnlockOSThread()
-			pinned.Done()
-			pinned.Wait()
-		}()
-	}
 }

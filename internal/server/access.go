@@ -19,8 +19,9 @@ func (s *Server) access() view.Access {
 }
 
 func (s *Server) admit(caller fs.Caller, file string, class guard.Class) syscall.Errno {
+	admitted := through(s.admitting, func() bool { return s.guard.Admit(caller, file, class) })
 	switch {
-	case !s.guard.Admit(caller, file, class):
+	case !admitted:
 		return syscall.EACCES
 	case class == guard.Credential && s.logins.Opened(path.Base(file), caller.Thread):
 		return syscall.ESTALE // it was renewed, and the kernel will open the new file

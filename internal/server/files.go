@@ -21,9 +21,9 @@ func (s *Server) tree() *fs.Dir {
 		Source: now.spec.Arg(), LoadedAt: now.loadedAt,
 		EnvoDir: mount.EnvoDir, OnlyRuns: all.up() == nil, Access: s.access(),
 
-		Doctor:     func() []byte { return []byte(s.report().Format(doctor.Level.Label)) },
-		DoctorJSON: func() []byte { return asJSON(s.report()) },
-		Status:     func() []byte { return asJSON(s.status()) },
+		Doctor:     func() []byte { return []byte(through(s.reporting, s.report).Format(doctor.Level.Label)) },
+		DoctorJSON: func() []byte { return asJSON(through(s.reporting, s.report)) },
+		Status:     func() []byte { return asJSON(through(s.reporting, s.status)) },
 		Audit:      s.guard.Audit,
 		Refresh:    s.refreshOnRequest,
 		Renew:      s.logins.RenewNow,

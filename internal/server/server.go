@@ -69,6 +69,8 @@ type Server struct {
 	linkChecks sync.Map   // of login.CheckLink, by provider
 	showing    sync.Mutex // is held while a tree is built and swapped in
 
+	reporting, admitting gate
+
 	detachOnce sync.Once
 	detachErr  error
 }
@@ -83,6 +85,7 @@ func Load(ctx context.Context, request Request, key *crypto.Key, progress func(d
 
 	s := &Server{
 		request: request, self: proc.Self(), started: time.Now(), logins: login.NewKeeper(),
+		reporting: newGate(), admitting: newGate(),
 		mounted: make(chan struct{}), watchChanged: make(chan struct{}, 1),
 	}
 	s.life, s.end = context.WithCancel(context.Background())
@@ -120,6 +123,7 @@ func (s *Server) Serve(ctx context.Context, refresh <-chan os.Signal) error {
 		}
 		close(unmounted)
 	}()
+	go reserveThreads()
 	go s.refreshWhenDue(refresh)
 	if s.socket != nil {
 		go s.acceptUsers()
