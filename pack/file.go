@@ -58,7 +58,10 @@ func (h Header) mode() fs.FileMode {
 
 // ValidName reports whether name is a single path element.
 func ValidName(name string) bool {
-	return name != "" && name != "." && name != ".." && len(name) <= maxNameLength && !strings.ContainsAny(name, "/\x00")
+	if name == "" || name == "." || name == ".." || len(name) > maxNameLength {
+		return false
+	}
+	return !strings.Contains(name, "/") && !strings.Contains(name, "\x00") // much quicker than ContainsAny
 }
 
 func checkPath(path string) error {
