@@ -251,6 +251,24 @@ func TestOlderPackIsRefusedAfterARefusalOrADeletedCache(t *testing.T) {
 	reader.gets(teamRef, "TOKEN").prints("CANARY-revoked\n")
 }
 
+func TestLostVersionCanBeGivenUpWithoutLockingItsReadersOut(t *testing.T) {
+	t.Parallel()
+	r, ann := startRegistry(newUser(t))
+	bob, reader := r.teammate(), r.teammate()
+	for _, vars := range []string{"A=1", "LOST=1"} {
+		ann.packs(vars).ok()
+		ann.pushes().ok()
+	}
+	view := reader.mount(teamRef)
+	bob.gets(teamRef, "LOST").ok()
+	r.serveFromBackup(1)
+	bob.packs("B=1").exits(1).says("--base registry")
+	bob.packs("B=1", "--base", "registry").ok().says("acme/dev v3", "the v2 that the registry once had is left behind")
+	bob.pushes().ok()
+	view.envofs("refresh").ok()
+	view.run("ls", ".envo/secrets/keys").prints("A\nB\n")
+}
+
 func TestVersionUnderAFastClockDoesNotComeBack(t *testing.T) {
 	t.Parallel()
 	r, ann := startRegistry(newUser(t))

@@ -128,6 +128,7 @@ func TestDamagedSkillGivesEIOUntilItIsPackedAgain(t *testing.T) {
 			local.gets(teamRef, "A").prints("2\n")
 			u.pushes().exits(1).says(`cannot read the skill "deploy"`)
 			u.packs("A=CANARY-value").exits(1).says(`cannot read the skill "deploy"`)
+			u.envofs("pack", teamRef, "--require", "A").exits(1).says(`cannot read the skill "deploy"`)
 			u.envofs("export", teamRef+"@1", "--format", "pack", "--output", "out").exits(1).says(`cannot read the skill "deploy"`)
 			u.run("test", "-e", "out").exits(1)
 

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/hint"
@@ -34,19 +35,18 @@ var errAlteredSkill = errors.New("its file was altered or cut short")
 
 // A sealedFile is where a Tree's files are.
 type sealedFile struct {
-	vault *crypto.Vault
-	name  string
+	vault     *crypto.Vault
+	dir, name string // a temporary file has no dir
 	// open returns the same open file each time, so the file may be deleted after
 	// the first. The collector closes it.
 	open func() (*os.File, error)
 
-	temporary bool // the file is in no store
-
-	contentStart int64 // is set by readIndex
+	contentStart int64       // is set by readIndex
+	intact       atomic.Bool // all of it has been read and authenticated
 }
 
 func newSealedFile(vault *crypto.Vault, dir, name string) *sealedFile {
-	return &sealedFile{vault: vault, name: name, open: sync.OnceValues(func() (*os.File, error) {
+	return &sealedFile{vault: vault, dir: dir, name: name, open: sync.OnceValues(func() (*os.File, error) {
 		file, _, err := openRegular(dir + "/" + name)
 		return file, err
 	})}
@@ -272,14 +272,10 @@ func (t *Tree) WriteSealed(w io.Writer, key *crypto.Key) error {
 	return flush()
 }
 
-// SealedIn reports whether dir has the skill's sealed file. Unless the skill was
-// opened from a sealed file, the one in dir must also prove intact.
+// SealedIn reports whether dir has the skill's sealed file, intact.
 func (t *Tree) SealedIn(dir string, key *crypto.Key) bool {
 	name := t.SealedName(key)
-	if _, err := os.Stat(dir + "/" + name); err != nil {
-		return false
-	}
-	if t.sealed != nil && !t.sealed.temporary {
+	if t.sealed != nil && t.sealed.dir == dir && t.sealed.intact.Load() {
 		return true
 	}
 	stored := &Tree{Name: t.Name, Bytes: t.Bytes, sealed: newSealedFile(key.Vault(), dir, name)}
@@ -299,7 +295,7 @@ func (t *Tree) stow(key *crypto.Key) error {
 	if err != nil {
 		return err
 	}
-	sealed := &sealedFile{vault: key.Vault(), name: t.SealedName(key), temporary: true}
+	sealed := &sealedFile{vault: key.Vault(), name: t.SealedName(key)}
 	sealed.open = func() (*os.File, error) { return file, nil }
 	err = os.Remove(file.Name())
 	if err == nil {

@@ -151,6 +151,7 @@ func (t *Tree) EachFile(visit func(f Header, content io.Reader) error) error {
 			return err
 		}
 	}
+	t.sealed.intact.Store(true)
 	return nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/pflag"
@@ -13,6 +14,7 @@ import (
 	"github.com/envofs/envofs/internal/english"
 	"github.com/envofs/envofs/internal/registry"
 	"github.com/envofs/envofs/internal/source"
+	"github.com/envofs/envofs/pack"
 )
 
 // authoringFlags go with the commands that add a version to a store.
@@ -71,6 +73,8 @@ func (f *authoringFlags) print(result *author.Result) error {
 		rows = append(rows, []any{"made from", result.Base})
 	}
 	rows = appendRow(rows, "merged with", english.Some(result.Merged))
-	rows = append(rows, changeLines(result.Changes)...)
+	recaptured := func(d pack.Difference) bool { return d.Kind == pack.LoginItem && d.Change == pack.Changed }
+	rows = append(rows, changeLines(slices.DeleteFunc(slices.Clone(result.Changes), recaptured))...)
+	rows = appendRow(rows, "new credential", english.Some(result.Recaptured))
 	return printTable(appendRow(rows, "bundle", result.Bundle))
 }

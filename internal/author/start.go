@@ -123,6 +123,9 @@ func (j *Job) checkNothingLost(d *pack.Draft, published, shared *source.Offer) e
 		case j.OnlyPublished || j.Restore != nil:
 			j.note("the v%d that the registry once had is left behind", lost.Number)
 			d.Follow(lost)
+		case published.Pack != nil:
+			return hint.With(errLost(FromRegistry, lost),
+				"whoever has v%d can push it again; `--base registry` gives it up, and goes on from what the registry has", lost.Number)
 		default:
 			return hint.With(errLost(FromRegistry, lost),
 				"whoever has v%d can push it again; to give it up, pack with `--base store` and then run `envofs push %v --force`", lost.Number, j.Ref)
