@@ -18,7 +18,7 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/author"
-	"github.com/envofs/envofs/internal/login/logintest"
+	"github.com/envofs/envofs/internal/testenv"
 	"github.com/envofs/envofs/pack"
 )
 
@@ -170,7 +170,7 @@ func TestSkillKeepsItsModesAndHasItsLinksFollowed(t *testing.T) {
 
 func TestEveryPackCapturesTheLoginAfresh(t *testing.T) {
 	t.Parallel()
-	issuer := logintest.NewIssuer(t)
+	issuer := testenv.NewIssuer(t)
 	u := newUser(t).with(issuer.Env()...).with("GROQ_API_KEY=CANARY-groq")
 	holds := func(p *pack.Pack, provider, token string) bool {
 		for _, c := range p.Credentials {

@@ -7,13 +7,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/envofs/envofs/internal/login/logintest"
 	"github.com/envofs/envofs/internal/testenv"
 )
 
 func TestEnvoReadsThePacksAndBundlesThatPackWrites(t *testing.T) {
 	t.Parallel()
-	envo, issuer := testenv.Envo(t), logintest.NewIssuer(t)
+	envo, issuer := testenv.Envo(t), testenv.NewIssuer(t)
 	u, login := newUser(t).with(issuer.Env()...), issuer.LogIn("ann", time.Hour)
 	skill := fixture("packs/fleet-agent/v1/skills/agents-debug")
 	u.write("~/.codex/auth.json", login.File("codex"))

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/envofs/envofs/integration/agent"
-	"github.com/envofs/envofs/internal/login/logintest"
+	"github.com/envofs/envofs/internal/testenv"
 )
 
 // promptTokens returns the tokens with which an agent prompted the model, without repeats.
@@ -24,7 +24,7 @@ func promptTokens(result agent.Result) (tokens []string) {
 
 // modelBeside returns a model that also answers as the issuer, since an agent
 // and its envofs have one proxy between them.
-func modelBeside(t *testing.T, issuer *logintest.Issuer) *agent.Model {
+func modelBeside(t *testing.T, issuer *testenv.Issuer) *agent.Model {
 	model := agent.NewModel(t)
 	for _, path := range []string{"/oauth/token", "/v1/oauth/token", "/api/accounts/oauth/token"} {
 		model.Handle("POST "+path, issuer)
@@ -118,7 +118,7 @@ func TestGrantIsTheOneThatTheHarnessSends(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			c.cli.Require(t)
-			issuer := logintest.NewIssuer(t)
+			issuer := testenv.NewIssuer(t)
 			u, model := newUser(t).with(issuer.Env()...), modelBeside(t, issuer)
 			login := issuer.LogIn("ann", longExpired)
 			file := login.File(c.cli.Harness)

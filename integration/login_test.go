@@ -14,7 +14,7 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/harness"
-	"github.com/envofs/envofs/internal/login/logintest"
+	"github.com/envofs/envofs/internal/testenv"
 	"github.com/envofs/envofs/pack"
 )
 
@@ -27,11 +27,11 @@ const (
 // A subscriber is a user whose envofs talks to an issuer of their own.
 type subscriber struct {
 	*user
-	issuer *logintest.Issuer
+	issuer *testenv.Issuer
 }
 
 func subscribe(u *user) subscriber {
-	issuer := logintest.NewIssuer(u.t)
+	issuer := testenv.NewIssuer(u.t)
 	return subscriber{u.with(issuer.Env()...), issuer}
 }
 
@@ -69,13 +69,13 @@ func (s subscriber) packLogin(provider, file string) (source string) {
 }
 
 // packCodex packs a new renewable login.
-func (s subscriber) packCodex(left time.Duration) (source string, login logintest.Login) {
+func (s subscriber) packCodex(left time.Duration) (source string, login testenv.Login) {
 	login = s.issuer.LogIn("ann", left)
 	return s.packLogin("codex", login.File("codex")), login
 }
 
 // onlyGrant returns the one grant of an issuer that was asked nothing else.
-func (s subscriber) onlyGrant() logintest.Login {
+func (s subscriber) onlyGrant() testenv.Login {
 	s.t.Helper()
 	grants, requests := s.issuer.Grants(), s.issuer.Requests()
 	if len(grants) != 1 || len(requests) != 1 {
@@ -85,7 +85,7 @@ func (s subscriber) onlyGrant() logintest.Login {
 }
 
 func (s subscriber) issuerIsDown() {
-	s.issuer.Intercept(func(w http.ResponseWriter, _ logintest.Request) bool {
+	s.issuer.Intercept(func(w http.ResponseWriter, _ testenv.GrantRequest) bool {
 		w.WriteHeader(http.StatusServiceUnavailable)
 		return true
 	})
@@ -108,7 +108,7 @@ func (s subscriber) wantNoTokenOnDisk() {
 }
 
 // wantLogin checks that a file gives the user this access token, and no refresh token.
-func wantLogin(u *user, path string, login logintest.Login) {
+func wantLogin(u *user, path string, login testenv.Login) {
 	u.t.Helper()
 	u.run("cat", u.path(path)).ok().says(login.Access).hides("refresh-")
 }
@@ -144,7 +144,7 @@ func TestEightRacingMountsShareOneGrant(t *testing.T) {
 		views = append(views, s.mount(source))
 	}
 	// The winner is kept waiting, so that the others meet its lock.
-	s.issuer.Intercept(func(http.ResponseWriter, logintest.Request) bool {
+	s.issuer.Intercept(func(http.ResponseWriter, testenv.GrantRequest) bool {
 		time.Sleep(300 * time.Millisecond)
 		return false
 	})
@@ -193,7 +193,7 @@ func TestServerKilledWhileItHoldsTheLockBlocksNoOther(t *testing.T) {
 	source, _ := s.packCodex(longExpired)
 	first, second := s.mount(source), s.mount(source)
 	pid := first.status().PID
-	s.issuer.Intercept(func(http.ResponseWriter, logintest.Request) bool {
+	s.issuer.Intercept(func(http.ResponseWriter, testenv.GrantRequest) bool {
 		s.issuer.Intercept(nil)
 		return syscall.Kill(pid, syscall.SIGKILL) == nil
 	})
@@ -206,7 +206,7 @@ func TestDownWaitsForAGrantInFlight(t *testing.T) {
 	source, _ := s.packCodex(longExpired)
 	s.envofs("up", source).ok()
 	asked, answer := make(chan struct{}), make(chan struct{})
-	s.issuer.Intercept(func(http.ResponseWriter, logintest.Request) bool {
+	s.issuer.Intercept(func(http.ResponseWriter, testenv.GrantRequest) bool {
 		close(asked)
 		<-answer
 		return false
@@ -237,11 +237,11 @@ func TestNewerPacksLoginIsTakenInsteadOfARenewal(t *testing.T) {
 func TestFailingIssuerCostsNoTokenAndIsExplained(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
-		arrange func(subscriber, logintest.Login)
+		arrange func(subscriber, testenv.Login)
 		says    []string
 	}{
-		"down":          {func(s subscriber, _ logintest.Login) { s.issuerIsDown() }, []string{"status 503", "network"}},
-		"invalid_grant": {func(s subscriber, l logintest.Login) { s.issuer.Revoke(l) }, []string{"already used", "log in again"}},
+		"down":          {func(s subscriber, _ testenv.Login) { s.issuerIsDown() }, []string{"status 503", "network"}},
+		"invalid_grant": {func(s subscriber, l testenv.Login) { s.issuer.Revoke(l) }, []string{"already used", "log in again"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSubscriber(t)
@@ -258,7 +258,7 @@ func TestSilentIssuerHangsNoRead(t *testing.T) {
 	s := newSubscriber(t)
 	source, login := s.packCodex(10 * time.Minute)
 	answer := make(chan struct{})
-	s.issuer.Intercept(func(http.ResponseWriter, logintest.Request) bool {
+	s.issuer.Intercept(func(http.ResponseWriter, testenv.GrantRequest) bool {
 		<-answer
 		return false
 	})
@@ -347,7 +347,7 @@ func TestRenewingOnDemandSaysWhenItCannot(t *testing.T) {
 
 func TestIssuersPlain401IsTakenAsARejection(t *testing.T) {
 	s := newSubscriber(t)
-	s.issuer.Intercept(func(w http.ResponseWriter, _ logintest.Request) bool {
+	s.issuer.Intercept(func(w http.ResponseWriter, _ testenv.GrantRequest) bool {
 		http.Error(w, "Unauthorized", http.StatusUnauthorized)
 		return true
 	})

@@ -12,8 +12,8 @@ import (
 	"github.com/segmentio/asm/base64"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/inplace"
+	"github.com/envofs/envofs/internal/message"
 )
 
 const bundleFormat = "envo-bundle-v1"
@@ -63,7 +63,7 @@ func OpenBundle(buffer *crypto.Buffer, key *crypto.Key, ref Ref) (p *Pack, err e
 		}
 	}()
 	if bytes.HasPrefix(buffer.Bytes(), []byte("<<<<<<< ")) {
-		return nil, hint.With(ErrGitConflict,
+		return nil, message.WithHint(ErrGitConflict,
 			"take the other side with `git checkout --theirs FILE` (--ours in a rebase); `envofs pack PROJECT/ENV --bundle FILE` then merges yours in")
 	}
 	box, err := crypto.ParseBox(buffer.Bytes())
@@ -71,7 +71,7 @@ func OpenBundle(buffer *crypto.Buffer, key *crypto.Key, ref Ref) (p *Pack, err e
 		return nil, fmt.Errorf("it is not a bundle: %w", err)
 	}
 	if box.Bound && ref.IsZero() {
-		return nil, hint.With(ErrBound,
+		return nil, message.WithHint(ErrBound,
 			"name that ref with --ref PROJECT/ENVIRONMENT")
 	}
 	var entries []bundleEntry

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/pack/envfile"
 )
 
@@ -86,7 +86,7 @@ func readManifest(r io.Reader, size int64) (Manifest, error) {
 	err := json.Unmarshal(trimBOM(text), &m)
 	// Another version explains a field of another type, so it is checked first.
 	if m.Version != formatVersion && (err == nil || m.Version != 0) {
-		return Manifest{}, hint.With(
+		return Manifest{}, message.WithHint(
 			fmt.Errorf("%s has format version %d, and this envofs reads version %d", ManifestFile, m.Version, formatVersion),
 			"a newer envofs may read it")
 	}

@@ -18,7 +18,7 @@ import (
 	"strings"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 )
 
 // The files of a pack, besides the trees below SkillsDir.
@@ -175,7 +175,7 @@ func (e mismatchError) Error() string { return string(e) }
 func (mismatchError) Unwrap() error   { return crypto.ErrMismatch }
 
 func mismatch(key *crypto.Key, otherCause string) error {
-	return hint.With(mismatchError(fmt.Sprintf("%v does not match, or %s", key, otherCause)),
+	return message.WithHint(mismatchError(fmt.Sprintf("%v does not match, or %s", key, otherCause)),
 		"use the key that made this pack")
 }
 

@@ -15,7 +15,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/testenv"
 )
 
@@ -59,7 +59,7 @@ func refused(t *testing.T, err error, cause string) {
 	t.Helper()
 	if err == nil {
 		t.Errorf("got no error, want %q", cause)
-	} else if text := err.Error() + hint.Of(err); !strings.Contains(text, cause) || strings.Contains(text, "CANARY") || strings.Contains(text, "\n") || len(text) > 600 {
+	} else if text := err.Error() + message.HintOf(err); !strings.Contains(text, cause) || strings.Contains(text, "CANARY") || strings.Contains(text, "\n") || len(text) > 600 {
 		t.Errorf("got %.700q, want one short line with %q and no value", text, cause)
 	}
 }

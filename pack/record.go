@@ -10,7 +10,7 @@ import (
 	"io"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 )
 
 const (
@@ -126,7 +126,7 @@ func parseRecord(text []byte) (*record, error) {
 }
 
 func errNewerFormat(found, known string) error {
-	return hint.With(fmt.Errorf("its format is %.40q, and this envofs reads %s", found, known), "a newer envofs may read it")
+	return message.WithHint(fmt.Errorf("its format is %.40q, and this envofs reads %s", found, known), "a newer envofs may read it")
 }
 
 // changedBy returns the version that last changed each item.

@@ -12,8 +12,7 @@ import (
 	"sync/atomic"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/hint"
-	"github.com/envofs/envofs/internal/quote"
+	"github.com/envofs/envofs/internal/message"
 )
 
 // A sealed skill is one file:
@@ -57,8 +56,8 @@ func pieceContext(name string, i int) string { return indexContext(name) + "/" +
 
 // damaged notes and returns a failure to read the sealed file.
 func (t *Tree) damaged(cause error) error {
-	err := hint.With(fmt.Errorf("cannot read the skill %q from the store: %w", t.Name, cause),
-		"give `envofs pack` its directory again with --skill, or take it out with `--drop-skill %s`", quote.Shell(t.Name))
+	err := message.WithHint(fmt.Errorf("cannot read the skill %q from the store: %w", t.Name, cause),
+		"give `envofs pack` its directory again with --skill, or take it out with `--drop-skill %s`", message.ForShell(t.Name))
 	t.damage.Store(&err)
 	return err
 }

@@ -15,9 +15,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/envofs/envofs/internal/hint"
-	"github.com/envofs/envofs/internal/quote"
-	"github.com/envofs/envofs/internal/xdg"
+	"github.com/envofs/envofs/internal/disk"
+	"github.com/envofs/envofs/internal/message"
 )
 
 type command struct {
@@ -49,8 +48,8 @@ func main() {
 	if err == nil {
 		return
 	}
-	fmt.Fprintln(os.Stderr, "envofs-registry:", quote.Terminal(err.Error()))
-	if next := hint.Of(err); next != "" {
+	fmt.Fprintln(os.Stderr, "envofs-registry:", message.ForTerminal(err.Error()))
+	if next := message.HintOf(err); next != "" {
 		fmt.Fprintln(os.Stderr, "hint:", next)
 	}
 	if errors.As(err, new(usageError)) {
@@ -63,14 +62,14 @@ func run(ctx context.Context, args []string) error {
 	for _, c := range commands {
 		if words := strings.Fields(c.name); len(args) >= len(words) && slices.Equal(args[:len(words)], words) {
 			err := c.run(ctx, args[len(words):])
-			if errors.As(err, new(usageError)) && hint.Of(err) == "" {
-				return hint.With(err, "see `envofs-registry %s --help`", c.name)
+			if errors.As(err, new(usageError)) && message.HintOf(err) == "" {
+				return message.WithHint(err, "see `envofs-registry %s --help`", c.name)
 			}
 			return err
 		}
 	}
 	if !slices.ContainsFunc(args, func(arg string) bool { return arg == "help" || arg == "--help" || arg == "-h" }) {
-		return hint.With(usageError{errors.New("the command is one of serve, token create, token list and token revoke")},
+		return message.WithHint(usageError{errors.New("the command is one of serve, token create, token list and token revoke")},
 			"see `envofs-registry --help`")
 	}
 	fmt.Print("envofs-registry stores encrypted packs for `envofs push` and `envofs up`.\n\nCommands:\n")
@@ -87,7 +86,7 @@ func (c command) run(ctx context.Context, args []string) error {
 	flags.Usage = func() {
 		fmt.Printf("envofs-registry %s: %s\n\nFlags:\n%s", c.synopsis(), c.summary, flags.FlagUsages())
 	}
-	store := flags.String("store", filepath.Join(xdg.Data(), "registry"), "a directory, or the `URL` s3://BUCKET")
+	store := flags.String("store", filepath.Join(disk.DataDir(), "registry"), "a directory, or the `URL` s3://BUCKET")
 	act := c.define(flags)
 	switch err := flags.Parse(args); {
 	case errors.Is(err, pflag.ErrHelp):

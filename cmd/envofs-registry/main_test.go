@@ -18,7 +18,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/registry"
 	"github.com/envofs/envofs/internal/registry/server/tokens"
 	"github.com/envofs/envofs/internal/testenv"
@@ -198,7 +198,7 @@ func TestServesHTTPSWithTheGivenCertificate(t *testing.T) {
 		t.Errorf("got %s", response.Status)
 	}
 	_, err = r.client(t, "").Whoami(t.Context())
-	if !strings.Contains(hint.Of(err), "SSL_CERT_FILE") {
+	if !strings.Contains(message.HintOf(err), "SSL_CERT_FILE") {
 		t.Errorf("a client that does not trust the certificate got %v", err)
 	}
 }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/registry/server"
 	"github.com/envofs/envofs/internal/registry/server/bucket"
 )
@@ -76,7 +76,7 @@ func listen(address string, beyondLoopback bool) (net.Listener, error) {
 		return nil, usageError{fmt.Errorf("--listen is not HOST:PORT: %w", err)}
 	}
 	if !beyondLoopback && !resolved.IP.IsLoopback() {
-		return nil, hint.With(usageError{fmt.Errorf("plain HTTP on %s would show tokens to the network", address)},
+		return nil, message.WithHint(usageError{fmt.Errorf("plain HTTP on %s would show tokens to the network", address)},
 			"give --tls-cert and --tls-key, or --allow-http if a proxy in front does TLS")
 	}
 	return net.Listen("tcp", resolved.String())

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/secret/shape"
 )
 
@@ -28,7 +28,7 @@ func parse(flags *pflag.FlagSet, args []string) error {
 	unknown, _ := errors.AsType[*pflag.NotExistError](err)
 	switch {
 	case slices.ContainsFunc(append(texts, positional...), shape.MisplacedInArgument):
-		return hint.With(errors.New("an argument looks like a secret value, and envofs takes none on its command line"),
+		return message.WithHint(errors.New("an argument looks like a secret value, and envofs takes none on its command line"),
 			"give a name or a path there; if an agent or your shell's history has seen the value, rotate it")
 	case errors.As(err, new(*pflag.InvalidSyntaxError)), unknown != nil && len(unknown.GetSpecifiedShortnames()) > 1:
 		return errors.New(`an argument starts with "-" and is no flag`) // pflag would quote it

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/envofs/envofs/internal/author"
-	"github.com/envofs/envofs/internal/english"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/registry"
 	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/pack"
@@ -59,22 +59,22 @@ func (f *authoringFlags) runJob() (*author.Result, error) {
 func (f *authoringFlags) print(result *author.Result) error {
 	sayNotes(result.Notes)
 	if len(result.Missing) > 0 {
-		say("required but not set: %s", english.Some(result.Missing))
+		say("required but not set: %s", message.Some(result.Missing))
 	}
 	if *f.asJSON {
 		return printJSON(result)
 	}
 	printLine("packed %v v%d in %s", f.Ref, result.PackVersion, result.Dir)
 	rows := [][]any{{"holds", fmt.Sprintf("%s, %s and %s, for %s",
-		english.Count(result.SecretCount, "secret"), english.Count(len(result.Skills), "skill"), english.Count(len(result.Auth), "provider"), result.Harness)}}
-	rows = appendRow(rows, "secret", english.Some(result.NotPlain()))
-	rows = appendRow(rows, "plain", english.Some(result.Plain))
+		message.Count(result.SecretCount, "secret"), message.Count(len(result.Skills), "skill"), message.Count(len(result.Auth), "provider"), result.Harness)}}
+	rows = appendRow(rows, "secret", message.Some(result.NotPlain()))
+	rows = appendRow(rows, "plain", message.Some(result.Plain))
 	if result.Base != nil {
 		rows = append(rows, []any{"made from", result.Base})
 	}
-	rows = appendRow(rows, "merged with", english.Some(result.Merged))
+	rows = appendRow(rows, "merged with", message.Some(result.Merged))
 	recaptured := func(d pack.Difference) bool { return d.Kind == pack.LoginItem && d.Change == pack.Changed }
 	rows = append(rows, changeLines(slices.DeleteFunc(slices.Clone(result.Changes), recaptured))...)
-	rows = appendRow(rows, "new credential", english.Some(result.Recaptured))
+	rows = appendRow(rows, "new credential", message.Some(result.Recaptured))
 	return printTable(appendRow(rows, "bundle", result.Bundle))
 }

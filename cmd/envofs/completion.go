@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/envofs/envofs/harness"
-	"github.com/envofs/envofs/internal/guard"
+	"github.com/envofs/envofs/internal/view"
 )
 
 // The scripts know no command or flag. They ask `envofs _complete`.
@@ -98,7 +98,7 @@ func valueCandidates(flag, current string) []candidate {
 	case "harness":
 		values = harness.Names()
 	case "secrets":
-		values = []string{string(guard.Guarded), string(guard.Closed), string(guard.Open)}
+		values = []string{string(view.Guarded), string(view.Closed), string(view.Open)}
 	case "auth":
 		for _, provider := range harness.Providers {
 			values = append(values, provider.Name)

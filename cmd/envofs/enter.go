@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/proc"
 	"github.com/envofs/envofs/internal/view"
 )
@@ -33,7 +33,7 @@ func enter(args []string) error {
 		return nil
 	}
 	if err != nil || len(args) == 0 { // err could quote a value
-		return hint.With(usagef("usage: %s", enterUsage), "see `enter --help`")
+		return message.WithHint(usagef("usage: %s", enterUsage), "see `enter --help`")
 	}
 	if err := f.complete(flags, flags.Args()); err != nil {
 		return err

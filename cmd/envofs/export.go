@@ -7,7 +7,7 @@ import (
 
 	"github.com/envofs/envofs/internal/agent"
 	"github.com/envofs/envofs/internal/author"
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/source"
 )
 
@@ -34,7 +34,7 @@ func init() {
 
 func exportPack(f *sourceFlags, arg, dir string) error {
 	if agent.StartedUs() {
-		return hint.With(errors.New("export does not serve an agent"), "run it in a terminal of your own")
+		return message.WithHint(errors.New("export does not serve an agent"), "run it in a terminal of your own")
 	}
 	spec, err := source.Resolve(arg, f.Options)
 	if err != nil {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/envofs/envofs/internal/english"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/pack"
 )
@@ -53,7 +53,7 @@ func changeLines(differences []pack.Difference) (lines [][]any) {
 			}
 		}
 		if change == pack.Added {
-			lines = appendRow(lines, string(change), english.Some(variables), english.Some(others))
+			lines = appendRow(lines, string(change), message.Some(variables), message.Some(others))
 		} else { // what may be lost is named in full
 			lines = appendRow(lines, string(change), strings.Join(variables, ", "), strings.Join(others, ", "))
 		}

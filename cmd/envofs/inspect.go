@@ -9,8 +9,8 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/author"
-	"github.com/envofs/envofs/internal/english"
 	"github.com/envofs/envofs/internal/keys"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/pack"
 )
@@ -95,7 +95,7 @@ func printSummary(spec source.Spec, s author.Summary) error {
 		if skill.Kind == pack.Referenced {
 			skill.Name += " (not bundled)"
 		} else if s.Decrypted {
-			skill.Name += fmt.Sprintf(" (%s, %s)", english.Count(skill.Files, "file"), english.Count(skill.Bytes, "byte"))
+			skill.Name += fmt.Sprintf(" (%s, %s)", message.Count(skill.Files, "file"), message.Count(skill.Bytes, "byte"))
 		}
 		skills = append(skills, skill.Name)
 	}

@@ -13,9 +13,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/proc"
-	"github.com/envofs/envofs/internal/quote"
 )
 
 // A command is a subcommand of envofs.
@@ -97,8 +96,8 @@ func dispatch(args []string) error {
 		return err
 	}
 	err = c.execute(args)
-	if errors.As(err, new(usageError)) && hint.Of(err) == "" {
-		return hint.With(err, "see `envofs %s --help`", c.name)
+	if errors.As(err, new(usageError)) && message.HintOf(err) == "" {
+		return message.WithHint(err, "see `envofs %s --help`", c.name)
 	}
 	return err
 }
@@ -106,7 +105,7 @@ func dispatch(args []string) error {
 func findCommand(name string) (*command, error) {
 	i := slices.IndexFunc(commands, func(c *command) bool { return c.name == name || c.alias == name && name != "" })
 	if i < 0 {
-		return nil, hint.With(usagef("there is no command %.20q", name), "`envofs --help` lists them")
+		return nil, message.WithHint(usagef("there is no command %.20q", name), "`envofs --help` lists them")
 	}
 	return commands[i], nil
 }
@@ -143,8 +142,8 @@ func report(err error) exitStatus {
 		return status
 	}
 	say("%v", err)
-	if next := hint.Of(err); next != "" {
-		fmt.Fprintln(os.Stderr, "hint:", quote.Terminal(next))
+	if next := message.HintOf(err); next != "" {
+		fmt.Fprintln(os.Stderr, "hint:", message.ForTerminal(next))
 	}
 	if errors.As(err, new(usageError)) {
 		return exitUsage

@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/envofs/envofs/fs"
-	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/launch"
+	"github.com/envofs/envofs/internal/message"
 )
 
 const mountHelperUsage = "mount.envofs SOURCE DIR [-sfnv] [-o OPTION,...]"
@@ -91,7 +91,7 @@ func parseMountOptions(options []string, sloppy bool) (*serveFlags, error) {
 		case flag == nil:
 			var names []string
 			flags.VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
-			return nil, hint.With(usagef("there is no mount option %.20q", name),
+			return nil, message.WithHint(usagef("there is no mount option %.20q", name),
 				"the options are %s; repeat one to give a list", strings.Join(names, ", "))
 		case !hasValue:
 			value = flag.NoOptDefVal

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/envofs/envofs/internal/author"
-	"github.com/envofs/envofs/internal/english"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/source"
 )
 
@@ -109,7 +109,7 @@ func (p *packFlags) readValues(stdinTaken bool) error {
 		if err != nil {
 			return err
 		} else if len(repeated) > 0 {
-			say("the last value counts for these repeated names: %s", english.Some(repeated))
+			say("the last value counts for these repeated names: %s", message.Some(repeated))
 		}
 		p.Changes.Vars = append(p.Changes.Vars, vars...)
 	}

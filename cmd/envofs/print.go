@@ -10,15 +10,17 @@ import (
 	"golang.org/x/term"
 
 	"github.com/envofs/envofs/internal/doctor"
-	"github.com/envofs/envofs/internal/quote"
+	"github.com/envofs/envofs/internal/message"
 )
 
 // printLine writes one line of a result to stdout.
-func printLine(format string, args ...any) { fmt.Println(quote.Terminal(fmt.Sprintf(format, args...))) }
+func printLine(format string, args ...any) {
+	fmt.Println(message.ForTerminal(fmt.Sprintf(format, args...)))
+}
 
 // say writes one line of a message to stderr.
 func say(format string, args ...any) {
-	fmt.Fprintln(os.Stderr, "envofs:", quote.Terminal(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(os.Stderr, "envofs:", message.ForTerminal(fmt.Sprintf(format, args...)))
 }
 
 func printJSON(value any) error {

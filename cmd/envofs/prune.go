@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/envofs/envofs/internal/english"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/source"
 )
 
@@ -44,7 +44,7 @@ func prune(args []string, keep int, force, asJSON bool) error {
 	if asJSON {
 		return printJSON(pruned)
 	}
-	printLine("deleted %s and %s", english.Count(len(pruned.Versions), "version"), english.Count(pruned.Skills, "skill"))
-	rows := appendRow(nil, "versions", english.Some(pruned.Versions))
-	return printTable(appendRow(rows, "not pushed", english.Some(pruned.Unpushed)))
+	printLine("deleted %s and %s", message.Count(len(pruned.Versions), "version"), message.Count(pruned.Skills, "skill"))
+	rows := appendRow(nil, "versions", message.Some(pruned.Versions))
+	return printTable(appendRow(rows, "not pushed", message.Some(pruned.Unpushed)))
 }

@@ -9,9 +9,10 @@ import (
 
 	"github.com/envofs/envofs/internal/agent"
 	"github.com/envofs/envofs/internal/doctor"
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/run"
 	"github.com/envofs/envofs/internal/source"
+	"github.com/envofs/envofs/internal/supervise"
 )
 
 func init() {
@@ -38,8 +39,8 @@ envofs run --only PORT --env 'GH_TOKEN={{secret:GITHUB_TOKEN}}' -- ./deploy`,
 			return func(args []string) error { return f.run(flags, args) }
 		},
 	})
-	register(&command{name: run.BackgroundCommand, setup: func(*pflag.FlagSet) func([]string) error {
-		return func([]string) error { return run.MaskBackground() }
+	register(&command{name: supervise.BackgroundCommand, setup: func(*pflag.FlagSet) func([]string) error {
+		return func([]string) error { return supervise.MaskBackground() }
 	}})
 }
 
@@ -77,7 +78,7 @@ func (f *jobFlags) complete(flags *pflag.FlagSet, words []string) error {
 	}
 	f.job.Args, f.job.Report = words, reporter{}
 	if scripted {
-		f.job.Args = run.Script(f.script)
+		f.job.Args = supervise.Script(f.script)
 	}
 	return nil
 }
@@ -100,7 +101,7 @@ func (f *runFlags) run(flags *pflag.FlagSet, args []string) error {
 		sources, words = args[:dash], args[dash:]
 	}
 	if len(sources) > 1 || flags.Changed("command") == (len(words) > 0) {
-		return hint.With(usagef("give either a command after --, or a script with -c"),
+		return message.WithHint(usagef("give either a command after --, or a script with -c"),
 			"envofs run [SOURCE] -- COMMAND, or envofs run [SOURCE] -c 'SCRIPT'")
 	}
 	if err := f.complete(flags, words); err != nil {
@@ -131,8 +132,8 @@ func asShell(program string, args []string) (started bool, err error) {
 }
 
 // conclude reports how a job ended, and returns the status to exit with.
-func conclude(result run.Result, err error) error {
-	if failure, ok := errors.AsType[*run.StartError](err); ok {
+func conclude(result supervise.Result, err error) error {
+	if failure, ok := errors.AsType[*supervise.StartError](err); ok {
 		_ = report(err)
 		return exitStatus(failure.Status())
 	}

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/envofs/envofs/internal/hint"
-	"github.com/envofs/envofs/internal/scan"
+	"github.com/envofs/envofs/internal/message"
+	"github.com/envofs/envofs/internal/secret"
 	"github.com/envofs/envofs/internal/source"
 )
 
@@ -45,7 +45,7 @@ wrapped, escaped for JSON or a URL, or in base64.
 	})
 }
 
-func newScanner(f *sourceFlags, arg string) (*scan.Scanner, error) {
+func newScanner(f *sourceFlags, arg string) (*secret.Scanner, error) {
 	spec, err := source.Resolve(arg, f.Options)
 	if err != nil {
 		return nil, err
@@ -54,10 +54,10 @@ func newScanner(f *sourceFlags, arg string) (*scan.Scanner, error) {
 	if err != nil {
 		return nil, err
 	}
-	return scan.ForPack(p, f.key, f.file), nil
+	return secret.NewScanner(p, f.key, f.file), nil
 }
 
-func scanPaths(scanner *scan.Scanner, paths []string) {
+func scanPaths(scanner *secret.Scanner, paths []string) {
 	if len(paths) == 0 && !scanner.Transcripts() {
 		say("no known agent keeps transcripts here; name a PATH to search")
 	}
@@ -70,7 +70,7 @@ func scanPaths(scanner *scan.Scanner, paths []string) {
 	}
 }
 
-func printScan(r scan.Report, asJSON bool) error {
+func printScan(r secret.Report, asJSON bool) error {
 	if asJSON {
 		if err := printJSON(r); err != nil {
 			return err
@@ -80,7 +80,7 @@ func printScan(r scan.Report, asJSON bool) error {
 	}
 	switch {
 	case len(r.Findings) > 0:
-		_ = report(hint.With(fmt.Errorf("found %s", strings.Join(r.Names(), ", ")),
+		_ = report(message.WithHint(fmt.Errorf("found %s", strings.Join(r.Names(), ", ")),
 			"rotate first, since what was sent cannot be taken back; then clean these places, and put the new values in with `envofs pack`"))
 		return exitMissing
 	case len(r.Unreadable) > 0:
@@ -91,7 +91,7 @@ func printScan(r scan.Report, asJSON bool) error {
 	return nil
 }
 
-func printScanLines(r scan.Report) {
+func printScanLines(r secret.Report) {
 	for _, f := range r.Findings {
 		if f.Binary {
 			printLine("%s: byte %d: %s", f.Path, f.Offset, f.Name)

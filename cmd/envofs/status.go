@@ -10,9 +10,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/launch"
-	"github.com/envofs/envofs/internal/quote"
+	"github.com/envofs/envofs/internal/message"
 )
 
 func init() {
@@ -72,7 +71,7 @@ func describeMount(dir string, asJSON bool) error {
 	case asJSON:
 		err = printJSON(l)
 	case !l.Live:
-		return hint.With(errors.New(l.Problem), "%s", l.Hint)
+		return message.WithHint(errors.New(l.Problem), "%s", l.Hint)
 	default:
 		err = printTable([][]any{
 			{"pack", l.Version()},
@@ -110,7 +109,7 @@ func printTable(rows [][]any) error {
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
-			cells[i] = quote.Terminal(fmt.Sprint(cell))
+			cells[i] = message.ForTerminal(fmt.Sprint(cell))
 		}
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}

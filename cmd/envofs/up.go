@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/launch"
+	"github.com/envofs/envofs/internal/message"
 )
 
 func init() {
@@ -44,7 +44,7 @@ func (f *serveFlags) upAgain(dir string) error {
 	}
 	request, err = launch.Recall(request, f.Options)
 	if errors.Is(err, launch.ErrNothingToRecall) {
-		return hint.With(usageError{err}, "name a pack, as in `envofs up acme/dev`")
+		return message.WithHint(usageError{err}, "name a pack, as in `envofs up acme/dev`")
 	}
 	if err != nil {
 		return err

@@ -1,13 +1,13 @@
 package agent
 
-import "github.com/envofs/envofs/internal/quote"
+import "github.com/envofs/envofs/internal/message"
 
 // Search looks for a word below a directory with the agent's own search tool.
 // Codex has none, and is told to use rg. The turn needs [CLI.SearchArgs].
 func (c *CLI) Search(word, dir string) Step {
 	switch c {
 	case Codex:
-		return Shell("rg " + quote.Shell(word) + " " + quote.Shell(dir))
+		return Shell("rg " + message.ForShell(word) + " " + message.ForShell(dir))
 	case ClaudeCode:
 		return use(tool{"Grep", "pattern"}, word).With("path", dir)
 	}

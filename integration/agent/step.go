@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"maps"
 
-	"github.com/envofs/envofs/internal/quote"
+	"github.com/envofs/envofs/internal/message"
 )
 
 // A Step is one tool call of the model's, which each agent gets in its own vocabulary.
@@ -71,7 +71,7 @@ func (s Step) After(f func()) Step {
 
 func (c *CLI) readCall(path string) call {
 	if c.read == (tool{}) {
-		return call{c.shell, "cat " + quote.Shell(path)}
+		return call{c.shell, "cat " + message.ForShell(path)}
 	}
 	return call{c.read, path}
 }

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/envofs/envofs/harness"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/proc"
-	"github.com/envofs/envofs/internal/quote"
 )
 
 // ShellCommand is the hidden command of envofs that the hooks call, as in
@@ -117,7 +117,7 @@ func (s Session) KeepHook(shell, script string) string {
 	if !strings.Contains(filepath.Base(shell), "zsh") {
 		return script
 	}
-	return "export ZDOTDIR=" + quote.Shell(filepath.Join(s.dir(), HooksDir, zshHookDir)) + "; " + script
+	return "export ZDOTDIR=" + message.ForShell(filepath.Join(s.dir(), HooksDir, zshHookDir)) + "; " + script
 }
 
 // ForOwnShell returns env for a shell that envofs starts in a hook's place, and

@@ -15,7 +15,7 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/disk"
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 )
 
 // LockerKeyVariable holds the key of a session's locker. Its name has none of
@@ -67,7 +67,7 @@ func runtimeDir() string {
 }
 
 func cannotLock(err error) error {
-	return hint.With(fmt.Errorf("cannot keep the sealed values for the agent's commands: %w", err), "point TMPDIR at a directory that you can write to")
+	return message.WithHint(fmt.Errorf("cannot keep the sealed values for the agent's commands: %w", err), "point TMPDIR at a directory that you can write to")
 }
 
 func (l *Locker) furnish(listing crypto.Sealed) (err error) {

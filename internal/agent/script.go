@@ -7,7 +7,7 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
-	"github.com/envofs/envofs/internal/quote"
+	"github.com/envofs/envofs/internal/message"
 )
 
 // scriptAt returns where the script is in a command such as `bash -lc SCRIPT`, or 0.
@@ -112,12 +112,12 @@ func (s script) withOptions(launch Launch) string {
 	var edits []edit
 	for _, c := range s.calls {
 		for _, option := range c.options(launch) {
-			edits = append(edits, edit{c.at, c.at, " " + quote.Shell(option)})
+			edits = append(edits, edit{c.at, c.at, " " + message.ForShell(option)})
 		}
 	}
 	for _, inner := range s.inner {
 		if text := inner.withOptions(launch); inner.exact && text != inner.text {
-			edits = append(edits, edit{inner.start, inner.end, quote.Shell(text)})
+			edits = append(edits, edit{inner.start, inner.end, message.ForShell(text)})
 		}
 	}
 	slices.SortStableFunc(edits, func(a, b edit) int { return a.start - b.start })

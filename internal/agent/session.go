@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/envofs/envofs/harness"
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/proc"
 )
 
@@ -41,7 +41,7 @@ func CurrentSession() (*Session, error) {
 	}
 	session := new(Session)
 	if json.Unmarshal([]byte(text), session) != nil {
-		return nil, hint.With(errors.New(sessionVariable+" is not as envofs set it"), "start the agent again")
+		return nil, message.WithHint(errors.New(sessionVariable+" is not as envofs set it"), "start the agent again")
 	}
 	return session, nil
 }

@@ -10,9 +10,9 @@ import (
 	"strings"
 
 	"github.com/envofs/envofs/harness"
+	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/login"
-	"github.com/envofs/envofs/internal/quote"
-	"github.com/envofs/envofs/internal/xdg"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/pack"
 	"github.com/envofs/envofs/pack/envfile"
 )
@@ -67,8 +67,8 @@ func declare(spec string) (c pack.Credential, err error) {
 
 // portable spells a path below HOME with "~/", which holds on another machine.
 func portable(path string) (string, error) {
-	path, err := filepath.Abs(xdg.Expand(path))
-	if below, ok := strings.CutPrefix(path, xdg.Expand("~/")+"/"); ok {
+	path, err := filepath.Abs(disk.ExpandHome(path))
+	if below, ok := strings.CutPrefix(path, disk.ExpandHome("~/")+"/"); ok {
 		path = "~/" + below
 	}
 	return path, err
@@ -104,7 +104,7 @@ func (j *Job) capture(ctx context.Context, d pack.Draft) ([]pack.Credential, err
 			continue
 		}
 		if credentials[i], err = login.Capture(ctx, j.Key, j.Ref, c, d.Vars); err != nil && carried {
-			return nil, orElse(err, "`--keep-auth` carries the credentials over as they are, and `--drop-auth %s` takes this one out", quote.Shell(c.Provider))
+			return nil, orElse(err, "`--keep-auth` carries the credentials over as they are, and `--drop-auth %s` takes this one out", message.ForShell(c.Provider))
 		} else if err != nil {
 			return nil, err
 		}

@@ -11,8 +11,7 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/disk"
-	"github.com/envofs/envofs/internal/english"
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/secret"
 	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/pack"
@@ -78,7 +77,7 @@ func (j *Job) Run(ctx context.Context) (*Result, error) {
 	}
 	writer, err := j.Store.Lock(ctx)
 	if err != nil {
-		return nil, hint.With(fmt.Errorf("cannot lock the store: %w", err), "name a directory that you can write to with --store")
+		return nil, message.WithHint(fmt.Errorf("cannot lock the store: %w", err), "name a directory that you can write to with --store")
 	}
 	defer writer.Close()
 	bundle, err := lockBundle(j.Bundle)
@@ -167,11 +166,11 @@ func (j *Job) noteIgnoredMarks(from start) {
 }
 
 func ignoredMarks(names []string) string {
-	return fmt.Sprintf("nothing authenticates the earlier plain mark of %s; to keep it, pack with --plain NAME", english.Some(names))
+	return fmt.Sprintf("nothing authenticates the earlier plain mark of %s; to keep it, pack with --plain NAME", message.Some(names))
 }
 
 func errNothingToPack(reason string) error {
-	return hint.With(errors.New("nothing to pack: "+reason), "give it --from-env FILE, --set NAME, --skill DIR or --auth PROVIDER")
+	return message.WithHint(errors.New("nothing to pack: "+reason), "give it --from-env FILE, --set NAME, --skill DIR or --auth PROVIDER")
 }
 
 // write has the bundle ready before it stores the version, so that a bundle
@@ -210,7 +209,7 @@ func keepBases(ctx context.Context, writer *source.Writer, ref pack.Ref, bases [
 func (j *Job) sealOldVersions(ctx context.Context, writer *source.Writer) {
 	sealed, problems := writer.SealAll(ctx, j.Key)
 	if sealed > 0 {
-		j.note("sealed %s in the local store", english.Count(sealed, "earlier version"))
+		j.note("sealed %s in the local store", message.Count(sealed, "earlier version"))
 	}
 	for _, err := range problems {
 		j.note("%v", err)

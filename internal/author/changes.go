@@ -11,9 +11,7 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/harness"
-	"github.com/envofs/envofs/internal/english"
-	"github.com/envofs/envofs/internal/hint"
-	"github.com/envofs/envofs/internal/quote"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/secret"
 	"github.com/envofs/envofs/internal/secret/shape"
 	"github.com/envofs/envofs/pack"
@@ -74,7 +72,7 @@ func (c Changes) Check() error {
 func checkNames(flag string, names []string) error {
 	for _, name := range names {
 		if strings.Contains(name, "=") {
-			return hint.With(errors.New(flag+" takes a name and never a value, which other processes and your shell's history could see"),
+			return message.WithHint(errors.New(flag+" takes a name and never a value, which other processes and your shell's history could see"),
 				"give `--set NAME` the value through a pipe, the environment or its prompt")
 		} else if !envfile.ValidName(name) {
 			return errors.New(flag + ` takes one variable's name, made of letters, digits, "_", "." and "-"`)
@@ -139,7 +137,7 @@ func (c Changes) apply(d *pack.Draft, note noter) error {
 // errAbsent is for a name that may be a typing mistake, which would leave in
 // the pack what the user means to take out.
 func errAbsent(flag, what, name string) error {
-	return hint.With(fmt.Errorf("%s: the pack has no %s named %q", flag, what, name), "`envofs inspect` lists what it has")
+	return message.WithHint(fmt.Errorf("%s: the pack has no %s named %q", flag, what, name), "`envofs inspect` lists what it has")
 }
 
 func (c Changes) applyVars(d *pack.Draft, note noter) error {
@@ -197,8 +195,8 @@ func (c Changes) replaceValue(v *pack.Var, value crypto.Sealed, note noter) {
 func errNoSecret(flag, name string, credentials []pack.Credential) error {
 	for _, c := range credentials {
 		if c.EnvKey == name {
-			return hint.With(fmt.Errorf("%s: %s is the key of the provider %q", flag, name, c.Provider),
-				"`--drop-auth %s` takes it out", quote.Shell(c.Provider))
+			return message.WithHint(fmt.Errorf("%s: %s is the key of the provider %q", flag, name, c.Provider),
+				"`--drop-auth %s` takes it out", message.ForShell(c.Provider))
 		}
 	}
 	return errAbsent(flag, "secret", name)
@@ -248,7 +246,7 @@ func (c Changes) applySkills(d *pack.Draft, note noter) error {
 			err = errors.New("it has no files")
 		}
 		if err != nil {
-			return hint.With(fmt.Errorf("cannot read the skill in %s: %w", dir, err),
+			return message.WithHint(fmt.Errorf("cannot read the skill in %s: %w", dir, err),
 				"--skill takes a directory of files, such as the one that holds a SKILL.md")
 		}
 		dropSkill(d, name)
@@ -256,7 +254,7 @@ func (c Changes) applySkills(d *pack.Draft, note noter) error {
 		d.SkillFiles = append(d.SkillFiles, skill.Files...)
 		if len(skill.CopiedModules) > 0 {
 			note("in the skill %q these symlinks became copies, which may not find their dependencies: %s; `npm install --install-links` makes a node_modules without them",
-				name, english.Some(skill.CopiedModules))
+				name, message.Some(skill.CopiedModules))
 		}
 	}
 	for _, name := range c.SkillRef {

@@ -10,8 +10,7 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/disk"
-	"github.com/envofs/envofs/internal/durable"
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/pack"
 )
 
@@ -24,7 +23,7 @@ func ExportDir(ctx context.Context, p *pack.Pack, key *crypto.Key, dir string) e
 	}
 	entries, err := os.ReadDir(dir)
 	if len(entries) > 0 || errors.Is(err, syscall.ENOTDIR) {
-		return hint.With(fmt.Errorf("%s is there already, and is not an empty directory", dir), "give --output a new name")
+		return message.WithHint(fmt.Errorf("%s is there already, and is not an empty directory", dir), "give --output a new name")
 	}
 	existed := err == nil
 	if err := checkSkills(p, key); err != nil {
@@ -53,7 +52,7 @@ func writeWhole(ctx context.Context, p *pack.Pack, dir string, existed bool) err
 	if err := p.WriteDir(staging); err != nil {
 		return err
 	}
-	if err := durable.SyncTree(staging); err != nil {
+	if err := disk.SyncTree(staging); err != nil {
 		return err
 	}
 	if err := context.Cause(ctx); err != nil {
@@ -75,5 +74,5 @@ func writeWhole(ctx context.Context, p *pack.Pack, dir string, existed bool) err
 	if err := moveIn(pack.ManifestFile); err != nil {
 		return err
 	}
-	return durable.Sync(dir)
+	return disk.Sync(dir)
 }

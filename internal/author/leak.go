@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/mask"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/secret"
 	"github.com/envofs/envofs/internal/view"
@@ -124,7 +124,7 @@ func checkMessage(p *pack.Pack, key *crypto.Key) (err error) {
 	defer matcher.Close()
 	_ = matcher.NewFinder().Find(strings.NewReader(p.Message), func(found mask.Finding) { // memory cannot fail to be read
 		what, _ := describeSecret(p, found.Name)
-		err = hint.With(fmt.Errorf("the message holds %s, and `envofs log` would print it", what), "write the name instead")
+		err = message.WithHint(fmt.Errorf("the message holds %s, and `envofs log` would print it", what), "write the name instead")
 	})
 	return err
 }
@@ -145,9 +145,9 @@ func errLeaks(p *pack.Pack, leaks []leak) error {
 	}
 	err := fmt.Errorf("agents read skills, so none may hold a secret or a part of one: %s", strings.Join(places, "; "))
 	if len(markable) == 0 {
-		return hint.With(err, "take it out of the file and pack that --skill again")
+		return message.WithHint(err, "take it out of the file and pack that --skill again")
 	}
-	return hint.With(err, "write a name such as $%s there and pack that --skill again, or add `--plain %s` for what is no secret",
+	return message.WithHint(err, "write a name such as $%s there and pack that --skill again, or add `--plain %s` for what is no secret",
 		markable[0], strings.Join(markable, " --plain "))
 }
 

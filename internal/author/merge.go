@@ -10,8 +10,7 @@ import (
 	"strings"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/english"
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/pack"
 )
@@ -106,7 +105,7 @@ func (m merger) merge(h history) (d *pack.Draft, settled []pack.Item, err error)
 			outcome.Clashes = slices.DeleteFunc(outcome.Clashes, m.settles)
 		}
 		if m.prefer == "" && (outcome.Unrelated || len(outcome.Clashes) > 0) {
-			return nil, nil, hint.With(errCannotMerge(ours, theirs, outcome), "%s", m.howToChoose)
+			return nil, nil, message.WithHint(errCannotMerge(ours, theirs, outcome), "%s", m.howToChoose)
 		}
 		settled = append(settled, outcome.Clashes...)
 	}
@@ -126,11 +125,11 @@ func (m merger) override(h history, p *pack.Pack) *pack.Draft {
 
 func errCannotMerge(ours, theirs *Base, outcome pack.Merge) error {
 	if !outcome.Unrelated {
-		return fmt.Errorf("%v and %v both changed %s", ours, theirs, english.Some(outcome.Clashes))
+		return fmt.Errorf("%v and %v both changed %s", ours, theirs, message.Some(outcome.Clashes))
 	}
 	text := fmt.Sprintf("no common version can be shown for %v and %v", ours, theirs)
 	if differences := pack.Diff(ours.pack, theirs.pack); len(differences) > 0 {
-		text += ", which differ in " + english.Some(itemsOf(differences))
+		text += ", which differ in " + message.Some(itemsOf(differences))
 	}
 	return errors.New(text)
 }
@@ -172,7 +171,7 @@ func nextSince(p, common *pack.Pack) *pack.Draft {
 func checkWhole(bases ...*Base) error {
 	for _, b := range bases {
 		if lines := b.pack.Env.BadLines; len(lines) > 0 {
-			return hint.With(
+			return message.WithHint(
 				fmt.Errorf("the env file of %v in the %s has no assignment on %s, and the next version would lose that text", b.pack.Manifest, b.From, lineList(lines)),
 				"mend the file where that version was made, or start afresh with `--base store --store NEW_DIR`")
 		}
@@ -203,5 +202,5 @@ func authorName() string {
 
 // orElse adds another way out to err's hint.
 func orElse(err error, format string, args ...any) error {
-	return hint.With(err, "%s", strings.TrimPrefix(hint.Of(err)+"; "+fmt.Sprintf(format, args...), "; "))
+	return message.WithHint(err, "%s", strings.TrimPrefix(message.HintOf(err)+"; "+fmt.Sprintf(format, args...), "; "))
 }

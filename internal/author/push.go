@@ -11,8 +11,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/english"
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/registry"
 	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/pack"
@@ -100,7 +99,7 @@ func (p *Push) openSource(ctx context.Context) error {
 	if p.Ref.IsZero() {
 		p.Ref, err = pack.ParseRef(offer.Pack.Manifest.Ref().String())
 		if err != nil {
-			return hint.With(err, "give the pack a name for the registry with --ref")
+			return message.WithHint(err, "give the pack a name for the registry with --ref")
 		}
 	}
 	offer.Pack.Stow(p.Key)
@@ -118,7 +117,7 @@ func (p *Push) try(ctx context.Context, client *registry.Client) (*Receipt, erro
 	unreadable := err != nil && (theirs.Tag != registry.Tag{} || errors.Is(err, registry.ErrDamaged))
 	switch {
 	case unreadable && !p.Force:
-		return nil, hint.With(fmt.Errorf("cannot see what the push would replace: %w", err),
+		return nil, message.WithHint(fmt.Errorf("cannot see what the push would replace: %w", err),
 			"use the key that its mounts use; to replace it unseen, as for a new key, push with --force")
 	case err != nil && !unreadable:
 		return nil, err
@@ -167,7 +166,7 @@ func (p *Push) plan(theirs *source.Offer, receipt *Receipt) (*pack.Pack, error) 
 		switch {
 		case p.Force && (isOlder || isLost):
 		case isOlder && p.Source.Fixed():
-			return nil, hint.With(fmt.Errorf("%v is older than v%d in the registry", ours.Manifest, theirs.Pack.Manifest.PackVersion),
+			return nil, message.WithHint(fmt.Errorf("%v is older than v%d in the registry", ours.Manifest, theirs.Pack.Manifest.PackVersion),
 				"`--force` publishes its content as a new version, which undoes the changes since")
 		case theirs.SkippedDamage: // any push mends the ref
 			receipt.Outcome = Pushed
@@ -179,7 +178,7 @@ func (p *Push) plan(theirs *source.Offer, receipt *Receipt) (*pack.Pack, error) 
 	}
 	follows := theirs.Pack == nil || replaces(ours, theirs.Pack)
 	if isLost && !p.Force {
-		return nil, hint.With(errLost(FromRegistry, lost), "whoever has v%d can push it again; `--force` gives it up", lost.Number)
+		return nil, message.WithHint(errLost(FromRegistry, lost), "whoever has v%d can push it again; `--force` gives it up", lost.Number)
 	}
 	if follows && !isLost && !ours.Edited() {
 		receipt.Outcome = Pushed
@@ -227,9 +226,9 @@ func (p *Push) build(h history, receipt *Receipt) (next *pack.Pack, err error) {
 			return nil, err
 		}
 		if len(settled) > 0 {
-			receipt.Notes = append(receipt.Notes, fmt.Sprintf("--prefer %s settled %s", p.Prefer, english.Some(settled)))
+			receipt.Notes = append(receipt.Notes, fmt.Sprintf("--prefer %s settled %s", p.Prefer, message.Some(settled)))
 		}
-		receipt.Outcome, d.Message = Merged, "merge "+english.Some(h.tips)
+		receipt.Outcome, d.Message = Merged, "merge "+message.Some(h.tips)
 		err = checkWhole(h.tips...)
 	}
 	if err != nil {

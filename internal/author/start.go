@@ -6,8 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/envofs/envofs/internal/english"
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/pack"
 )
@@ -98,7 +97,7 @@ func (j *Job) join(h history, published *source.Offer) (start, error) {
 	case j.OnlyPublished:
 		for _, tip := range h.tips {
 			if dropped := pack.Diff(published.Pack, tip.pack); len(dropped) > 0 {
-				j.note("%v is left behind; it differs in %s", tip, english.Some(itemsOf(dropped)))
+				j.note("%v is left behind; it differs in %s", tip, message.Some(itemsOf(dropped)))
 			}
 		}
 		base := newBase(FromRegistry, published.Pack)
@@ -109,7 +108,7 @@ func (j *Job) join(h history, published *source.Offer) (start, error) {
 		return start{}, err
 	}
 	if len(settled) > 0 {
-		j.note("--prefer %s settled %s", j.Prefer, english.Some(settled))
+		j.note("--prefer %s settled %s", j.Prefer, message.Some(settled))
 	}
 	return start{d, h.tips}, checkWhole(h.tips...)
 }
@@ -124,16 +123,16 @@ func (j *Job) checkNothingLost(d *pack.Draft, published, shared *source.Offer) e
 			j.note("the v%d that the registry once had is left behind", lost.Number)
 			d.Follow(lost)
 		case published.Pack != nil:
-			return hint.With(errLost(FromRegistry, lost),
+			return message.WithHint(errLost(FromRegistry, lost),
 				"whoever has v%d can push it again; `--base registry` gives it up, and goes on from what the registry has", lost.Number)
 		default:
-			return hint.With(errLost(FromRegistry, lost),
+			return message.WithHint(errLost(FromRegistry, lost),
 				"whoever has v%d can push it again; to give it up, pack with `--base store` and then run `envofs push %v --force`", lost.Number, j.Ref)
 		}
 	}
 	if shared != nil {
 		if lost, isLost := lostVersion(shared, j.Ref); isLost && !d.Includes(lost) {
-			return hint.With(errLost(FromBundle, lost), "bring back the newer file, as with `git pull`; to give it up, run `%s`", shared.Seen.Forget())
+			return message.WithHint(errLost(FromBundle, lost), "bring back the newer file, as with `git pull`; to give it up, run `%s`", shared.Seen.Forget())
 		}
 	}
 	return nil

@@ -15,9 +15,8 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/english"
-	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/keys"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/pack"
 	"github.com/envofs/envofs/pack/envfile"
 )
@@ -41,7 +40,7 @@ func ReadEnvFile(path string) (vars []pack.Var, repeated []string, err error) {
 	file := envfile.Parse(text.Bytes())
 	defer file.Close()
 	if len(file.BadLines) > 0 {
-		return nil, nil, hint.With(fmt.Errorf("%s has no assignment on %s", name, lineList(file.BadLines)),
+		return nil, nil, message.WithHint(fmt.Errorf("%s has no assignment on %s", name, lineList(file.BadLines)),
 			"write NAME=value, in UTF-8; put a value of several lines in quotes, and close each quote")
 	} else if len(file.Entries) == 0 {
 		// The command that should have filled the pipe has probably failed.
@@ -55,7 +54,7 @@ func ReadEnvFile(path string) (vars []pack.Var, repeated []string, err error) {
 
 func errOpen(path string, err error) error {
 	if strings.Contains(path, "=") { // as after --from-env "$(cat .env)"
-		return hint.With(errors.New("--from-env takes a file's name, and was given what looks like its content"),
+		return message.WithHint(errors.New("--from-env takes a file's name, and was given what looks like its content"),
 			"name the file, or pipe it to --from-env -")
 	}
 	return fmt.Errorf("cannot read the env file: %w", err)
@@ -72,9 +71,9 @@ func readAll(r io.Reader, name string) (*crypto.Secret, error) {
 // lineList names lines by number only, since their text may be a secret.
 func lineList(lines []int) string {
 	if len(lines) == 1 {
-		return "line " + english.Some(lines)
+		return "line " + message.Some(lines)
 	}
-	return "lines " + english.Some(lines)
+	return "lines " + message.Some(lines)
 }
 
 // ReadValues finds a value for each name: in the environment, else in the pipe
@@ -89,11 +88,11 @@ func ReadValues(names []string, stdinTaken bool) ([]pack.Var, error) {
 	}
 	switch {
 	case piped && len(unset) > 1:
-		return nil, hint.With(fmt.Errorf("%s are not in the environment, and a pipe can give only one value", strings.Join(unset, ", ")),
+		return nil, message.WithHint(fmt.Errorf("%s are not in the environment, and a pipe can give only one value", strings.Join(unset, ", ")),
 			"export them, or pipe NAME=value lines to --from-env -")
 	case piped && len(unset) == 0 && len(names) == 1 && stdinOffers():
 		// Taking the old value from the environment would undo a rotation.
-		return nil, hint.With(fmt.Errorf("both the environment and standard input have a value for %s", names[0]),
+		return nil, message.WithHint(fmt.Errorf("both the environment and standard input have a value for %s", names[0]),
 			"use `env -u %s envofs pack …` for the pipe, or `</dev/null` for the environment", names[0])
 	}
 	var vars []pack.Var
@@ -103,7 +102,7 @@ func ReadValues(names []string, stdinTaken bool) ([]pack.Var, error) {
 			err = errors.New("it is not in the environment, and the input was empty")
 		}
 		if err != nil {
-			return nil, hint.With(fmt.Errorf("no value for %s: %w", name, err),
+			return nil, message.WithHint(fmt.Errorf("no value for %s: %w", name, err),
 				"export it, or pipe it to `--set %s`; an empty value takes the line `%[1]s=` in --from-env", name)
 		}
 		vars = append(vars, pack.Var{Name: name, Value: value})

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 )
 
 // Lock takes the exclusive flock of an open file or directory. If another
@@ -64,9 +64,9 @@ func IsLocked(path string) bool {
 func lockedError(file *os.File, waited time.Duration) error {
 	pid := holder(file)
 	if pid == 0 {
-		return hint.With(fmt.Errorf("another process has kept %s locked for %v", file.Name(), waited), "try again; `lslocks` lists who holds a lock")
+		return message.WithHint(fmt.Errorf("another process has kept %s locked for %v", file.Name(), waited), "try again; `lslocks` lists who holds a lock")
 	}
-	return hint.With(fmt.Errorf("pid %d has kept %s locked for %v", pid, file.Name(), waited),
+	return message.WithHint(fmt.Errorf("pid %d has kept %s locked for %v", pid, file.Name(), waited),
 		"if that process was stopped, as by Ctrl-Z, continue it with `kill -CONT %d`; then try again", pid)
 }
 

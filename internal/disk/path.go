@@ -6,7 +6,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 )
 
 // Absolute is filepath.Abs as the kernel sees it: ".." leads to the parent of
@@ -15,7 +15,7 @@ func Absolute(path string) (string, error) {
 	if !filepath.IsAbs(path) {
 		cwd, err := syscall.Getwd()
 		if err != nil {
-			return "", hint.With(fmt.Errorf("cannot tell the current directory: %w", err), "if it was unmounted or deleted, change to another")
+			return "", message.WithHint(fmt.Errorf("cannot tell the current directory: %w", err), "if it was unmounted or deleted, change to another")
 		}
 		path = cwd + "/" + path
 	}

@@ -12,8 +12,6 @@ import (
 	"syscall"
 
 	"github.com/google/renameio/v2"
-
-	"github.com/envofs/envofs/internal/durable"
 )
 
 // A Staged file is the next content of a path. It is on disk, under a hidden
@@ -53,7 +51,7 @@ func (s *Staged) Commit() error {
 	if err := s.file.CloseAtomicallyReplace(); err != nil {
 		return err
 	}
-	return durable.Sync(s.dir)
+	return Sync(s.dir)
 }
 
 // Discard removes the staged file. After Commit it does nothing.

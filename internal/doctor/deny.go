@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/envofs/envofs/harness"
+	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/mount"
-	"github.com/envofs/envofs/internal/xdg"
 )
 
 // A DenyRule is a line of an agent's settings that keeps it out of .envo. A rule
@@ -22,7 +22,7 @@ func DenyRules(workdir string, harnesses []harness.Harness) []DenyRule {
 	var found []DenyRule
 	for _, h := range harnesses {
 		for _, file := range h.PermissionFiles {
-			location := xdg.Expand(file)
+			location := disk.ExpandHome(file)
 			if !filepath.IsAbs(location) {
 				location = filepath.Join(workdir, location)
 			}
@@ -58,7 +58,7 @@ func coversMount(rule, workdir string) bool {
 	pattern = strings.TrimSuffix(strings.TrimSuffix(strings.TrimSuffix(pattern, ")"), "/**"), "/")
 	target := mount.EnvoDir
 	if strings.HasPrefix(pattern, "//") || strings.HasPrefix(pattern, "~/") {
-		pattern, target = xdg.Expand(pattern), filepath.Join(workdir, target)
+		pattern, target = disk.ExpandHome(pattern), filepath.Join(workdir, target)
 	}
 	return matchElements(elements(pattern), elements(target))
 }

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/keys"
 	"github.com/envofs/envofs/internal/source"
-	"github.com/envofs/envofs/internal/xdg"
 	"github.com/envofs/envofs/pack"
 )
 
@@ -20,7 +20,7 @@ const plaintextKey = "plaintext-key"
 // checkKeyFiles warns of each plaintext file of a mount's key that lies beside its source.
 func checkKeyFiles(r *Report, files []string, from source.Spec) {
 	for _, file := range files {
-		warnIfBeside(r, file, cmp.Or(from.Path, xdg.Cache())) // a registry's packs are cached
+		warnIfBeside(r, file, cmp.Or(from.Path, disk.CacheDir())) // a registry's packs are cached
 	}
 }
 

@@ -4,8 +4,7 @@ import (
 	"cmp"
 	"path"
 
-	"github.com/envofs/envofs/internal/english"
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/view"
 	"github.com/envofs/envofs/internal/workdir"
 )
@@ -37,18 +36,18 @@ func (f Facts) checkLinks(r *Report) {
 			clashes = append(clashes, p.Path)
 		}
 	}
-	r.add(OK, "links", "%s in place", english.Count(linked, "link"))
+	r.add(OK, "links", "%s in place", message.Count(linked, "link"))
 	if f.LinkErr != nil {
-		r.add(Warn, "links", "%v", f.LinkErr).Hint = cmp.Or(hint.Of(f.LinkErr), "put that right, and run `envofs refresh`")
+		r.add(Warn, "links", "%v", f.LinkErr).Hint = cmp.Or(message.HintOf(f.LinkErr), "put that right, and run `envofs refresh`")
 	}
 	if len(lost) > 0 {
-		r.add(Fail, "lost-links", "links that are missing: %s", english.Some(lost)).Hint = f.howToRelink()
+		r.add(Fail, "lost-links", "links that are missing: %s", message.Some(lost)).Hint = f.howToRelink()
 	}
 	if len(shared) > 0 {
-		r.add(Warn, "shared-links", "these lead to another workdir's mount until that is down: %s", english.Some(shared))
+		r.add(Warn, "shared-links", "these lead to another workdir's mount until that is down: %s", message.Some(shared))
 	}
 	if len(clashes) > 0 {
-		r.add(Warn, "clash", "these were there first, and stay in place of the pack's: %s", english.Some(clashes)).
+		r.add(Warn, "clash", "these were there first, and stay in place of the pack's: %s", message.Some(clashes)).
 			fix("to use the pack's, move them away and %s", f.howToRelink())
 	}
 }

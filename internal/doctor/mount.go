@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/envofs/envofs/harness"
-	"github.com/envofs/envofs/internal/english"
 	"github.com/envofs/envofs/internal/login"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/internal/workdir"
 	"github.com/envofs/envofs/pack"
@@ -61,13 +61,13 @@ func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 // when gives a time, and roughly how far off it is.
 func (f Facts) when(t time.Time) string {
 	gap := t.Sub(f.Now).Abs()
-	rough := english.Count(int(gap.Minutes()), "minute")
+	rough := message.Count(int(gap.Minutes()), "minute")
 	if gap < time.Minute {
 		rough = "less than a minute"
 	} else if gap >= 48*time.Hour {
-		rough = english.Count(int(gap.Hours()/24), "day")
+		rough = message.Count(int(gap.Hours()/24), "day")
 	} else if gap >= 2*time.Hour {
-		rough = english.Count(int(gap.Hours()), "hour")
+		rough = message.Count(int(gap.Hours()), "hour")
 	}
 	if t.After(f.Now) {
 		return fmt.Sprintf("in %s (%s)", rough, timestamp(t))

@@ -2,13 +2,13 @@ package doctor
 
 import (
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/guard"
-	"github.com/envofs/envofs/internal/quote"
+	"github.com/envofs/envofs/internal/message"
+	"github.com/envofs/envofs/internal/view"
 )
 
 // Protection is what a server knows of who reaches its secrets, and how.
 type Protection struct {
-	LastRefused *guard.Event
+	LastRefused *view.OpenAttempt
 	// Dynamic is set if .envo/enter needs the host's shared libraries.
 	Dynamic bool
 }
@@ -18,7 +18,7 @@ const dynamicBuild = "dynamic-build"
 func (f Facts) checkGuard(r *Report) {
 	if e := f.LastRefused; e != nil {
 		r.add(Warn, "guard", "%s (pid %d) was refused %s at %s, because %s", e.Program, e.PID, e.File, timestamp(e.Time), e.Refusal).
-			fix("give a command the values with `envofs run -c %s`; whoever mounts decides who reads the files, with --secrets", quote.Shell(`command "$NAME"`))
+			fix("give a command the values with `envofs run -c %s`; whoever mounts decides who reads the files, with --secrets", message.ForShell(`command "$NAME"`))
 	}
 	if f.Dynamic {
 		r.add(Warn, dynamicBuild, "this envofs is not a static build, so .envo/enter runs only in an image that has the same C library").

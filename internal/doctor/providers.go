@@ -5,9 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/login"
-	"github.com/envofs/envofs/internal/quote"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/view"
 	"github.com/envofs/envofs/internal/workdir"
 	"github.com/envofs/envofs/pack"
@@ -47,7 +46,7 @@ func (f Facts) checkProviders(r *Report) {
 }
 
 func (f Facts) howToCapture(provider string) string {
-	return f.howToChange("--auth " + quote.Shell(provider))
+	return f.howToChange("--auth " + message.ForShell(provider))
 }
 
 // checkPlacement reports whether an agent would be given the pack's login.
@@ -107,7 +106,7 @@ func (f Facts) checkExpiry(r *Report, l login.Login) {
 	switch {
 	case l.Problem != nil:
 		level, state = Warn, fmt.Sprintf("%s, and cannot be renewed: %v", state, l.Problem)
-		fix = cmp.Or(hint.Of(l.Problem), fix)
+		fix = cmp.Or(message.HintOf(l.Problem), fix)
 	case l.Renewable:
 		r.add(OK, "expiry", "the token of %s %s, and is renewed when it is used; if it is refused early, `envofs refresh --renew` renews it now", l.Provider, state)
 		return

@@ -7,8 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/envofs/envofs/internal/hint"
-	"github.com/envofs/envofs/internal/quote"
+	"github.com/envofs/envofs/internal/message"
 )
 
 // A Level is how a check came out.
@@ -45,7 +44,7 @@ func (r *Report) add(level Level, id, format string, args ...any) *Check {
 
 // AddError records err and its hint as a finding.
 func (r *Report) AddError(level Level, id string, err error) {
-	r.add(level, id, "%v", err).Hint = hint.Of(err)
+	r.add(level, id, "%v", err).Hint = message.HintOf(err)
 }
 
 func (c *Check) fix(format string, args ...any) { c.Hint = fmt.Sprintf(format, args...) }
@@ -76,9 +75,9 @@ func (r Report) InContainer() Report {
 
 // Format returns the check for a terminal. label stands for its level.
 func (c Check) Format(label string) string {
-	text := label + "  " + quote.Terminal(c.Message) + "\n"
+	text := label + "  " + message.ForTerminal(c.Message) + "\n"
 	if c.Hint != "" {
-		text += "      fix: " + quote.Terminal(c.Hint) + "\n"
+		text += "      fix: " + message.ForTerminal(c.Hint) + "\n"
 	}
 	return text
 }
@@ -93,7 +92,7 @@ func (r Report) Format(label func(Level) string) string {
 	if !r.OK {
 		verdict = "not ready"
 	}
-	fmt.Fprintf(&text, "%s: %s\n", quote.Terminal(r.Subject), verdict)
+	fmt.Fprintf(&text, "%s: %s\n", message.ForTerminal(r.Subject), verdict)
 	for _, check := range r.Checks {
 		text.WriteString(check.Format(label(check.Level)))
 	}

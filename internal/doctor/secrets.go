@@ -4,8 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/envofs/envofs/internal/english"
-	"github.com/envofs/envofs/internal/quote"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/pack"
 	"github.com/envofs/envofs/pack/envfile"
 )
@@ -15,12 +14,12 @@ func (f Facts) checkKeys(r *Report) {
 	missing := env.Missing(f.Pack.Manifest.RequiredKeys)
 	switch {
 	case len(required) == 0 || len(missing) > 0:
-		r.add(OK, "secrets", "%s", english.Count(len(env.Vars), "variable"))
+		r.add(OK, "secrets", "%s", message.Count(len(env.Vars), "variable"))
 	default:
-		r.add(OK, "secrets", "%s, with all that are required", english.Count(len(env.Vars), "variable"))
+		r.add(OK, "secrets", "%s, with all that are required", message.Count(len(env.Vars), "variable"))
 	}
 	for _, name := range missing {
-		r.add(Fail, "required-key", "the required key %s is missing", name).Hint = f.howToChange("--set " + quote.Shell(name))
+		r.add(Fail, "required-key", "the required key %s is missing", name).Hint = f.howToChange("--set " + message.ForShell(name))
 	}
 	for _, v := range env.Vars {
 		if _, isRequired := slices.BinarySearch(required, v.Name); isRequired && v.Value.Len() == 0 {
@@ -35,11 +34,11 @@ func (f Facts) checkValues(r *Report) {
 	env := f.Pack.Env
 	warn := func(id string, names []string, problem, fix string) {
 		if len(names) > 0 {
-			r.add(Warn, id, "%s: %s", problem, english.Some(names)).Hint = fix
+			r.add(Warn, id, "%s: %s", problem, message.Some(names)).Hint = fix
 		}
 	}
 	if len(env.BadLines) > 0 {
-		r.add(Warn, "bad-lines", "lines of the env file that are not NAME=value, and are ignored: %s", english.Some(env.BadLines)).
+		r.add(Warn, "bad-lines", "lines of the env file that are not NAME=value, and are ignored: %s", message.Some(env.BadLines)).
 			fix("put quotes around a value of several lines, and pack again")
 	}
 	warn("repeated-keys", env.Repeated, "assigned more than once, and the last value counts", "remove the earlier lines, and pack again")

@@ -2,8 +2,7 @@ package doctor
 
 import (
 	"github.com/envofs/envofs/harness"
-	"github.com/envofs/envofs/internal/english"
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/pack"
 )
 
@@ -16,14 +15,14 @@ func (f Facts) checkSource(r *Report) {
 			fix("run `envofs refresh` once the registry is back")
 	}
 	if f.RefreshErr != nil {
-		r.add(Warn, "refresh", "the last refresh failed, so v%d stays: %v", f.Pack.Manifest.PackVersion, f.RefreshErr).Hint = hint.Of(f.RefreshErr)
+		r.add(Warn, "refresh", "the last refresh failed, so v%d stays: %v", f.Pack.Manifest.PackVersion, f.RefreshErr).Hint = message.HintOf(f.RefreshErr)
 	}
 	if f.NewerInStore > 0 {
 		news, fix := f.Source.NewerInStore(f.NewerInStore)
 		r.add(Warn, NewerInStore, "%s", news).Hint = fix
 	}
 	if ignored := f.Pack.Manifest.IgnoredPlainKeys; len(ignored) > 0 {
-		r.add(Warn, "marks", "nothing authenticates the plain mark of %s, so it is ignored", english.Some(ignored)).
+		r.add(Warn, "marks", "nothing authenticates the plain mark of %s, so it is ignored", message.Some(ignored)).
 			fix("if it is yours, %s", f.howToChange("--plain NAME"))
 	}
 	checkPlaintext(r, f.Plaintext)
@@ -35,7 +34,7 @@ const NewerInStore = "store"
 // checkPlaintext takes what source.PackStore.Plaintext returns.
 func checkPlaintext(r *Report, versions []string) {
 	if len(versions) > 0 {
-		r.add(Warn, "plaintext-skills", "the local store holds skills in plaintext, in %s", english.Some(versions)).
+		r.add(Warn, "plaintext-skills", "the local store holds skills in plaintext, in %s", message.Some(versions)).
 			fix("the next `envofs pack` with their key seals them, and `envofs prune` deletes old versions")
 	}
 }
@@ -43,7 +42,7 @@ func checkPlaintext(r *Report, versions []string) {
 func (f Facts) checkSkills(r *Report) {
 	m := f.Pack.Manifest
 	if bundled := m.SkillNames(pack.Bundled); len(bundled) > 0 {
-		r.add(OK, "skills", "%s: %s", english.Count(len(bundled), "skill"), english.Some(bundled))
+		r.add(OK, "skills", "%s: %s", message.Count(len(bundled), "skill"), message.Some(bundled))
 	}
 	for _, skill := range f.Pack.Skills() {
 		if err := skill.Damage(); err != nil {
@@ -51,14 +50,14 @@ func (f Facts) checkSkills(r *Report) {
 		}
 	}
 	if referenced := m.SkillNames(pack.Referenced); len(referenced) > 0 {
-		r.add(Warn, "ref-skills", "skills that are named but not bundled: %s", english.Some(referenced)).
+		r.add(Warn, "ref-skills", "skills that are named but not bundled: %s", message.Some(referenced)).
 			fix("install them yourself, or %s", f.howToChange("--skill DIR"))
 	}
 	for _, h := range f.Harnesses {
 		switch _, known := harness.Named(h.Name); {
 		case !known:
 			r.add(Warn, "harness", "the harness %.80q is unknown, so only the paths in .envo are served", h.Name).
-				fix("mount with --harness and one of: %s", english.Some(harness.Names()))
+				fix("mount with --harness and one of: %s", message.Some(harness.Names()))
 		case h.SkillsInHome() && !f.Attached:
 			r.add(Warn, "harness", "%s reads skills from %s, outside the mount", h.Name, h.SkillsDir).fix("use `envofs up`, which links them there")
 		}

@@ -9,17 +9,17 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/agent"
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 )
 
 // Export writes the key that Load finds to out, unless it would be shown to an
 // agent or on a terminal.
 func Export(out *os.File, keyFile string) error {
 	if agent.StartedUs() {
-		return hint.With(errors.New("--export does not give the key to an agent"), "run it yourself, in a terminal outside the agent")
+		return message.WithHint(errors.New("--export does not give the key to an agent"), "run it yourself, in a terminal outside the agent")
 	}
 	if term.IsTerminal(int(out.Fd())) {
-		return hint.With(errors.New("--export does not show the key on a terminal"),
+		return message.WithHint(errors.New("--export does not show the key on a terminal"),
 			"pipe it, as in `envofs keygen --export | gh secret set ENVO_KEY`")
 	}
 	key, err := Load(keyFile)

@@ -8,7 +8,7 @@ import (
 	"github.com/zalando/go-keyring"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 )
 
 const (
@@ -27,7 +27,7 @@ func deposit(key *crypto.Key) (*keychainItem, error) {
 	item, text := &keychainItem{"key-" + rand.Text()[:10]}, key.Hex()
 	defer text.Close()
 	if err := keyring.Set(keychainService, item.Account, string(text.Bytes())); err != nil {
-		return nil, hint.With(fmt.Errorf("cannot store the key in the keychain: %w", err),
+		return nil, message.WithHint(fmt.Errorf("cannot store the key in the keychain: %w", err),
 			"on Linux this needs an unlocked Secret Service such as gnome-keyring; `envofs keygen --passphrase` needs none")
 	}
 	stored, err := item.fetch()
@@ -45,10 +45,10 @@ func (item keychainItem) withdraw() { _ = keyring.Delete(keychainService, item.A
 func (item keychainItem) fetch() (*crypto.Key, error) {
 	text, err := keyring.Get(keychainService, item.Account)
 	if errors.Is(err, keyring.ErrNotFound) {
-		return nil, hint.With(fmt.Errorf("the keychain has no item for service %q and account %q", keychainService, item.Account),
+		return nil, message.WithHint(fmt.Errorf("the keychain has no item for service %q and account %q", keychainService, item.Account),
 			"restore the item, or delete %s and bring the key back with `envofs keygen --keychain --import --key-file FILE`", recordPath())
 	} else if err != nil {
-		return nil, hint.With(fmt.Errorf("cannot read the key from the keychain: %w", err),
+		return nil, message.WithHint(fmt.Errorf("cannot read the key from the keychain: %w", err),
 			"unlock the keychain in a desktop session, or give the key in ENVO_KEY or --key-file")
 	}
 	return parse([]byte(text), keychainOrigin)

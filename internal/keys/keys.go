@@ -14,9 +14,8 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/disk"
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/secret/shape"
-	"github.com/envofs/envofs/internal/xdg"
 )
 
 const (
@@ -72,7 +71,7 @@ type place struct {
 }
 
 // masterPath is where envo keeps its key.
-func masterPath() string { return filepath.Join(xdg.Envo(), "master.key") }
+func masterPath() string { return filepath.Join(disk.EnvoDir(), "master.key") }
 
 func find(keyFile string) (place, error) {
 	if keyFile == "-" {
@@ -92,7 +91,7 @@ func find(keyFile string) (place, error) {
 	if exists(masterPath()) {
 		return inFile(masterPath()), nil
 	}
-	return place{}, hint.With(ErrNone,
+	return place{}, message.WithHint(ErrNone,
 		"set ENVO_KEY or --key-file to the key that made the pack, or make a first key with `envofs keygen`")
 }
 
@@ -125,7 +124,7 @@ func onStdin() place {
 func inFile(path string) place {
 	if _, err := os.Lstat(path); err != nil && shape.LooksLikeKey(path) {
 		return place{origin: "--key-file", open: func() (*crypto.Key, error) {
-			return nil, hint.With(errors.New("--key-file takes a path, and was given what looks like a key"),
+			return nil, message.WithHint(errors.New("--key-file takes a path, and was given what looks like a key"),
 				"put the key in ENVO_KEY or pipe it to --key-file -, and take this command out of your shell's history")
 		}}
 	}
@@ -136,7 +135,7 @@ func inFile(path string) place {
 	return place{origin: path, open: func() (*crypto.Key, error) {
 		file, err := os.Open(path)
 		if err != nil {
-			return nil, hint.With(fmt.Errorf("cannot read the key: %w", err), "name a key file that you can read with --key-file")
+			return nil, message.WithHint(fmt.Errorf("cannot read the key: %w", err), "name a key file that you can read with --key-file")
 		}
 		defer file.Close()
 		return read(file, path)
@@ -163,6 +162,6 @@ func parse(text []byte, origin string) (*crypto.Key, error) {
 }
 
 func malformed(origin string) error {
-	return hint.With(fmt.Errorf("the key from %s is malformed: %w", origin, crypto.ErrMalformedKey),
+	return message.WithHint(fmt.Errorf("the key from %s is malformed: %w", origin, crypto.ErrMalformedKey),
 		"copy it again, without quotes; `envofs keygen --export` pipes it from a machine that has it")
 }

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/testenv"
 )
 
@@ -52,7 +52,7 @@ func TestEachSourceWinsOverTheOnesAfterIt(t *testing.T) {
 
 func TestLoadNeverCreatesAKey(t *testing.T) {
 	home := testenv.Home(t)
-	if _, err := Load(""); !errors.Is(err, ErrNone) || !strings.Contains(hint.Of(err), "envofs keygen") {
+	if _, err := Load(""); !errors.Is(err, ErrNone) || !strings.Contains(message.HintOf(err), "envofs keygen") {
 		t.Errorf("got %v", err)
 	}
 	if entries, _ := os.ReadDir(home); len(entries) > 0 {
@@ -78,7 +78,7 @@ func TestMalformedKeyIsNamedAndNotPassedOver(t *testing.T) {
 func TestKeyGivenAsThePathIsNotEchoed(t *testing.T) {
 	for _, text := range []string{digits("a"), digits("a")[3:], "ENVO_KEY=" + digits("a") + "\n"} {
 		origin, err := Locate(text)
-		if err == nil || strings.Contains(origin+err.Error()+hint.Of(err), "aaaa") {
+		if err == nil || strings.Contains(origin+err.Error()+message.HintOf(err), "aaaa") {
 			t.Errorf("got %q, %v", origin, err)
 		}
 	}

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/crypto/argon2"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 )
 
 const saltSize = 16
@@ -81,7 +81,7 @@ func (w wrappedKey) valid() bool {
 func (w wrappedKey) unlock() (*crypto.Key, error) {
 	passphrase, err := Prompt("Passphrase for the envofs key")
 	if err != nil {
-		return nil, hint.With(fmt.Errorf("cannot ask for the key's passphrase: %w", err),
+		return nil, message.WithHint(fmt.Errorf("cannot ask for the key's passphrase: %w", err),
 			"type it in a terminal, or give the key in ENVO_KEY or --key-file")
 	}
 	defer passphrase.Close()

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/quote"
+	"github.com/envofs/envofs/internal/message"
 )
 
 // PlaintextCopies lists the known places that hold a loaded key unprotected:
@@ -38,7 +38,7 @@ func HowToProtect(file string) string {
 	if exists(recordPath()) {
 		return "keep it in a password manager and pipe it to `--key-file -`, unless " + recordPath() + " already stands for it"
 	}
-	return "run `envofs keygen --import --key-file " + quote.Shell(file) + "` on a terminal, for the keychain or a passphrase"
+	return "run `envofs keygen --import --key-file " + message.ForShell(file) + "` on a terminal, for the keychain or a passphrase"
 }
 
 func holds(path string, key *crypto.Key) bool {

@@ -7,8 +7,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/envofs/envofs/internal/hint"
-	"github.com/envofs/envofs/internal/xdg"
+	"github.com/envofs/envofs/internal/disk"
+	"github.com/envofs/envofs/internal/message"
 )
 
 const recordFormat = "envofs-key-v1"
@@ -21,7 +21,7 @@ type record struct {
 	Passphrase *wrappedKey   `json:"passphrase,omitempty"`
 }
 
-func recordPath() string { return filepath.Join(xdg.Config(), "key.json") }
+func recordPath() string { return filepath.Join(disk.ConfigDir(), "key.json") }
 
 func inRecord() (place, error) {
 	path := recordPath()
@@ -33,7 +33,7 @@ func inRecord() (place, error) {
 	err = json.Unmarshal(text, &r)
 	switch {
 	case r.Format != "" && r.Format != recordFormat:
-		return place{origin: path}, hint.With(
+		return place{origin: path}, message.WithHint(
 			fmt.Errorf("%s has the format %.40q, and this envofs reads %s", path, r.Format, recordFormat),
 			"a newer envofs may read it")
 	case err != nil || r.Format == "":
@@ -42,6 +42,6 @@ func inRecord() (place, error) {
 	case r.Passphrase != nil && r.Passphrase.valid():
 		return place{passphraseOrigin(), true, r.Passphrase.unlock}, nil
 	}
-	return place{origin: path}, hint.With(errors.New(path+" is damaged"),
+	return place{origin: path}, message.WithHint(errors.New(path+" is damaged"),
 		"restore it from a backup, or give the key in ENVO_KEY or --key-file")
 }

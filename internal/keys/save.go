@@ -14,9 +14,8 @@ import (
 	"golang.org/x/term"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/durable"
-	"github.com/envofs/envofs/internal/hint"
-	"github.com/envofs/envofs/internal/quote"
+	"github.com/envofs/envofs/internal/disk"
+	"github.com/envofs/envofs/internal/message"
 )
 
 // A Storage is a way to keep a key.
@@ -106,7 +105,7 @@ func saveInKeychain(key *crypto.Key) (origin string, err error) {
 func saveWithPassphrase(key *crypto.Key, label string) (origin string, err error) {
 	passphrase, err := newPassphrase(label)
 	if err != nil {
-		return "", hint.With(fmt.Errorf("cannot set the passphrase: %w", err), "nothing was stored; run the command again in a terminal")
+		return "", message.WithHint(fmt.Errorf("cannot set the passphrase: %w", err), "nothing was stored; run the command again in a terminal")
 	}
 	defer passphrase.Close()
 	return passphraseOrigin(), saveRecord(record{Passphrase: wrap(key, passphrase)})
@@ -122,12 +121,12 @@ func checkVacant(key *crypto.Key, storage Storage) error {
 	case storage == Safest:
 		return errExists(masterPath())
 	}
-	return hint.With(fmt.Errorf("this key would hide the one in %s, and packs made with that would no longer open", masterPath()),
-		"protect that key with `--import --key-file %s`, or move the file away if no pack needs it", quote.Shell(masterPath()))
+	return message.WithHint(fmt.Errorf("this key would hide the one in %s, and packs made with that would no longer open", masterPath()),
+		"protect that key with `--import --key-file %s`, or move the file away if no pack needs it", message.ForShell(masterPath()))
 }
 
 func errExists(path string) error {
-	return hint.With(fmt.Errorf("%s already exists, and keygen never replaces a key", path),
+	return message.WithHint(fmt.Errorf("%s already exists, and keygen never replaces a key", path),
 		"go on using that key, or make another with `envofs keygen --output FILE`")
 }
 
@@ -159,7 +158,7 @@ func create(path string, write func(io.Writer) error) error {
 		err = file.Sync()
 	}
 	if err == nil {
-		err = durable.Sync(dir)
+		err = disk.Sync(dir)
 	}
 	if err != nil {
 		_ = os.Remove(path) // the first error says more

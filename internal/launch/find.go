@@ -7,9 +7,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/mount"
-	"github.com/envofs/envofs/internal/quote"
 	"github.com/envofs/envofs/internal/server"
 	"github.com/envofs/envofs/internal/workdir"
 )
@@ -70,7 +69,7 @@ func lostError(entry workdir.Entry) error {
 	case entry.Hidden:
 		return mount.Hidden(entry.Dir)
 	case entry.Changing:
-		return hint.With(fmt.Errorf("%w at %s just now: its server is starting or stopping", mount.ErrNone, entry.Dir), "try again")
+		return message.WithHint(fmt.Errorf("%w at %s just now: its server is starting or stopping", mount.ErrNone, entry.Dir), "try again")
 	}
 	err := mount.ServerGone(entry.Dir)
 	if cause := entry.Ending.Cause; cause != "" {
@@ -83,6 +82,6 @@ func lostError(entry workdir.Entry) error {
 	if recipe == nil {
 		return err
 	}
-	return hint.With(fmt.Errorf("%w; it had %s, from: %s", err, recipe.Pack, recipe.Command()),
-		"`envofs up --dir %s` brings it back, and `envofs down %[1]s` forgets it", quote.Shell(entry.Dir))
+	return message.WithHint(fmt.Errorf("%w; it had %s, from: %s", err, recipe.Pack, recipe.Command()),
+		"`envofs up --dir %s` brings it back, and `envofs down %[1]s` forgets it", message.ForShell(entry.Dir))
 }

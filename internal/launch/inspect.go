@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/envofs/envofs/internal/doctor"
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/server"
 	"github.com/envofs/envofs/internal/workdir"
@@ -109,5 +109,5 @@ func describeLost(entry workdir.Entry) Listing {
 }
 
 func troubled(dir string, err error) Listing {
-	return Listing{Dir: dir, Problem: err.Error(), Hint: hint.Of(err)}
+	return Listing{Dir: dir, Problem: err.Error(), Hint: message.HintOf(err)}
 }

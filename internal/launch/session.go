@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/proc"
 	"github.com/envofs/envofs/internal/server"
@@ -79,7 +79,7 @@ func awaitExit(dir string, id proc.ID) error {
 			lastRunning = time.Now()
 		}
 		if time.Since(lastRunning) > mount.Patience || time.Since(start) > patience {
-			return hint.With(fmt.Errorf("%s is unmounted, but its server (pid %d) has not exited", dir, id.PID),
+			return message.WithHint(fmt.Errorf("%s is unmounted, but its server (pid %d) has not exited", dir, id.PID),
 				"it still has the key, and a container may still read the view, until you run `kill -9 %d`", id.PID)
 		}
 	}

@@ -16,7 +16,7 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/agent"
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/proc"
 	"github.com/envofs/envofs/internal/server"
@@ -30,7 +30,7 @@ type KeyFunc func() (*crypto.Key, error)
 // foreground it returns only if it fails.
 func Mount(request server.Request, key KeyFunc) (ready server.Ready, err error) {
 	if request.Dir, err = mount.Resolve(request.Dir); err != nil {
-		return ready, hint.With(fmt.Errorf("cannot mount at %w", err), "MOUNTPOINT must be an empty directory")
+		return ready, message.WithHint(fmt.Errorf("cannot mount at %w", err), "MOUNTPOINT must be an empty directory")
 	}
 	// Whoever asks for the decrypted view means to read it.
 	for _, asker := range agent.Among(proc.Ancestry(os.Getppid())) {
@@ -85,7 +85,7 @@ func spawn(request server.Request, key *crypto.Key) (server.Ready, *session, err
 		_ = awaitExit(request.Dir, id) // err says more
 	case errors.Is(err, errNoReply):
 		_ = process.Wait()
-		err = hint.With(fmt.Errorf("the server ended before the view was ready: %v", process.ProcessState), "try again")
+		err = message.WithHint(fmt.Errorf("the server ended before the view was ready: %v", process.ProcessState), "try again")
 	}
 	return ready, nil, err
 }

@@ -8,10 +8,9 @@ import (
 	"time"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/keys"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/mount"
-	"github.com/envofs/envofs/internal/quote"
 	"github.com/envofs/envofs/internal/server"
 	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/internal/workdir"
@@ -56,7 +55,7 @@ func attach(request server.Request, key KeyFunc) (ready server.Ready, line *sess
 			return ready, line, err
 		}
 	}
-	return ready, nil, hint.With(fmt.Errorf("cannot attach to %s: %w", request.Dir, err), "`envofs status` shows its server; try again when that is gone")
+	return ready, nil, message.WithHint(fmt.Errorf("cannot attach to %s: %w", request.Dir, err), "`envofs status` shows its server; try again when that is gone")
 }
 
 func join(request server.Request, loadKey KeyFunc) (ready server.Ready, line *session, err error) {
@@ -113,8 +112,8 @@ func dial(m mount.Mount, status mount.Status) (*session, error) {
 	if now, err := m.Status(); err != nil || now.ID != status.ID {
 		return nil, workdir.ErrDetached
 	}
-	return nil, hint.With(fmt.Errorf("%s is mounted, but its server is not in this journal: either the journal was deleted, or the mount is from another user, XDG_STATE_HOME or release", m.Point),
-		"run `envofs down %s` first", quote.Shell(dir))
+	return nil, message.WithHint(fmt.Errorf("%s is mounted, but its server is not in this journal: either the journal was deleted, or the mount is from another user, XDG_STATE_HOME or release", m.Point),
+		"run `envofs down %s` first", message.ForShell(dir))
 }
 
 // Recall fills in a request for `envofs up` without a SOURCE, from how its workdir

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/envofs/envofs/internal/xdg"
+	"github.com/envofs/envofs/internal/disk"
 )
 
 // account returns a short hash for each login in file whose user can be told,
@@ -37,7 +37,7 @@ func sameAccounts(before, now string) bool {
 // claudeCodeAccount reads Claude Code's settings, because its tokens are opaque.
 // They lie beside ~/.claude, or inside a directory that CLAUDE_CONFIG_DIR named.
 func claudeCodeAccount(configDir string) string {
-	if configDir == xdg.Expand("~/.claude") {
+	if configDir == disk.ExpandHome("~/.claude") {
 		configDir = filepath.Dir(configDir)
 	}
 	var settings struct {

@@ -10,9 +10,7 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/disk"
-	"github.com/envofs/envofs/internal/hint"
-	"github.com/envofs/envofs/internal/quote"
-	"github.com/envofs/envofs/internal/xdg"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/pack"
 )
 
@@ -24,10 +22,10 @@ func Capture(ctx context.Context, key *crypto.Key, ref pack.Ref, wanted pack.Cre
 	if wanted.Kind == pack.EnvKind {
 		wanted.Data, err = captureVariable(wanted.EnvKey, vars)
 	} else {
-		c := capture{key, ref, wanted, xdg.Expand(cmp.Or(wanted.Capture.SourcePath, wanted.TargetPath))}
+		c := capture{key, ref, wanted, disk.ExpandHome(cmp.Or(wanted.Capture.SourcePath, wanted.TargetPath))}
 		wanted.Data, wanted.Capture.Account, err = c.run(ctx)
 		if err != nil {
-			err = fmt.Errorf("%s: %w", quote.Terminal(c.path), err)
+			err = fmt.Errorf("%s: %w", message.ForTerminal(c.path), err)
 		}
 	}
 	if err != nil {
@@ -46,7 +44,7 @@ func captureVariable(name string, vars []pack.Var) (crypto.Sealed, error) {
 	if value := os.Getenv(name); value != "" {
 		return crypto.Seal([]byte(value)), nil
 	}
-	return crypto.Sealed{}, hint.With(fmt.Errorf("%s is neither in the environment nor among the pack's secrets", name),
+	return crypto.Sealed{}, message.WithHint(fmt.Errorf("%s is neither in the environment nor among the pack's secrets", name),
 		"export %s and pack again", name)
 }
 
@@ -65,7 +63,7 @@ func (c capture) run(ctx context.Context) (data crypto.Sealed, account string, e
 	}
 	account = c.account(file)
 	if !sameAccounts(c.wanted.Capture.Account, account) {
-		return data, "", hint.With(errors.New("it is no longer logged in to the account that was captured before"),
+		return data, "", message.WithHint(errors.New("it is no longer logged in to the account that was captured before"),
 			"log in to that account again, or name this login with `envofs pack --auth %s`", c.flagValue())
 	}
 	for i := range file.entries {
@@ -80,7 +78,7 @@ func (c capture) run(ctx context.Context) (data crypto.Sealed, account string, e
 		}
 	}
 	if file.isDead(time.Now()) {
-		return data, "", hint.With(errors.New("its login has expired"), "run %s, log in if it asks, and pack again", c.wanted.Provider)
+		return data, "", message.WithHint(errors.New("its login has expired"), "run %s, log in if it asks, and pack again", c.wanted.Provider)
 	}
 	return file.text(), account, nil
 }
@@ -89,7 +87,7 @@ func (c capture) flagValue() string {
 	if c.wanted.Capture.SourcePath == "" {
 		return c.wanted.Provider
 	}
-	return quote.Shell(c.wanted.Provider + "=" + c.path)
+	return message.ForShell(c.wanted.Provider + "=" + c.path)
 }
 
 func (c capture) read() (credentialFile, error) {
@@ -98,7 +96,7 @@ func (c capture) read() (credentialFile, error) {
 	file := parseFile(provider, content)
 	switch {
 	case errors.Is(err, errOurLink):
-		return file, hint.With(err, "`envofs down` removes the link; `envofs pack --auth %s=PATH` names another file", provider)
+		return file, message.WithHint(err, "`envofs down` removes the link; `envofs pack --auth %s=PATH` names another file", provider)
 	case disk.IsAbsent(err):
 		err = errors.New("there is no such file")
 	case err != nil:
@@ -110,7 +108,7 @@ func (c capture) read() (credentialFile, error) {
 	case file.understood && len(file.entries) == 0 && !file.hasKey:
 		err = errors.New("it holds no login")
 	}
-	return file, hint.With(err, "log in to %s, or name its credential file with `envofs pack --auth %[1]s=PATH`", provider)
+	return file, message.WithHint(err, "log in to %s, or name its credential file with `envofs pack --auth %[1]s=PATH`", provider)
 }
 
 // freshen returns the latest tokens of e, renewed if they are due. A mount on
@@ -171,5 +169,5 @@ func inEntry(name string, err error) error {
 	if name == "" {
 		return err
 	}
-	return fmt.Errorf("%s: %w", quote.Terminal(name), err)
+	return fmt.Errorf("%s: %w", message.ForTerminal(name), err)
 }

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/login/logintest"
-	"github.com/envofs/envofs/internal/xdg"
+	"github.com/envofs/envofs/internal/disk"
+	"github.com/envofs/envofs/internal/testenv"
 	"github.com/envofs/envofs/pack"
 )
 
@@ -28,7 +28,7 @@ func (m *machine) capture(wanted pack.Credential) string {
 }
 
 func (m *machine) read(path string) string {
-	content, err := os.ReadFile(xdg.Expand(path))
+	content, err := os.ReadFile(disk.ExpandHome(path))
 	must(m.t, err)
 	return string(content)
 }
@@ -84,7 +84,7 @@ func TestWriteBackKeepsWhatTheHarnessWroteMeanwhile(t *testing.T) {
 	m := newMachine(t)
 	wanted, entry := declare("opencode"), m.issuer.LogIn("ann", expired).Entry("openai")
 	path := m.write(wanted.TargetPath, "{"+entry+"}")
-	m.issuer.Intercept(func(http.ResponseWriter, logintest.Request) bool {
+	m.issuer.Intercept(func(http.ResponseWriter, testenv.GrantRequest) bool {
 		return os.WriteFile(path, []byte(`{"groq":{"type":"api","key":"new"},`+entry+"}"), 0o600) != nil
 	})
 	m.capture(wanted)
@@ -176,18 +176,18 @@ func TestCredentialThatCannotBeCapturedIsNamed(t *testing.T) {
 		"holds no login":     func(m *machine) { m.write(path, `{}`) },
 		"larger than":        func(m *machine) { m.write(path, strings.Repeat(" ", pack.MaxSecretsSize+1)) },
 		"login has expired":  func(m *machine) { m.write(path, m.issuer.LogIn("ann", expired).Blanked().File("codex")) },
-		"too many levels":    func(m *machine) { m.link(path, xdg.Expand(path)) },
+		"too many levels":    func(m *machine) { m.link(path, disk.ExpandHome(path)) },
 		"that envofs serves": func(m *machine) { m.link(path, m.write("~/w/.envo/secrets/auth/codex", `{"OPENAI_API_KEY":"k"}`)) },
 		"not a regular file": func(m *machine) {
-			must(t, os.MkdirAll(filepath.Dir(xdg.Expand(path)), 0o700))
-			must(t, syscall.Mkfifo(xdg.Expand(path), 0o600))
+			must(t, os.MkdirAll(filepath.Dir(disk.ExpandHome(path)), 0o700))
+			must(t, syscall.Mkfifo(disk.ExpandHome(path), 0o600))
 		},
 	} {
 		m := newMachine(t)
 		arrange(m)
 		_, err := m.tryCapture(declare("codex"))
 		wantError(t, err, cause)
-		wantError(t, err, "the codex credential: "+xdg.Expand(path))
+		wantError(t, err, "the codex credential: "+disk.ExpandHome(path))
 		if strings.Contains(fmt.Sprint(err), "refresh-") {
 			t.Errorf("the error shows a token: %v", err)
 		}

@@ -7,8 +7,7 @@ import (
 	"path/filepath"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/hint"
-	"github.com/envofs/envofs/internal/quote"
+	"github.com/envofs/envofs/internal/message"
 )
 
 // A grantRequest says how a login may be renewed.
@@ -56,13 +55,13 @@ func (r record) grant(old tokenSet, request grantRequest) (tokenSet, error) {
 	}
 	if request.writeBack != "" {
 		if err := checkWritable(request.writeBack); err != nil {
-			return old, hint.With(fmt.Errorf("a new token could not be written back: %w", err),
-				"make %s writable", quote.Terminal(filepath.Dir(request.writeBack)))
+			return old, message.WithHint(fmt.Errorf("a new token could not be written back: %w", err),
+				"make %s writable", message.ForTerminal(filepath.Dir(request.writeBack)))
 		}
 	}
 	granted, err := request.issuer.refresh(old)
 	if errors.Is(err, errRejected) {
-		return old, hint.With(err, "log in again and make a new pack; one login can be renewed from one machine only")
+		return old, message.WithHint(err, "log in again and make a new pack; one login can be renewed from one machine only")
 	}
-	return granted, hint.With(err, "check this machine's network and proxy settings")
+	return granted, message.WithHint(err, "check this machine's network and proxy settings")
 }

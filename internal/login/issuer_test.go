@@ -9,18 +9,18 @@ import (
 	"testing"
 	"time"
 
-	"github.com/envofs/envofs/internal/login/logintest"
+	"github.com/envofs/envofs/internal/testenv"
 )
 
-func refresh(issuer *logintest.Issuer) (old, granted tokenSet, err error) {
+func refresh(issuer *testenv.Issuer) (old, granted tokenSet, err error) {
 	entry := parseFile("codex", sealed(issuer.LogIn("ann", 0).File("codex"))).entries[0]
 	granted, err = entry.issuer.refresh(entry.tokenSet)
 	return entry.tokenSet, granted, err
 }
 
-func answering(t *testing.T, status int, body string) *logintest.Issuer {
-	issuer := logintest.UseIssuer(t)
-	issuer.Intercept(func(w http.ResponseWriter, r logintest.Request) bool {
+func answering(t *testing.T, status int, body string) *testenv.Issuer {
+	issuer := testenv.UseIssuer(t)
+	issuer.Intercept(func(w http.ResponseWriter, r testenv.GrantRequest) bool {
 		w.Header().Set("Location", "/elsewhere")
 		w.WriteHeader(status)
 		_, _ = io.WriteString(w, strings.ReplaceAll(body, "$TOKEN", r.Fields["refresh_token"]))
@@ -71,7 +71,7 @@ func TestFailureIsToldWithoutTheIssuersWordsAndIsNotFollowed(t *testing.T) {
 }
 
 func TestIssuerThatIsGoneIsNamed(t *testing.T) {
-	issuer, gone := logintest.UseIssuer(t), httptest.NewServer(nil)
+	issuer, gone := testenv.UseIssuer(t), httptest.NewServer(nil)
 	gone.Close()
 	issuer.URL = gone.URL
 	if _, _, err := refresh(issuer); err == nil || !strings.Contains(err.Error(), "cannot reach auth.openai.com") {

@@ -14,10 +14,10 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/harness"
-	"github.com/envofs/envofs/internal/hint"
-	"github.com/envofs/envofs/internal/login/logintest"
+	"github.com/envofs/envofs/internal/disk"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/proc"
-	"github.com/envofs/envofs/internal/xdg"
+	"github.com/envofs/envofs/internal/testenv"
 )
 
 func TestServedFileHasNoRefreshTokenAndIsRenewedWhenOpened(t *testing.T) {
@@ -199,10 +199,10 @@ func TestRefreshTokenInAHarnessesOwnFileIsNeverSpent(t *testing.T) {
 			p.Credentials[0].TargetPath = "~/elsewhere/auth.json"
 			mount := m.mount(p)
 			mount.Opened("codex", 0)
-			mount.wantProblem(xdg.Expand(path)+" holds the same refresh token", false)
+			mount.wantProblem(disk.ExpandHome(path)+" holds the same refresh token", false)
 			m.wantRequests(0)
 
-			must(t, os.Remove(xdg.Expand(path)))
+			must(t, os.Remove(disk.ExpandHome(path)))
 			mount.retryNow()
 			mount.Opened("codex", 0)
 			mount.wantServed(m.lastGrant())
@@ -221,7 +221,7 @@ func TestOurOwnLinkIsNotReadInSearchOfTheToken(t *testing.T) {
 
 func TestIssuerThatIsDownKeepsTheTokenAndIsTriedAgain(t *testing.T) {
 	m := newMachine(t)
-	m.issuer.Intercept(func(w http.ResponseWriter, _ logintest.Request) bool {
+	m.issuer.Intercept(func(w http.ResponseWriter, _ testenv.GrantRequest) bool {
 		m.issuer.Intercept(nil)
 		w.WriteHeader(http.StatusServiceUnavailable)
 		return true
@@ -247,7 +247,7 @@ func TestRejectedTokenIsNotSentAgain(t *testing.T) {
 	mount.Opened("codex", 0)
 	m.wantRequests(1)
 	mount.wantServed(login)
-	if l := mount.login(); !errors.Is(l.Problem, errRejected) || l.Live(time.Now()) || !strings.Contains(hint.Of(l.Problem), "log in again") {
+	if l := mount.login(); !errors.Is(l.Problem, errRejected) || l.Live(time.Now()) || !strings.Contains(message.HintOf(l.Problem), "log in again") {
 		t.Errorf("login = %+v", l)
 	}
 }
@@ -255,7 +255,7 @@ func TestRejectedTokenIsNotSentAgain(t *testing.T) {
 func TestSlowIssuerHoldsUpNoOpenAndItsGrantIsSealedByClose(t *testing.T) {
 	m := newMachine(t)
 	asked, answer := make(chan struct{}), make(chan struct{})
-	m.issuer.Intercept(func(http.ResponseWriter, logintest.Request) bool {
+	m.issuer.Intercept(func(http.ResponseWriter, testenv.GrantRequest) bool {
 		close(asked)
 		<-answer
 		return false
@@ -290,8 +290,8 @@ func TestGrantThatCannotBeSealedIsKeptUntilItCan(t *testing.T) {
 		t.Run(occasion, func(t *testing.T) {
 			m := newMachine(t)
 			login := m.issuer.LogIn("ann", expired)
-			obstacle := filepath.Join(xdg.State(), "logins", fingerprint(sealed(login.Refresh)))
-			m.issuer.Intercept(func(http.ResponseWriter, logintest.Request) bool { return os.Mkdir(obstacle, 0o700) != nil })
+			obstacle := filepath.Join(disk.StateDir(), "logins", fingerprint(sealed(login.Refresh)))
+			m.issuer.Intercept(func(http.ResponseWriter, testenv.GrantRequest) bool { return os.Mkdir(obstacle, 0o700) != nil })
 			p := m.pack("codex", login.File("codex"))
 			mount := m.mount(p)
 			mount.Opened("codex", 0)

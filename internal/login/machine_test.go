@@ -11,10 +11,9 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/harness"
-	"github.com/envofs/envofs/internal/hint"
-	"github.com/envofs/envofs/internal/login/logintest"
+	"github.com/envofs/envofs/internal/disk"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/testenv"
-	"github.com/envofs/envofs/internal/xdg"
 	"github.com/envofs/envofs/pack"
 )
 
@@ -26,11 +25,11 @@ type machine struct {
 	home   string
 	key    *crypto.Key
 	ref    pack.Ref
-	issuer *logintest.Issuer
+	issuer *testenv.Issuer
 }
 
 func newMachine(t *testing.T) *machine {
-	return &machine{t, testenv.Home(t), crypto.NewKey(), pack.Ref{Project: "acme", Environment: "agent"}, logintest.UseIssuer(t)}
+	return &machine{t, testenv.Home(t), crypto.NewKey(), pack.Ref{Project: "acme", Environment: "agent"}, testenv.UseIssuer(t)}
 }
 
 func declare(provider string) pack.Credential {
@@ -48,21 +47,21 @@ func (m *machine) pack(provider, file string) *pack.Pack {
 }
 
 func (m *machine) write(path, content string) string {
-	path = xdg.Expand(path)
+	path = disk.ExpandHome(path)
 	must(m.t, os.MkdirAll(filepath.Dir(path), 0o700))
 	must(m.t, os.WriteFile(path, []byte(content), 0o600))
 	return path
 }
 
 func (m *machine) link(path, target string) {
-	path = xdg.Expand(path)
+	path = disk.ExpandHome(path)
 	must(m.t, os.MkdirAll(filepath.Dir(path), 0o700))
 	relative, err := filepath.Rel(filepath.Dir(path), target)
 	must(m.t, err)
 	must(m.t, os.Symlink(relative, path))
 }
 
-func (m *machine) lastGrant() logintest.Login {
+func (m *machine) lastGrant() testenv.Login {
 	m.t.Helper()
 	grants := m.issuer.Grants()
 	if len(grants) == 0 {
@@ -151,7 +150,7 @@ func (m *mount) retryNow() {
 	}
 }
 
-func (m *mount) wantServed(login logintest.Login) {
+func (m *mount) wantServed(login testenv.Login) {
 	m.t.Helper()
 	if got := m.content(); !strings.Contains(got, login.Access) || strings.Contains(got, "refresh-") {
 		m.t.Errorf("it serves\n%s\nwant no refresh token, and the access token\n%s", got, login.Access)
@@ -168,8 +167,8 @@ func (m *mount) wantProblem(text string, renewable bool) {
 
 func wantError(t *testing.T, err error, text string) {
 	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), text) || hint.Of(err) == "" {
-		t.Errorf("error = %v with hint %q, want %q and a hint", err, hint.Of(err), text)
+	if err == nil || !strings.Contains(err.Error(), text) || message.HintOf(err) == "" {
+		t.Errorf("error = %v with hint %q, want %q and a hint", err, message.HintOf(err), text)
 	}
 }
 

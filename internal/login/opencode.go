@@ -6,7 +6,7 @@ import (
 
 	"github.com/envofs/envofs/harness"
 	"github.com/envofs/envofs/internal/agent"
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 )
 
 // CheckLink says why a provider's login must not be linked into the home
@@ -19,6 +19,6 @@ func CheckLink(provider, program string) error {
 	if h, _ := harness.Named(provider); provider != "opencode" || !agent.HasDaemon(h, cmp.Or(program, "opencode")) {
 		return nil
 	}
-	return hint.With(errors.New("OpenCode 2 would ignore it, or copy it into its database in plaintext and never read it again"),
+	return message.WithHint(errors.New("OpenCode 2 would ignore it, or copy it into its database in plaintext and never read it again"),
 		"give it an API key with `envofs pack REF --drop-auth opencode --auth openai` (or --auth anthropic), or use OpenCode 1")
 }

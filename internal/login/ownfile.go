@@ -12,9 +12,7 @@ import (
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/harness"
 	"github.com/envofs/envofs/internal/disk"
-	"github.com/envofs/envofs/internal/hint"
-	"github.com/envofs/envofs/internal/quote"
-	"github.com/envofs/envofs/internal/xdg"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/pack"
 )
 
@@ -86,7 +84,7 @@ func checkNotShared(refresh crypto.Sealed, target, writtenBack string) error {
 		paths = append(paths, p.Path)
 	}
 	for _, path := range paths {
-		path = xdg.Expand(path)
+		path = disk.ExpandHome(path)
 		if !filepath.IsAbs(path) || leadsTo(path, writtenBack) {
 			continue
 		}
@@ -94,10 +92,10 @@ func checkNotShared(refresh crypto.Sealed, target, writtenBack string) error {
 		switch {
 		case disk.IsAbsent(err) || errors.Is(err, errOurLink) || errors.Is(err, errNotAFile):
 		case err != nil:
-			return hint.With(fmt.Errorf("cannot tell whether %s holds the same refresh token: %w", quote.Terminal(path), err),
+			return message.WithHint(fmt.Errorf("cannot tell whether %s holds the same refresh token: %w", message.ForTerminal(path), err),
 				"make that file readable, or remove it")
 		case contains(content, refresh):
-			return hint.With(fmt.Errorf("%s holds the same refresh token, so %w", quote.Terminal(path), errShared),
+			return message.WithHint(fmt.Errorf("%s holds the same refresh token, so %w", message.ForTerminal(path), errShared),
 				"make a separate login, and pack it with `envofs pack --auth PROVIDER=PATH --renewable`")
 		}
 	}

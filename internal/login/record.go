@@ -15,10 +15,8 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/disk"
-	"github.com/envofs/envofs/internal/durable"
-	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/inplace"
-	"github.com/envofs/envofs/internal/xdg"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/pack"
 )
 
@@ -46,7 +44,7 @@ type record struct {
 }
 
 func recordOf(refresh crypto.Sealed, key *crypto.Key, ref pack.Ref, provider string) record {
-	dir, name := filepath.Join(xdg.State(), "logins"), fingerprint(refresh)
+	dir, name := filepath.Join(disk.StateDir(), "logins"), fingerprint(refresh)
 	if first, err := os.Readlink(filepath.Join(dir, name)); err == nil {
 		name = filepath.Base(first)
 	}
@@ -74,7 +72,7 @@ func (r record) latest(known tokenSet) (tokenSet, error) {
 	}
 	line, box, _ := bytes.Cut(text, []byte("\n"))
 	if !bytes.HasPrefix(line, []byte(recordFormat+" ")) {
-		return known, hint.With(fmt.Errorf("%s %w", r.path, errUnknownFormat),
+		return known, message.WithHint(fmt.Errorf("%s %w", r.path, errUnknownFormat),
 			"upgrade envofs, or log in again and make a new pack")
 	}
 	recorded, err := r.open(string(line), box)
@@ -83,7 +81,7 @@ func (r record) latest(known tokenSet) (tokenSet, error) {
 	case unspent && (!opened || known.expires.After(recorded.expires)):
 		return known, nil
 	case !opened:
-		return known, hint.With(errSpentElsewhere, "a renewable login serves one environment: log in again and make a new pack")
+		return known, message.WithHint(errSpentElsewhere, "a renewable login serves one environment: log in again and make a new pack")
 	}
 	return recorded, nil
 }
@@ -142,7 +140,7 @@ func (r record) alias(refresh crypto.Sealed) error {
 	if err := os.Symlink(name, dir+alias); err != nil && !errors.Is(err, fs.ErrExist) {
 		return unwritable(err)
 	}
-	return durable.Sync(dir)
+	return disk.Sync(dir)
 }
 
 // lock waits until no other process is renewing the login. The kernel releases
@@ -156,7 +154,7 @@ func (r record) lock(ctx context.Context) (unlock func(), err error) {
 	lock := flock.New(r.path + ".lock")
 	_, err = lock.TryLockContext(ctx, 20*time.Millisecond)
 	if err != nil && ctx.Err() != nil {
-		return nil, hint.With(errors.New("another envofs process has not finished renewing it"),
+		return nil, message.WithHint(errors.New("another envofs process has not finished renewing it"),
 			"`envofs status` lists the mounts, and `envofs doctor` says what holds one up")
 	} else if err != nil {
 		return nil, unwritable(err)
@@ -168,6 +166,6 @@ func unwritable(err error) error {
 	if err == nil {
 		return nil
 	}
-	return hint.With(fmt.Errorf("its sealed state cannot be written: %w", err),
-		"make %s writable, or set XDG_STATE_HOME to a directory that is", xdg.State())
+	return message.WithHint(fmt.Errorf("its sealed state cannot be written: %w", err),
+		"make %s writable, or set XDG_STATE_HOME to a directory that is", disk.StateDir())
 }

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/xdg"
+	"github.com/envofs/envofs/internal/disk"
 )
 
 // The fixture was written by the first release, and must never be regenerated.
@@ -16,7 +16,7 @@ func TestStateOfFormatV1StillOpens(t *testing.T) {
 	m := newMachine(t)
 	key, err := crypto.ParseKey([]byte(strings.Repeat("0f", 32)), "the test")
 	must(t, err)
-	must(t, os.CopyFS(xdg.State(), os.DirFS("testdata/state-v1")))
+	must(t, os.CopyFS(disk.StateDir(), os.DirFS("testdata/state-v1")))
 
 	got, err := recordOf(sealed("first-refresh"), key, m.ref, "codex").latest(tokenSet{refresh: sealed("first-refresh")})
 	must(t, err)
@@ -32,7 +32,7 @@ func TestStateOfFormatV1StillOpens(t *testing.T) {
 func TestStateOfAnUnknownFormatIsLeftAloneAndNothingIsSpent(t *testing.T) {
 	m := newMachine(t)
 	login := m.issuer.LogIn("ann", expired)
-	path := m.write(filepath.Join(xdg.State(), "logins", fingerprint(sealed(login.Refresh))), "envofs-login-v2\n")
+	path := m.write(filepath.Join(disk.StateDir(), "logins", fingerprint(sealed(login.Refresh))), "envofs-login-v2\n")
 	mount := m.mount(m.pack("codex", login.File("codex")))
 	mount.Opened("codex", 0)
 	mount.wantProblem("written by a newer envofs", false)

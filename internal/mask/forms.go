@@ -8,7 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/ascii"
+	"github.com/envofs/envofs/internal/inplace"
 )
 
 // A speller writes the forms of one secret after another into a Matcher.
@@ -125,7 +125,7 @@ func (s *speller) spell(secret Secret, inner bool) {
 
 	s.origin = &origin{name: secret.Name, inner: true}
 	for _, r := range layout.Random {
-		if random := value[r.Start:r.End]; !ascii.ConsistsOf(random, neverEscaped) {
+		if random := value[r.Start:r.End]; !inplace.ConsistsOf(random, neverEscaped) {
 			s.spellEscapedParts(random)
 			s.spellCrowdedParts(random)
 		}
@@ -135,7 +135,7 @@ func (s *speller) spell(secret Secret, inner bool) {
 // spellEscaped adds value as it is, and escaped in every style.
 func (s *speller) spellEscaped(value []byte) {
 	s.add(value)
-	if ascii.ConsistsOf(value, neverEscaped) {
+	if inplace.ConsistsOf(value, neverEscaped) {
 		return
 	}
 	s.eachEncoding(value, s.add)

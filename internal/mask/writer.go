@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/envofs/envofs/internal/ascii"
+	"github.com/envofs/envofs/internal/inplace"
 )
 
 // ShortestWait is how long a Writer holds back an ending that is probably no secret.
@@ -150,7 +150,7 @@ const (
 )
 
 func endsInWrappedBase64(text []byte) bool {
-	return ascii.LongestRun(text[max(len(text)-wrapContext, 0):], ascii.IsBase64) >= wrapWidth
+	return inplace.LongestRun(text[max(len(text)-wrapContext, 0):], inplace.IsBase64) >= wrapWidth
 }
 
 // release passes on the stream before limit, and any match that starts there.

@@ -11,8 +11,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/envofs/envofs/internal/doctor"
-	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/launch"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/mount"
 )
 
@@ -69,7 +69,7 @@ func ask(dir string, question func(mount.Mount) (mount.Status, error)) (mount.St
 func addTool[Result any](server *mcp.Server, tool *mcp.Tool, call func() (Result, error)) {
 	mcp.AddTool(server, tool, func(context.Context, *mcp.CallToolRequest, struct{}) (*mcp.CallToolResult, Result, error) {
 		result, err := call()
-		if next := hint.Of(err); next != "" {
+		if next := message.HintOf(err); next != "" {
 			err = fmt.Errorf("%w\nhint: %s", err, next)
 		}
 		return nil, result, err

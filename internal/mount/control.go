@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/envofs/envofs/fs"
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/proc"
 	"github.com/envofs/envofs/pack"
 )
@@ -59,7 +59,7 @@ func (r *RefreshLog) Err() error {
 	if r == nil || r.Error == "" {
 		return nil
 	}
-	return hint.With(errors.New(r.Error), "%s", r.Hint)
+	return message.WithHint(errors.New(r.Error), "%s", r.Hint)
 }
 
 // Counters count from the start of the mount.

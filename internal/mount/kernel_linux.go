@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 )
 
 // Unmount takes m out of the mount table at once, even if it is in use.
@@ -28,7 +28,7 @@ func (m Mount) Unmount() error {
 		err = fusermountUnmount(m.Point)
 	}
 	if err != nil && m.Mounted() {
-		return hint.With(fmt.Errorf("cannot unmount %s: %w", m.Point, err), "a sandbox does not allow that: run `envofs down` outside it")
+		return message.WithHint(fmt.Errorf("cannot unmount %s: %w", m.Point, err), "a sandbox does not allow that: run `envofs down` outside it")
 	}
 	return nil
 }

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 )
 
 const (
@@ -18,7 +18,7 @@ const (
 	fuseConf = "/etc/fuse.conf"
 )
 
-var errNotLinux = hint.With(errors.New("mounting needs Linux"), "`envofs run SOURCE -- COMMAND` works without a mount")
+var errNotLinux = message.WithHint(errors.New("mounting needs Linux"), "`envofs run SOURCE -- COMMAND` works without a mount")
 
 // CheckDevice says why this user cannot use FUSE, or returns nil.
 func CheckDevice() error {
@@ -30,10 +30,10 @@ func CheckDevice() error {
 	case err == nil:
 		return file.Close()
 	case errors.Is(err, fs.ErrPermission):
-		return hint.With(errors.New(device+" is closed to this user"),
+		return message.WithHint(errors.New(device+" is closed to this user"),
 			"`sudo chmod 666 %s` gives it its usual mode; a container needs `--device %[1]s`", device)
 	}
-	return hint.With(fmt.Errorf("FUSE is unavailable: %w", err),
+	return message.WithHint(fmt.Errorf("FUSE is unavailable: %w", err),
 		"run `sudo modprobe fuse`; a container needs `--device %s --cap-add SYS_ADMIN`; `envofs run SOURCE -- COMMAND` needs no FUSE", device)
 }
 
@@ -45,7 +45,7 @@ func Fusermount() (string, error) {
 			return path, nil
 		}
 	}
-	return "", hint.With(errors.New("fusermount3 is not installed"), "install the fuse3 package, as in `sudo apt-get install fuse3`")
+	return "", message.WithHint(errors.New("fusermount3 is not installed"), "install the fuse3 package, as in `sudo apt-get install fuse3`")
 }
 
 // Check says why this user cannot mount, as far as that can be told without
@@ -61,7 +61,7 @@ func Check(shared bool) error {
 	if !errors.Is(err, fs.ErrPermission) && !slices.ContainsFunc(strings.Split(string(conf), "\n"), func(line string) bool {
 		return strings.HasPrefix(strings.TrimSpace(line), "user_allow_other")
 	}) {
-		return hint.With(errors.New("--allow-uid needs user_allow_other in "+fuseConf),
+		return message.WithHint(errors.New("--allow-uid needs user_allow_other in "+fuseConf),
 			"add it with `echo user_allow_other | sudo tee -a %s`", fuseConf)
 	}
 	return nil
@@ -74,15 +74,15 @@ var ErrRefused = errors.New("the mount was refused")
 func Refused(point string, err error) error {
 	err = fmt.Errorf("%w at %s: %s", ErrRefused, point, strings.TrimSpace(err.Error()))
 	if os.Geteuid() == 0 {
-		return hint.With(err, "root in a container needs `--cap-add SYS_ADMIN`, and an AppArmor profile that allows mounts")
+		return message.WithHint(err, "root in a container needs `--cap-add SYS_ADMIN`, and an AppArmor profile that allows mounts")
 	}
-	return hint.With(err, "you must be able to write to that directory, and fusermount3 must be setuid root; "+
+	return message.WithHint(err, "you must be able to write to that directory, and fusermount3 must be setuid root; "+
 		"AppArmor may limit it to paths below your home, /mnt, /media, /tmp and /run/user (see /etc/apparmor.d/fusermount3)")
 }
 
 // Unlisted explains a mount that the kernel made, but does not list as ours.
 // No command could find it again.
 func Unlisted(point string) error {
-	return hint.With(fmt.Errorf("%w at %s: this kernel's mount table does not show it as envofs, as under gVisor", ErrRefused, point),
+	return message.WithHint(fmt.Errorf("%w at %s: this kernel's mount table does not show it as envofs, as under gVisor", ErrRefused, point),
 		"`envofs run SOURCE -- COMMAND` works without a mount")
 }

@@ -4,8 +4,7 @@ import (
 	"errors"
 	"syscall"
 
-	"github.com/envofs/envofs/internal/hint"
-	"github.com/envofs/envofs/internal/quote"
+	"github.com/envofs/envofs/internal/message"
 )
 
 // RenewFile is the file below .envo that renews the logins when it is written to.
@@ -15,8 +14,8 @@ const RenewFile = "control/renew"
 func (m Mount) Renew() error {
 	err := m.trigger(RenewFile)
 	if errors.Is(err, syscall.EIO) {
-		return hint.With(errors.New("a login could not be renewed, or the pack has no renewable one"),
-			"`envofs doctor %s` says which, and why", quote.Shell(m.Workdir()))
+		return message.WithHint(errors.New("a login could not be renewed, or the pack has no renewable one"),
+			"`envofs doctor %s` says which, and why", message.ForShell(m.Workdir()))
 	}
 	return err
 }

@@ -16,7 +16,7 @@ import (
 
 	"github.com/envofs/envofs/fs"
 	"github.com/envofs/envofs/internal/disk"
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 )
 
 // Where `up` mounts, relative to the workdir. It takes the second when the
@@ -162,7 +162,7 @@ func Find(dir string) (Mount, error) {
 	if dir == "" {
 		where = "at or above"
 	}
-	return Mount{}, hint.With(fmt.Errorf("%w %s %s", ErrNone, where, start), "`envofs up SOURCE` attaches one, and `envofs status` lists those that are mounted")
+	return Mount{}, message.WithHint(fmt.Errorf("%w %s %s", ErrNone, where, start), "`envofs up SOURCE` attaches one, and `envofs status` lists those that are mounted")
 }
 
 // planted reports whether another user could have put m where we would find it

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/proc"
 )
 
@@ -85,7 +85,7 @@ func (m Mount) whileItAnswers(done <-chan error) error {
 			return err
 		}
 		if time.Since(start) > LongestJob {
-			return hint.With(fmt.Errorf("the server (pid %d) is still busy after %v", status.PID, LongestJob), "`envofs status` shows how it ends")
+			return message.WithHint(fmt.Errorf("the server (pid %d) is still busy after %v", status.PID, LongestJob), "`envofs status` shows how it ends")
 		}
 	}
 }

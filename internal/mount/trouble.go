@@ -6,9 +6,8 @@ import (
 	"os"
 	"time"
 
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/proc"
-	"github.com/envofs/envofs/internal/quote"
 )
 
 // Patience is how long a command waits for another envofs process that shows no
@@ -23,8 +22,8 @@ var ErrDead = errors.New("dead")
 
 // ServerGone is the error for a mountpoint or workdir that has lost its server.
 func ServerGone(dir string) error {
-	return hint.With(fmt.Errorf("the mount for %s is %w: its server is gone", dir, ErrDead),
-		"mount it again, or clean up with `envofs down %s`; `envofs status` says what is known of it", quote.Shell(dir))
+	return message.WithHint(fmt.Errorf("the mount for %s is %w: its server is gone", dir, ErrDead),
+		"mount it again, or clean up with `envofs down %s`; `envofs status` says what is known of it", message.ForShell(dir))
 }
 
 // ErrHidden is wrapped by Hidden.
@@ -32,17 +31,17 @@ var ErrHidden = errors.New("hidden from this command")
 
 // Hidden is the error for a mount that is live, but not for this process.
 func Hidden(dir string) error {
-	return hint.With(fmt.Errorf("the mount for %s is %w, as by a sandbox", dir, ErrHidden),
+	return message.WithHint(fmt.Errorf("the mount for %s is %w, as by a sandbox", dir, ErrHidden),
 		"run this outside the sandbox; there `envofs doctor` names any rule of Claude Code's that covers %s", EnvoDir)
 }
 
 // Silent is the error for a server that does not answer. pid is 0 if it is not known.
 func Silent(dir string, pid int) error {
 	if pid == 0 {
-		return hint.With(fmt.Errorf("the server for %s %w", dir, errSilent),
-			"if it was stopped, as by Ctrl-Z, continue it; `envofs down %s` unmounts it", quote.Shell(dir))
+		return message.WithHint(fmt.Errorf("the server for %s %w", dir, errSilent),
+			"if it was stopped, as by Ctrl-Z, continue it; `envofs down %s` unmounts it", message.ForShell(dir))
 	}
-	return hint.With(fmt.Errorf("the server for %s (pid %d) %w", dir, pid, errSilent),
+	return message.WithHint(fmt.Errorf("the server for %s (pid %d) %w", dir, pid, errSilent),
 		"if it was stopped, as by Ctrl-Z, continue it with `kill -CONT %d`; `kill -9 %[1]d` ends it, and what it made is cleared up", pid)
 }
 
@@ -62,13 +61,13 @@ func (m Mount) explain(err error) error {
 	case m.Dead():
 		return ServerGone(m.Workdir())
 	case !m.Mounted(), errors.Is(err, os.ErrNotExist), disconnected(err): // the next mount may have its numbers already
-		return hint.With(fmt.Errorf("%w at %s any more", ErrNone, m.Workdir()), "`envofs status` lists those that are mounted")
+		return message.WithHint(fmt.Errorf("%w at %s any more", ErrNone, m.Workdir()), "`envofs status` lists those that are mounted")
 	}
 	return err
 }
 
 func (m Mount) foreign() error {
-	return hint.With(fmt.Errorf("the mount at %s belongs to uid %d", m.Point, m.owner), "run this as that user, or with sudo if it is root's")
+	return message.WithHint(fmt.Errorf("the mount at %s belongs to uid %d", m.Point, m.owner), "run this as that user, or with sudo if it is root's")
 }
 
 // ask runs a call on the mount that a stopped server would leave waiting for ever.

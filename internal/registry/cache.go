@@ -17,7 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/xdg"
+	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/pack"
 )
 
@@ -35,7 +35,7 @@ const draftPrefix = "draft-"
 
 func (c *Client) slot(ref pack.Ref) slot {
 	name := sha256.Sum256([]byte(c.URL() + "\n" + ref.String()))
-	return slot(filepath.Join(xdg.Cache(), "registry", hex.EncodeToString(name[:16])))
+	return slot(filepath.Join(disk.CacheDir(), "registry", hex.EncodeToString(name[:16])))
 }
 
 func (s slot) path() string { return filepath.Join(string(s), "latest") }

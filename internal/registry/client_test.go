@@ -16,9 +16,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/disk"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/testenv"
-	"github.com/envofs/envofs/internal/xdg"
 	"github.com/envofs/envofs/pack"
 )
 
@@ -53,10 +53,10 @@ func push(ctx context.Context, c *Client) (int, error) {
 
 func writeConfig(t *testing.T, text string) {
 	t.Helper()
-	if err := os.MkdirAll(xdg.Envo(), 0o700); err != nil {
+	if err := os.MkdirAll(disk.EnvoDir(), 0o700); err != nil {
 		t.Fatal(err)
 	}
-	if err := os.WriteFile(filepath.Join(xdg.Envo(), "config.json"), []byte(text), 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(disk.EnvoDir(), "config.json"), []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -121,7 +121,7 @@ func TestUnsafeSettingsAreRefused(t *testing.T) {
 		{Settings{URL: "https://registry.test", Token: "CANARY\nX: y"}, false},
 	} {
 		_, err := New(test.Settings)
-		if (err == nil) != test.ok || err != nil && (strings.Contains(err.Error(), "CANARY") || hint.Of(err) == "") {
+		if (err == nil) != test.ok || err != nil && (strings.Contains(err.Error(), "CANARY") || message.HintOf(err) == "") {
 			t.Errorf("%s: got %v", test.URL, err)
 		}
 	}

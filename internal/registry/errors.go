@@ -15,8 +15,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
-	"github.com/envofs/envofs/internal/hint"
-	"github.com/envofs/envofs/internal/quote"
+	"github.com/envofs/envofs/internal/message"
 )
 
 // The kinds of failure, for errors.Is.
@@ -61,9 +60,9 @@ func (c *Client) unreachable(cause error) error {
 	text := fmt.Sprintf("cannot reach the registry %s: %s", c, c.excerpt(cause.Error()))
 	f := &failure{text: text, kind: ErrUnreachable, cause: cause}
 	if errors.As(cause, new(x509.UnknownAuthorityError)) {
-		return hint.With(f, "if the registry has a private CA, set SSL_CERT_FILE to the absolute path of its certificate")
+		return message.WithHint(f, "if the registry has a private CA, set SSL_CERT_FILE to the absolute path of its certificate")
 	}
-	return hint.With(f, "check the network and the address, which comes from --registry, ENVO_REGISTRY or ~/.config/envo/config.json")
+	return message.WithHint(f, "check the network and the address, which comes from --registry, ENVO_REGISTRY or ~/.config/envo/config.json")
 }
 
 func (c *Client) statusError(response *http.Response, action string) error {
@@ -78,31 +77,31 @@ func (c *Client) statusError(response *http.Response, action string) error {
 		f.kind = ErrRefused
 		switch {
 		case c.settings.Token == "":
-			return hint.With(f, "no token is set: put one in ENVO_TOKEN")
+			return message.WithHint(f, "no token is set: put one in ENVO_TOKEN")
 		case status == http.StatusUnauthorized:
-			return hint.With(f, "the token may be mistyped, expired or revoked: put a new one in ENVO_TOKEN")
+			return message.WithHint(f, "the token may be mistyped, expired or revoked: put a new one in ENVO_TOKEN")
 		}
-		return hint.With(f, "`envofs whoami` shows what the token may do")
+		return message.WithHint(f, "`envofs whoami` shows what the token may do")
 	case status == http.StatusNotFound:
 		f.kind = ErrNotFound
-		return hint.With(f, "check the name and the registry's address; `envofs push` publishes a pack")
+		return message.WithHint(f, "check the name and the registry's address; `envofs push` publishes a pack")
 	case status == http.StatusConflict:
 		f.kind = ErrOvertaken
-		return hint.With(f, "push again")
+		return message.WithHint(f, "push again")
 	case status == http.StatusRequestEntityTooLarge:
 		f.kind = ErrTooLarge
-		return hint.With(f, "leave large files out of the skills, or use a registry with a higher limit "+
+		return message.WithHint(f, "leave large files out of the skills, or use a registry with a higher limit "+
 			"(envo's hosted one takes 4 MiB; `envofs-registry serve --max-size` sets your own)")
 	case status >= 500 && response.Header.Get(DamagedHeader) != "":
 		f.kind = errors.Join(ErrDamaged, ErrUnreachable)
-		return hint.With(f, "push to it again; `envofs push --force` does so even where no earlier version can be read")
+		return message.WithHint(f, "push to it again; `envofs push --force` does so even where no earlier version can be read")
 	case status >= 500 || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout:
 		f.kind = ErrUnreachable
 		if wait := retryAfter(response.Header); wait > 0 {
 			f.retryAfter = &backoff.RetryAfterError{Duration: wait}
-			return hint.With(f, "try again in %s", wait.Round(time.Second))
+			return message.WithHint(f, "try again in %s", wait.Round(time.Second))
 		}
-		return hint.With(f, "try again later")
+		return message.WithHint(f, "try again later")
 	}
 	return f
 }
@@ -142,5 +141,5 @@ func (c *Client) excerpt(text string) string {
 	if len(text) > maxQuoted {
 		text = strings.ToValidUTF8(text[:maxQuoted], "") + "…"
 	}
-	return quote.Terminal(text)
+	return message.ForTerminal(text)
 }

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/envofs/envofs/internal/xdg"
+	"github.com/envofs/envofs/internal/disk"
 )
 
 // An origin serves one bundle, or fails with a status.
@@ -71,7 +71,7 @@ func open(t *testing.T, c *Client) (string, *Blob) {
 
 func cacheFiles(t *testing.T) []string {
 	t.Helper()
-	files, err := filepath.Glob(filepath.Join(xdg.Cache(), "registry/*/*"))
+	files, err := filepath.Glob(filepath.Join(disk.CacheDir(), "registry/*/*"))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -9,7 +9,7 @@ import (
 	"net/http/httptrace"
 	"sync/atomic"
 
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/pack"
 )
 
@@ -50,7 +50,7 @@ func (c *Client) push(ctx context.Context, ref pack.Ref, replaces string, body i
 		version, err := c.put(httptrace.WithClientTrace(ctx, trace), ref, replaces, body, size)
 		f, ok := errors.AsType[*failure](err)
 		if ok && errors.Is(f, ErrUnreachable) && f.status != http.StatusTooManyRequests && connected.Load() {
-			return 0, hint.With(fmt.Errorf("the push may or may not have been stored: %s", f.text),
+			return 0, message.WithHint(fmt.Errorf("the push may or may not have been stored: %s", f.text),
 				"`envofs inspect %s` shows what the registry holds; pushing again does no harm", ref)
 		}
 		return version, err

@@ -13,8 +13,8 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/envofs/envofs/internal/hint"
-	"github.com/envofs/envofs/internal/xdg"
+	"github.com/envofs/envofs/internal/disk"
+	"github.com/envofs/envofs/internal/message"
 )
 
 // hostedURL is the registry that envo uses when none is named.
@@ -41,7 +41,7 @@ func Resolve(flagURL string) (s Settings, configured bool, err error) {
 		AllowHTTP: os.Getenv("ENVOFS_ALLOW_HTTP") == "1",
 	}
 	if s.URL == "" || s.Token == "" {
-		saved, err := readConfig(filepath.Join(xdg.Envo(), "config.json"))
+		saved, err := readConfig(filepath.Join(disk.EnvoDir(), "config.json"))
 		if err != nil {
 			return Settings{}, false, err
 		}
@@ -58,7 +58,7 @@ func Resolve(flagURL string) (s Settings, configured bool, err error) {
 func Required(flagURL string) (Settings, error) {
 	settings, configured, err := Resolve(flagURL)
 	if err == nil && !configured {
-		err = hint.With(errors.New("no registry or token is configured"),
+		err = message.WithHint(errors.New("no registry or token is configured"),
 			"set ENVO_TOKEN, and name your registry with --registry or ENVO_REGISTRY")
 	}
 	return settings, err
@@ -79,7 +79,7 @@ func readConfig(path string) (saved config, err error) {
 	}
 	if json.Unmarshal(text, &saved) != nil {
 		// The decoder's own message may quote part of the token.
-		return config{}, hint.With(fmt.Errorf("%s is malformed", path),
+		return config{}, message.WithHint(fmt.Errorf("%s is malformed", path),
 			`it should be a JSON object such as {"registry": "https://…", "token": "envo_…"}`)
 	}
 	return saved, nil
@@ -91,16 +91,16 @@ func (s Settings) baseURL() (*url.URL, error) {
 	base, err := url.Parse(strings.TrimRight(s.URL, "/"))
 	switch {
 	case err != nil || base.Hostname() == "" || base.Scheme != "http" && base.Scheme != "https":
-		return nil, hint.With(errors.New("the registry's address is not an http or https URL"),
+		return nil, message.WithHint(errors.New("the registry's address is not an http or https URL"),
 			"give one such as https://registry.example.com in --registry or ENVO_REGISTRY")
 	case base.User != nil || base.RawQuery != "" || base.Fragment != "":
-		return nil, hint.With(errors.New("the registry's URL may not have a user, a password, a query or a fragment"),
+		return nil, message.WithHint(errors.New("the registry's URL may not have a user, a password, a query or a fragment"),
 			"put the token in ENVO_TOKEN")
 	case base.Scheme == "http" && !s.AllowHTTP && !isLoopback(base):
-		return nil, hint.With(fmt.Errorf("%s is plain HTTP, which would show the token to the network", base),
+		return nil, message.WithHint(fmt.Errorf("%s is plain HTTP, which would show the token to the network", base),
 			"use https, or set ENVOFS_ALLOW_HTTP=1 on a network that you trust")
 	case strings.ContainsFunc(s.Token, func(r rune) bool { return r <= ' ' || r > '~' }):
-		return nil, hint.With(errors.New("the registry token has white space or a character outside ASCII"),
+		return nil, message.WithHint(errors.New("the registry token has white space or a character outside ASCII"),
 			"copy it again into ENVO_TOKEN or ~/.config/envo/config.json")
 	}
 	base.Host = strings.ToLower(base.Host)

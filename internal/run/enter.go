@@ -11,6 +11,7 @@ import (
 	"github.com/envofs/envofs/internal/agent"
 	"github.com/envofs/envofs/internal/doctor"
 	"github.com/envofs/envofs/internal/mount"
+	"github.com/envofs/envofs/internal/supervise"
 	"github.com/envofs/envofs/internal/view"
 )
 
@@ -19,7 +20,7 @@ var ErrIncomplete = errors.New("the pack is incomplete")
 
 // Enter is Run for .envo/enter, whose path is program. It takes the values from
 // the view that serves it, and in a container links logins and skills into HOME.
-func (j Job) Enter(program string) (Result, error) {
+func (j Job) Enter(program string) (supervise.Result, error) {
 	envo := filepath.Dir(program)
 	agent.RejoinSession()
 	time.AfterFunc(100*time.Millisecond, func() { keepInMemory(program) })

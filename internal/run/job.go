@@ -1,25 +1,30 @@
+// Package run is `envofs run`, .envo/enter and an agent's shell command. Each is
+// a Job: it gets the values from a source, a mount or a locker, decides what
+// the command is given and what is masked, and has package supervise start it.
 package run
 
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/harness"
 	"github.com/envofs/envofs/internal/agent"
 	"github.com/envofs/envofs/internal/doctor"
-	"github.com/envofs/envofs/internal/english"
-	"github.com/envofs/envofs/internal/guard"
 	"github.com/envofs/envofs/internal/launch"
 	"github.com/envofs/envofs/internal/login"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/proc"
 	"github.com/envofs/envofs/internal/secret"
 	"github.com/envofs/envofs/internal/source"
+	"github.com/envofs/envofs/internal/supervise"
 	"github.com/envofs/envofs/internal/view"
 	"github.com/envofs/envofs/pack"
 	"github.com/envofs/envofs/pack/envfile"
@@ -28,7 +33,7 @@ import (
 // A Job is one command to run with a pack's variables.
 type Job struct {
 	Args []string
-	Selection
+	secret.Selection
 	Mask MaskChoice
 	// Agent treats the command as an agent, known or not.
 	Agent  bool
@@ -40,7 +45,7 @@ type Job struct {
 	Key     launch.KeyFunc
 	Open    func(source.Spec) (*pack.Pack, error)
 	Attach  bool
-	Secrets guard.Mode
+	Secrets view.Mode
 
 	// hooked is set for a command of an agent's that was handed to envofs, and
 	// readsHook if that is a shell which would hand itself over again.
@@ -59,8 +64,8 @@ var ErrNoAgent = errors.New("the command is no known agent")
 
 // Run runs the job. It returns only if it fails, or had to stay as the
 // command's parent. A Result comes with an error if output was lost.
-func (j Job) Run() (Result, error) {
-	if slices.ContainsFunc(j.Args, hasReference) {
+func (j Job) Run() (supervise.Result, error) {
+	if slices.ContainsFunc(j.Args, secret.HasReference) {
 		j.Report.Say("{{secret:NAME}} stays as it is in arguments; write $NAME in a script, as in: envofs run -c 'command \"$NAME\"'")
 	}
 	agent.RejoinSession()
@@ -97,13 +102,13 @@ func (j Job) isAgent(command agent.Command) bool { return j.Agent || len(command
 
 // run is the part that `run`, `enter` and an agent's shell have in common. They
 // differ in how they fill the supply.
-func (j Job) run(command agent.Command, fill func(*supply, *agent.Session) error) (Result, error) {
+func (j Job) run(command agent.Command, fill func(*supply, *agent.Session) error) (supervise.Result, error) {
 	if !j.isAgent(command) && (len(j.Give) > 0 || j.Secrets != "" && !j.Attach) {
-		return Result{}, ErrNoAgent
+		return supervise.Result{}, ErrNoAgent
 	}
 	session, err := agent.CurrentSession()
 	if err != nil {
-		return Result{}, err
+		return supervise.Result{}, err
 	}
 	from := new(supply)
 	defer func() {
@@ -112,7 +117,7 @@ func (j Job) run(command agent.Command, fill func(*supply, *agent.Session) error
 		}
 	}()
 	if err := fill(from, session); err != nil {
-		return Result{}, err
+		return supervise.Result{}, err
 	}
 	var key *crypto.Key
 	if j.Source != nil && from.visit == nil {
@@ -122,7 +127,7 @@ func (j Job) run(command agent.Command, fill func(*supply, *agent.Session) error
 
 	process, masking, err := j.prepare(command, from, session)
 	if err != nil {
-		return Result{}, err
+		return supervise.Result{}, err
 	}
 	if from.visit != nil {
 		for _, warning := range from.visit.Warnings {
@@ -131,7 +136,7 @@ func (j Job) run(command agent.Command, fill func(*supply, *agent.Session) error
 		j.Report.Findings(from.visit.Doctor.Checks)
 	}
 	if !from.needsParent() && !masking.Needed() {
-		return Result{}, process.Exec()
+		return supervise.Result{}, process.Exec()
 	}
 	if key != nil && from.ownLocker == nil {
 		key.Close()
@@ -140,7 +145,7 @@ func (j Job) run(command agent.Command, fill func(*supply, *agent.Session) error
 }
 
 // prepare settles the arguments, the environment and the masking.
-func (j Job) prepare(command agent.Command, from *supply, session *agent.Session) (Command, Masking, error) {
+func (j Job) prepare(command agent.Command, from *supply, session *agent.Session) (supervise.Command, supervise.Masking, error) {
 	var outer agent.Session
 	if session != nil {
 		outer = *session
@@ -148,33 +153,36 @@ func (j Job) prepare(command agent.Command, from *supply, session *agent.Session
 	if from.view != outer.View || from.locker != outer.Locker {
 		outer.Assignments = nil // they refer to another environment's names
 	}
-	to := recipient{inherited: os.Environ(), given: givenIn(os.Environ()), isAgent: j.isAgent(command)}
-	items := bind(from.Items, outer)
-	items = append(items, outdated(items, to.inherited, to.given)...)
-	if to.isAgent {
-		to.modelVariables = modelVariables(command.Harnesses(), items)
+	to := secret.Recipient{Inherited: os.Environ(), Given: secret.Given(os.Environ()), IsAgent: j.isAgent(command)}
+	items := secret.Bind(from.Items, secret.Selection{Only: outer.Only, Assignments: outer.Assignments})
+	items = append(items, secret.Outdated(items, to)...)
+	if key := to.Inherited.Get(agent.LockerKeyVariable); key != "" {
+		items = append(items, secret.Item{Kind: secret.Token, Name: agent.LockerKeyVariable, Value: []byte(key)})
 	}
-	env, err := j.environment(to, items)
+	if to.IsAgent {
+		to.ModelVariables = modelVariables(command.Harnesses(), items)
+	}
+	env, err := j.Environment(to, items)
 	if err != nil {
-		return Command{}, Masking{}, err
+		return supervise.Command{}, supervise.Masking{}, err
 	}
-	masking := j.Mask.masking(items, to.inherited, env)
-	if to.isAgent || j.Attach {
-		env = withGiven(env, items, slices.Concat(outer.Assignments, j.Assignments))
+	masking := j.Mask.masking(items, to.Inherited, env)
+	if to.IsAgent || j.Attach {
+		env = secret.WithGiven(env, items, slices.Concat(outer.Assignments, j.Assignments))
 	}
 	if j.readsHook {
 		env = agent.ForOwnShell(env)
 	}
-	if !to.isAgent {
+	if !to.IsAgent {
 		if j.hooked && session != nil {
 			env = session.Hook(env) // the pack may have a BASH_ENV of its own
 		}
-		return Command{Args: j.Args, Env: masking.announce(env, session != nil), Brief: j.hooked}, masking, nil
+		return supervise.Command{Args: j.Args, Env: announce(masking, env, session != nil), Brief: j.hooked}, masking, nil
 	}
 
 	j.noteWithheld(command.Script(), env, items)
 	started := j.sessionFor(from, outer)
-	for _, assignment := range j.copiesOfSecrets(env, items, to) {
+	for _, assignment := range j.Copies(env, items, to) {
 		name, _, _ := strings.Cut(assignment, "=")
 		env = env.Without(name)
 		started.Assignments = append(started.Assignments, assignment)
@@ -182,12 +190,12 @@ func (j Job) prepare(command agent.Command, from *supply, session *agent.Session
 	if from.ownLocker != nil {
 		env = env.With(agent.LockerKeyVariable, from.ownLocker.Key())
 	}
-	options := agent.Launch{Secrets: slices.DeleteFunc(strings.Fields(env.Get(givenVariable)), func(name string) bool { return !envfile.ShellName(name) })}
+	options := agent.Launch{Secrets: slices.DeleteFunc(slices.Sorted(maps.Keys(secret.Given(env))), func(name string) bool { return !envfile.ShellName(name) })}
 	if from.visit != nil {
 		options.SkillDirs = []string{filepath.Join(from.view, view.SkillsDir), filepath.Join(from.view, view.NoticeSkill)}
 	}
 	args := command.Args(options)
-	return Command{Args: args, Env: started.Start(env, command, args)}, masking, nil
+	return supervise.Command{Args: args, Env: started.Start(env, command, args)}, masking, nil
 }
 
 // modelVariables names what the agents read to reach their models. For an
@@ -207,14 +215,28 @@ func (j Job) noteWithheld(script string, env proc.Environment, items []secret.It
 	if script == "" || j.Agent {
 		return
 	}
-	byName := variablesOf(items)
+	secrets := secret.Names(items, secret.Secret)
 	var names []string
 	for _, match := range regexp.MustCompile(`\$\{?(\w+)`).FindAllStringSubmatch(script, -1) {
-		if name := match[1]; byName[name].Kind == secret.Secret && env.Get(name) == "" && !slices.Contains(names, name) {
+		if name := match[1]; slices.Contains(secrets, name) && env.Get(name) == "" && !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}
 	if len(names) > 0 {
-		j.Report.Say("the script starts an agent, so it does not get %s; start the agent with a command of its own, or use `envofs run --give`", english.Some(names))
+		j.Report.Say("the script starts an agent, so it does not get %s; start the agent with a command of its own, or use `envofs run --give`", message.Some(names))
 	}
+}
+
+// sessionFor returns the session of an agent that is started from a supply.
+// outer is the session that this process is part of.
+func (j Job) sessionFor(from *supply, outer agent.Session) agent.Session {
+	session := agent.Session{View: from.view, Locker: from.locker, Only: outer.Only, Assignments: slices.Concat(outer.Assignments, j.Assignments)}
+	session.Dir = outer.Dir
+	if from.ownLocker != nil {
+		session.Dir, _ = syscall.Getwd()
+	}
+	if j.Only != nil {
+		session.Only = append(slices.Clone(j.Only), j.Give...)
+	}
+	return session
 }

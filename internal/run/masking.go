@@ -1,12 +1,14 @@
 package run
 
 import (
+	"os"
 	"slices"
 	"strings"
 
 	"github.com/envofs/envofs/internal/agent"
 	"github.com/envofs/envofs/internal/proc"
 	"github.com/envofs/envofs/internal/secret"
+	"github.com/envofs/envofs/internal/supervise"
 )
 
 // A MaskChoice is what the user has said about masking.
@@ -25,22 +27,22 @@ const (
 const unmasked = "unmasked"
 
 // masking decides what to mask of a command that gets env.
-func (choice MaskChoice) masking(items []secret.Item, inherited, env proc.Environment) Masking {
+func (choice MaskChoice) masking(items []secret.Item, inherited, env proc.Environment) supervise.Masking {
 	switch choice {
 	case MaskNever:
-		return Masking{}
+		return supervise.Masking{}
 	case MaskAlways:
-		return Masking{Stdout: true, Stderr: true, Items: items}
+		return supervise.Masking{Stdout: true, Stderr: true, Items: items}
 	}
 	// Output is masked once, at the outside, so that pipes and files in a command
 	// carry exact bytes. What is left is what that masker cannot know.
 	if outer, masked := maskedOutside(inherited); masked {
 		items = unknownOutside(items, inherited, env)
 		if len(items) == 0 || outer == edition(items) {
-			return Masking{}
+			return supervise.Masking{}
 		}
 	}
-	m := DefaultMasking(agent.StartedUs())
+	m := defaultMasking(agent.StartedUs())
 	m.Items = items
 	return m
 }
@@ -54,18 +56,6 @@ func maskedOutside(inherited proc.Environment) (edition string, masked bool) {
 	}
 	isNew := func(marker string) bool { return !slices.Contains(words[1:], marker) }
 	return words[0], !slices.ContainsFunc(agent.Markers(inherited), isNew) && agent.BelowEnvofs()
-}
-
-// announce returns env with word of how its command's output is masked, for the
-// hooks and for any envofs inside that command.
-func (m Masking) announce(env proc.Environment, inSession bool) proc.Environment {
-	switch {
-	case m.Stdout && m.Stderr:
-		return env.With(agent.CommandVariable, strings.Join(append([]string{edition(m.Items)}, agent.Markers(env)...), " "))
-	case inSession && env.Get(agent.CommandVariable) == "":
-		return env.With(agent.CommandVariable, unmasked)
-	}
-	return env
 }
 
 // unknownOutside returns the items whose values this process did not inherit,
@@ -92,4 +82,30 @@ func edition(items []secret.Item) string {
 		return names[0]
 	}
 	return "none"
+}
+
+// defaultMasking masks output that a model or a CI log will receive. What a
+// job writes to a file is its product, and has to be exact; an agent, though,
+// often collects a command's output in a file.
+func defaultMasking(byAgent bool) supervise.Masking {
+	masked := func(f *os.File) bool {
+		if byAgent || os.Getenv("CI") == "" {
+			return byAgent
+		}
+		info, err := f.Stat()
+		return err != nil || !info.Mode().IsRegular()
+	}
+	return supervise.Masking{Stdout: masked(os.Stdout), Stderr: masked(os.Stderr)}
+}
+
+// announce returns env with word of how its command's output is masked, for the
+// hooks and for any envofs inside that command.
+func announce(m supervise.Masking, env proc.Environment, inSession bool) proc.Environment {
+	switch {
+	case m.Stdout && m.Stderr:
+		return env.With(agent.CommandVariable, strings.Join(append([]string{edition(m.Items)}, agent.Markers(env)...), " "))
+	case inSession && env.Get(agent.CommandVariable) == "":
+		return env.With(agent.CommandVariable, unmasked)
+	}
+	return env
 }

@@ -10,9 +10,9 @@ import (
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/harness"
 	"github.com/envofs/envofs/internal/agent"
-	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/launch"
 	"github.com/envofs/envofs/internal/login"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/secret"
 	"github.com/envofs/envofs/internal/server"
@@ -67,7 +67,7 @@ func (s *supply) fromSession(session agent.Session) error {
 func (s *supply) fromView(view string) error {
 	s.view = view
 	if err := s.read(mount.ReadEnviron(view)); err != nil {
-		return hint.With(fmt.Errorf("the view at %s gives no values: %w", view, err), "`envofs status` says where it was mounted whether it is still up")
+		return message.WithHint(fmt.Errorf("the view at %s gives no values: %w", view, err), "`envofs status` says where it was mounted whether it is still up")
 	}
 	return nil
 }
@@ -94,7 +94,7 @@ func (s *supply) fromSurroundings(session *agent.Session) error {
 	case session != nil:
 		return s.fromSession(*session)
 	}
-	return hint.With(err, "name a pack, as in `envofs run SOURCE -- COMMAND`, or attach one with `envofs up SOURCE`")
+	return message.WithHint(err, "name a pack, as in `envofs run SOURCE -- COMMAND`, or attach one with `envofs up SOURCE`")
 }
 
 // fromSource takes the values of the job's SOURCE. For an agent it attaches the

@@ -1,5 +1,5 @@
-// Package secret says which bytes must never be printed, and lists what a
-// command may be given. `run`, `scan` and `pack` all ask it.
+// Package secret says which bytes must never be printed, and which variables
+// a command is given. `run`, `scan` and `pack` all ask it.
 //
 // A [Set] holds the variables of a pack, the tokens of its logins, and the
 // user's own key and registry token. A mount hands one over as a listing: a run

@@ -7,7 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/ascii"
+	"github.com/envofs/envofs/internal/inplace"
 	"github.com/envofs/envofs/internal/mask"
 	"github.com/envofs/envofs/internal/secret/shape"
 )
@@ -92,7 +92,7 @@ func merged(ranges []mask.Range) []mask.Range {
 func (d *division) random(start, end int) {
 	const longestRun = 11
 	for at := start; at < end; {
-		run := ascii.LeadingRun(d.value[at:end], func(c byte) bool { return c == d.value[at] })
+		run := inplace.LeadingRun(d.value[at:end], func(c byte) bool { return c == d.value[at] })
 		if run > longestRun {
 			d.mark(start, at+margin)
 			start = at + run - margin
@@ -139,7 +139,7 @@ func (d *division) any(start, end int, credential bool) {
 		if credential { // it may be a password that has that shape by chance
 			d.words(start, end)
 		}
-	case credential && !isPath(text) && !isStructured(text), ascii.ConsistsOf(text, ascii.IsTokenByte) && shape.HoldsCredential(text):
+	case credential && !isPath(text) && !isStructured(text), inplace.ConsistsOf(text, inplace.IsTokenByte) && shape.HoldsCredential(text):
 		d.token(start, end)
 	default:
 		d.text(start, end)
@@ -148,9 +148,9 @@ func (d *division) any(start, end int, credential bool) {
 
 func isPath(text []byte) bool {
 	inPath := func(c byte) bool {
-		return ascii.IsTokenByte(c) || c >= utf8.RuneSelf || strings.IndexByte("/.~@: ", c) >= 0
+		return inplace.IsTokenByte(c) || c >= utf8.RuneSelf || strings.IndexByte("/.~@: ", c) >= 0
 	}
-	return ascii.HasPrefix(bytes.TrimLeft(text, ".~"), "/") && ascii.ConsistsOf(text, inPath)
+	return inplace.HasPrefix(bytes.TrimLeft(text, ".~"), "/") && inplace.ConsistsOf(text, inPath)
 }
 
 // isStructured accepts a URL, a connection string and a file of several lines.
@@ -170,7 +170,7 @@ var longPrefixes = []string{
 // token marks all of a range but its issuer's prefix.
 func (d *division) token(start, end int) {
 	for _, prefix := range longPrefixes {
-		if ascii.HasPrefix(d.value[start:end], prefix) {
+		if inplace.HasPrefix(d.value[start:end], prefix) {
 			d.lead(start, start+len(prefix))
 			start += len(prefix)
 			break

@@ -4,18 +4,17 @@ import (
 	"bytes"
 	"slices"
 
-	"github.com/envofs/envofs/internal/ascii"
 	"github.com/envofs/envofs/internal/inplace"
 )
 
 func isJSON(text []byte) bool {
 	text = bytes.TrimSpace(text)
-	if !ascii.HasPrefix(text, "{") && !ascii.HasPrefix(text, "[") {
+	if !inplace.HasPrefix(text, "{") && !inplace.HasPrefix(text, "[") {
 		return false
 	}
 	// The quotes are escaped if the JSON is itself in a string.
 	first := bytes.TrimLeft(text, "{[ \t\r\n\\n")
-	return ascii.HasPrefix(first, `"`) && (text[len(text)-1] == '}' || text[len(text)-1] == ']')
+	return inplace.HasPrefix(first, `"`) && (text[len(text)-1] == '}' || text[len(text)-1] == ']')
 }
 
 // publicFields identify a Google service account or OAuth client. They look
@@ -36,8 +35,8 @@ func (d *division) json(start, end int) {
 		if d.layout.Lead == 0 {
 			d.lead(start, at)
 		}
-		switch isKey := ascii.HasPrefix(bytes.TrimSpace(d.value[at:end]), ":"); {
-		case isKey && ascii.LongestRun(text, ascii.IsAlphanumeric) >= 20 && !readsAsWords(text): // a table of tokens
+		switch isKey := inplace.HasPrefix(bytes.TrimSpace(d.value[at:end]), ":"); {
+		case isKey && inplace.LongestRun(text, inplace.IsAlphanumeric) >= 20 && !readsAsWords(text): // a table of tokens
 			field = ""
 			d.words(open+1, closed)
 		case isKey:
@@ -51,7 +50,7 @@ func (d *division) json(start, end int) {
 // nextString returns the places of the quotes around the next JSON string, or
 // len(text) for one that is missing.
 func nextString(text []byte, from int) (open, closed int) {
-	open = from + ascii.LeadingRun(text[from:], func(c byte) bool { return c != '"' })
+	open = from + inplace.LeadingRun(text[from:], func(c byte) bool { return c != '"' })
 	for closed = open + 1; closed < len(text) && text[closed] != '"'; closed++ {
 		if text[closed] == '\\' {
 			closed++

@@ -6,7 +6,7 @@ import (
 	"encoding/binary"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/ascii"
+	"github.com/envofs/envofs/internal/inplace"
 	"github.com/envofs/envofs/internal/mask"
 )
 
@@ -38,8 +38,8 @@ func (d *division) pem(start, end int) {
 }
 
 func isJWT(text []byte) bool {
-	return ascii.HasPrefix(text, "eyJ") && bytes.Count(text, []byte(".")) == 2 &&
-		ascii.ConsistsOf(text, func(c byte) bool { return ascii.IsBase64(c) || c == '.' })
+	return inplace.HasPrefix(text, "eyJ") && bytes.Count(text, []byte(".")) == 2 &&
+		inplace.ConsistsOf(text, func(c byte) bool { return inplace.IsBase64(c) || c == '.' })
 }
 
 // jwt marks the signature, and the random claims. The header and the other
@@ -64,14 +64,14 @@ func (d *division) jwt(start, end int) {
 // and reports whether it is. What `base64 -d` makes of the first two is sought too.
 func (d *division) encoded(start, end int) bool {
 	text := d.value[start:end]
-	if ascii.HasPrefix(text, "M") && len(text) >= 64 {
+	if inplace.HasPrefix(text, "M") && len(text) >= 64 {
 		return d.base64(start, end, keyMaterial)
 	}
-	if !ascii.HasPrefix(text, "ey") && !ascii.HasPrefix(text, "ew") && !ascii.HasPrefix(text, "LS0tLS1CRUdJTi") {
+	if !inplace.HasPrefix(text, "ey") && !inplace.HasPrefix(text, "ew") && !inplace.HasPrefix(text, "LS0tLS1CRUdJTi") {
 		return false
 	}
 	return d.base64(start, end, func(decoded []byte) []mask.Range {
-		if !isJSON(decoded) && !ascii.HasPrefix(decoded, pemBegin) {
+		if !isJSON(decoded) && !inplace.HasPrefix(decoded, pemBegin) {
 			return everything(decoded)
 		}
 		divide := divider(false, d.depth+1)
@@ -110,7 +110,7 @@ func (d *division) base64(start, end int, find func(decoded []byte) []mask.Range
 		first, last := 8*r.Start/6, (8*r.End-1)/6
 		stop := places[last] + 1
 		if r.End == n {
-			stop += ascii.LeadingRun(d.value[stop:end], func(c byte) bool { return c == '=' })
+			stop += inplace.LeadingRun(d.value[stop:end], func(c byte) bool { return c == '=' })
 		}
 		d.random(places[first], stop)
 	}
@@ -121,7 +121,7 @@ func (d *division) base64(start, end int, find func(decoded []byte) []mask.Range
 func keyMaterial(key []byte) []mask.Range {
 	var ranges []mask.Range
 	var ok bool
-	if ascii.HasPrefix(key, openSSHMagic) {
+	if inplace.HasPrefix(key, openSSHMagic) {
 		ranges, ok = openSSHMaterial(key)
 	} else if isOneElement(key) {
 		ranges, ok = derMaterial(nil, key, 0, 0)
@@ -218,7 +218,7 @@ func openSSHMaterial(key []byte) (ranges []mask.Range, ok bool) {
 		for at = start; ok && at+mostPadding < end; {
 			f := field()
 			ok = ok && f.End <= end
-			isText := ascii.ConsistsOf(key[f.Start:f.End], func(c byte) bool { return ' ' <= c && c <= '~' })
+			isText := inplace.ConsistsOf(key[f.Start:f.End], func(c byte) bool { return ' ' <= c && c <= '~' })
 			if f.End-f.Start >= shortestNumber && !isText {
 				ranges = appendJoined(ranges, f.Start, f.End)
 			}

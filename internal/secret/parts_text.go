@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/envofs/envofs/internal/ascii"
+	"github.com/envofs/envofs/internal/inplace"
 )
 
 // text divides a range that may hold URLs, name=value fields and words.
@@ -40,17 +40,17 @@ func (d *division) dataSource(start, end int) bool {
 		return false
 	}
 	user := 0
-	if ascii.HasPrefix(text, "jdbc:oracle:") {
+	if inplace.HasPrefix(text, "jdbc:oracle:") {
 		driver := len("jdbc:oracle:")
-		user = driver + ascii.LeadingRun(text[driver:], ascii.IsLetter) + len(":")
+		user = driver + inplace.LeadingRun(text[driver:], inplace.IsLetter) + len(":")
 	}
-	separator := user + ascii.LeadingRun(text[user:], ascii.IsTokenByte)
+	separator := user + inplace.LeadingRun(text[user:], inplace.IsTokenByte)
 	if separator >= at || text[separator] != ':' && text[separator] != '/' {
 		return false
 	}
 	place := text[at+1:]
-	_, hasPort := cutPort(place[:ascii.LeadingRun(place, isHostByte)])
-	if user == 0 && !hasPort && !ascii.HasPrefix(place, "tcp(") && !ascii.HasPrefix(place, "unix(") && !ascii.HasPrefix(place, "/") {
+	_, hasPort := cutPort(place[:inplace.LeadingRun(place, isHostByte)])
+	if user == 0 && !hasPort && !inplace.HasPrefix(place, "tcp(") && !inplace.HasPrefix(place, "unix(") && !inplace.HasPrefix(place, "/") {
 		return false // an e-mail address, or a version as in actions/checkout@v4
 	}
 	d.words(start+user, start+separator)
@@ -74,20 +74,20 @@ func (d *division) authority(start, end int) int {
 		}
 		host += n + 1
 	}
-	hostEnd := host + ascii.LeadingRun(d.value[host:start+len(text)], isHostByte)
+	hostEnd := host + inplace.LeadingRun(d.value[host:start+len(text)], isHostByte)
 	if host == start && d.layout.Lead == start {
 		d.layout.Lead = hostEnd
 	}
 	return hostEnd
 }
 
-func isHostByte(c byte) bool { return ascii.IsTokenByte(c) || strings.IndexByte(".:[]", c) >= 0 }
+func isHostByte(c byte) bool { return inplace.IsTokenByte(c) || strings.IndexByte(".:[]", c) >= 0 }
 
 // userInfoLength returns the place of the "@" before a URL's host, or -1.
 // People leave "/", "?", "#" and "@" unescaped in passwords.
 func userInfoLength(text []byte) int {
 	text, _, _ = bytes.Cut(text, []byte("\n"))
-	strict := text[:ascii.LeadingRun(text, func(c byte) bool { return c != '/' && c != '?' && c != '#' })]
+	strict := text[:inplace.LeadingRun(text, func(c byte) bool { return c != '/' && c != '?' && c != '#' })]
 	colon, at := bytes.IndexByte(strict, ':'), bytes.LastIndexByte(strict, '@')
 	if host, _ := cutPort(strict[at+1:]); colon < 0 || at < 0 && len(host) < len(strict) || at >= 0 && at < colon {
 		return at // there is no password
@@ -101,7 +101,7 @@ func userInfoLength(text []byte) int {
 
 func appendPercentDecoded(dst, text []byte) []byte {
 	for i := 0; i < len(text); i++ {
-		if text[i] == '%' && i+3 <= len(text) && ascii.ConsistsOf(text[i+1:i+3], ascii.IsHexDigit) {
+		if text[i] == '%' && i+3 <= len(text) && inplace.ConsistsOf(text[i+1:i+3], inplace.IsHexDigit) {
 			dst, _ = hex.AppendDecode(dst, text[i+1:i+3])
 			i += 2
 		} else {
@@ -114,13 +114,13 @@ func appendPercentDecoded(dst, text []byte) []byte {
 // fields finds the passwords of a query or a connection string: name=value, up to "&", ";" or white space.
 func (d *division) fields(start, end int) {
 	for at := start; at < end; at++ {
-		name := d.value[at:][:ascii.LeadingRun(d.value[at:end], ascii.IsTokenByte)]
+		name := d.value[at:][:inplace.LeadingRun(d.value[at:end], inplace.IsTokenByte)]
 		at += len(name)
 		if at == end || d.value[at] != '=' || len(name) == 0 || !readsAsWords(name) {
 			continue
 		}
 		rest := d.value[at+1 : min(at+1+longestPassword, end)]
-		text := rest[:ascii.LeadingRun(rest, func(c byte) bool { return c > ' ' && c != '&' && c != ';' })]
+		text := rest[:inplace.LeadingRun(rest, func(c byte) bool { return c > ' ' && c != '&' && c != ';' })]
 		if isPassword(string(name), text) {
 			d.password(at+1, at+1+len(text), appendPercentDecoded)
 		}
@@ -143,7 +143,7 @@ func (d *division) words(start, end int) {
 			}
 		}
 		at += size
-		at += max(ascii.LeadingRun(d.value[at:end], ascii.IsAlphanumeric), 1)
+		at += max(inplace.LeadingRun(d.value[at:end], inplace.IsAlphanumeric), 1)
 	}
 	d.random(random, end)
 }
@@ -158,12 +158,12 @@ func readsAsWords(text []byte) bool {
 func wordStretch(text []byte) (size int, hasWord bool) {
 	for size < len(text) {
 		rest := text[size:]
-		run := rest[:ascii.LeadingRun(rest, ascii.IsAlphanumeric)]
+		run := rest[:inplace.LeadingRun(rest, inplace.IsAlphanumeric)]
 		switch {
 		case len(run) > 0 && !isWordOrNumber(run):
 			return size, hasWord
 		case len(run) > 0:
-			hasWord = hasWord || len(run) >= 3 && !ascii.ConsistsOf(run, ascii.IsHexDigit)
+			hasWord = hasWord || len(run) >= 3 && !inplace.ConsistsOf(run, inplace.IsHexDigit)
 			size += len(run)
 		case rest[0] >= utf8.RuneSelf: // a letter of some other script
 			r, n := utf8.DecodeRune(rest)
@@ -171,7 +171,7 @@ func wordStretch(text []byte) (size int, hasWord bool) {
 				return size, hasWord
 			}
 			size, hasWord = size+n, true
-		case ascii.HasPrefix(rest, `\n`):
+		case inplace.HasPrefix(rest, `\n`):
 			size += 2
 		case strings.IndexByte(" \t\r\n-_./\\:,;=@&?!*'\"()[]{}", rest[0]) >= 0:
 			size++
@@ -184,18 +184,18 @@ func wordStretch(text []byte) (size int, hasWord bool) {
 
 // isWordOrNumber accepts letters and digits such as "retryWrites", "UTC", "oauth2" and "20250929".
 func isWordOrNumber(run []byte) bool {
-	letters := ascii.LeadingRun(run, ascii.IsLetter)
-	digits := ascii.LeadingRun(run[letters:], ascii.IsDigit)
+	letters := inplace.LeadingRun(run, inplace.IsLetter)
+	digits := inplace.LeadingRun(run[letters:], inplace.IsDigit)
 	switch {
 	case letters == 0:
 		return digits == len(run) && digits <= len("20250929")
 	case letters+digits < len(run), digits > 4:
 		return false
-	case ascii.ConsistsOf(run[:letters], ascii.IsUpper):
+	case inplace.ConsistsOf(run[:letters], inplace.IsUpper):
 		return isPronounceable(run[:letters])
 	}
 	for rest := run[:letters]; len(rest) > 0; {
-		word := rest[:1+ascii.LeadingRun(rest[1:], ascii.IsLower)]
+		word := rest[:1+inplace.LeadingRun(rest[1:], inplace.IsLower)]
 		inCamelCase := len(word) < letters
 		if !isPronounceable(word) || inCamelCase && (len(word) < 2 || vowels(word) == 0) {
 			return false

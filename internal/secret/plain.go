@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/ascii"
+	"github.com/envofs/envofs/internal/inplace"
 	"github.com/envofs/envofs/internal/secret/shape"
 	"github.com/envofs/envofs/pack"
 )
@@ -87,7 +87,7 @@ func isNumber(name string, value []byte) bool {
 		mostDigits = 20
 	}
 	whole, fraction, hasPoint := bytes.Cut(bytes.TrimPrefix(value, []byte("-")), []byte("."))
-	return len(whole)+len(fraction) <= mostDigits && ascii.ConsistsOf(whole, ascii.IsDigit) && (!hasPoint || ascii.ConsistsOf(fraction, ascii.IsDigit))
+	return len(whole)+len(fraction) <= mostDigits && inplace.ConsistsOf(whole, inplace.IsDigit) && (!hasPoint || inplace.ConsistsOf(fraction, inplace.IsDigit))
 }
 
 // isAddress accepts an IP address or a domain name, and any host with a port.
@@ -98,7 +98,7 @@ func isAddress(value []byte) bool {
 	if isIP(value) || isIP(host) {
 		return true
 	}
-	return isHostName(host) && ascii.LongestRun(host, ascii.IsAlphanumeric) <= longestWord && (hasPort || hasTopLevelDomain(host))
+	return isHostName(host) && inplace.LongestRun(host, inplace.IsAlphanumeric) <= longestWord && (hasPort || hasTopLevelDomain(host))
 }
 
 // isBareURL accepts a URL with no user, path, query or fragment.
@@ -116,36 +116,36 @@ func isMailSetting(name string, value []byte) bool {
 
 func cutPort(address []byte) (host []byte, hasPort bool) {
 	colon := bytes.LastIndexByte(address, ':')
-	if port := address[colon+1:]; colon > 0 && len(port) <= len("65535") && ascii.ConsistsOf(port, ascii.IsDigit) {
+	if port := address[colon+1:]; colon > 0 && len(port) <= len("65535") && inplace.ConsistsOf(port, inplace.IsDigit) {
 		return address[:colon], true
 	}
 	return address, false
 }
 
 func isScheme(text []byte) bool {
-	return ascii.ConsistsOf(text, isSchemeByte) && ascii.IsLetter(text[0])
+	return inplace.ConsistsOf(text, isSchemeByte) && inplace.IsLetter(text[0])
 }
 
-func isSchemeByte(c byte) bool { return ascii.IsAlphanumeric(c) || c == '+' || c == '-' || c == '.' }
+func isSchemeByte(c byte) bool { return inplace.IsAlphanumeric(c) || c == '+' || c == '-' || c == '.' }
 
 func isHostName(text []byte) bool {
 	const longest = 253
-	return len(text) <= longest && ascii.ConsistsOf(text, func(c byte) bool { return ascii.IsLower(c) || ascii.IsDigit(c) || c == '-' || c == '_' || c == '.' })
+	return len(text) <= longest && inplace.ConsistsOf(text, func(c byte) bool { return inplace.IsLower(c) || inplace.IsDigit(c) || c == '-' || c == '_' || c == '.' })
 }
 
 func hasTopLevelDomain(host []byte) bool {
 	dot := bytes.LastIndexByte(host, '.')
 	domain := host[dot+1:]
-	return dot > 0 && 2 <= len(domain) && len(domain) <= len("localdomain") && ascii.ConsistsOf(domain, ascii.IsLower)
+	return dot > 0 && 2 <= len(domain) && len(domain) <= len("localdomain") && inplace.ConsistsOf(domain, inplace.IsLower)
 }
 
 // isIP does without net/netip, which would need the value in a string.
 func isIP(text []byte) bool {
 	if bytes.Count(text, []byte(".")) == 3 {
-		return ascii.LongestRun(text, ascii.IsDigit) <= 3 && ascii.ConsistsOf(text, func(c byte) bool { return ascii.IsDigit(c) || c == '.' })
+		return inplace.LongestRun(text, inplace.IsDigit) <= 3 && inplace.ConsistsOf(text, func(c byte) bool { return inplace.IsDigit(c) || c == '.' })
 	}
 	text = bytes.TrimSuffix(bytes.TrimPrefix(text, []byte("[")), []byte("]"))
 	colons := bytes.Count(text, []byte(":"))
 	return (colons == 7 || colons < 7 && bytes.Contains(text, []byte("::"))) &&
-		ascii.LongestRun(text, ascii.IsHexDigit) <= 4 && ascii.ConsistsOf(text, func(c byte) bool { return ascii.IsHexDigit(c) || c == ':' })
+		inplace.LongestRun(text, inplace.IsHexDigit) <= 4 && inplace.ConsistsOf(text, func(c byte) bool { return inplace.IsHexDigit(c) || c == ':' })
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/envofs/envofs/fs"
 	"github.com/envofs/envofs/internal/doctor"
-	"github.com/envofs/envofs/internal/guard"
 	"github.com/envofs/envofs/internal/proc"
 	"github.com/envofs/envofs/internal/view"
 )
@@ -18,12 +17,12 @@ func (s *Server) access() view.Access {
 	return view.Access{Tokens: tokens, Program: proc.Program(), Admit: s.admit}
 }
 
-func (s *Server) admit(caller fs.Caller, file string, class guard.Class) syscall.Errno {
+func (s *Server) admit(caller fs.Caller, file string, class view.FileClass) syscall.Errno {
 	admitted := through(s.admitting, func() bool { return s.guard.Admit(caller, file, class) })
 	switch {
 	case !admitted:
 		return syscall.EACCES
-	case class == guard.Credential && s.logins.Opened(path.Base(file), caller.Thread):
+	case class == view.Credential && s.logins.Opened(path.Base(file), caller.Thread):
 		return syscall.ESTALE // it was renewed, and the kernel will open the new file
 	}
 	return 0

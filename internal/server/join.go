@@ -13,9 +13,8 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/harness"
-	"github.com/envofs/envofs/internal/guard"
-	"github.com/envofs/envofs/internal/hint"
-	"github.com/envofs/envofs/internal/quote"
+	"github.com/envofs/envofs/internal/message"
+	"github.com/envofs/envofs/internal/view"
 	"github.com/envofs/envofs/internal/workdir"
 )
 
@@ -86,7 +85,7 @@ func (s *Server) join(request Request, key *crypto.Key) (u *user, warnings []str
 		if key != nil {
 			key.Close()
 		}
-		return nil, nil, hint.With(err, "run `envofs down %s` first", quote.Shell(request.Dir))
+		return nil, nil, message.WithHint(err, "run `envofs down %s` first", message.ForShell(request.Dir))
 	}
 	err = s.takeCredentials(request, key)
 	switch {
@@ -153,7 +152,7 @@ func (s *Server) conflict(request Request) error {
 		return has("with a server of its own")
 	case request.Secrets != "" && request.Secrets != s.guard.Mode() && (request.Visit || !request.KeyRequired):
 		return has("with --secrets %s", s.guard.Mode())
-	case request.Secrets == "" && unrecognisable && mode == guard.Guarded:
+	case request.Secrets == "" && unrecognisable && mode == view.Guarded:
 		return has("with --secrets guarded, which cannot tell this agent from you")
 	case len(request.AllowUIDs) > 0 && !slices.Equal(request.AllowUIDs, s.request.AllowUIDs):
 		return has("with other --allow-uid flags")

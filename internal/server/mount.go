@@ -10,9 +10,8 @@ import (
 
 	"github.com/envofs/envofs/fs"
 	"github.com/envofs/envofs/internal/disk"
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/mount"
-	"github.com/envofs/envofs/internal/quote"
 	"github.com/envofs/envofs/internal/view"
 	"github.com/envofs/envofs/internal/workdir"
 )
@@ -70,7 +69,7 @@ func (s *Server) serveAt(ctx context.Context, site workdir.Site) (err error) {
 		return nil
 	}
 	if mount.Retract(site.Mountpoint) != nil {
-		return hint.With(fmt.Errorf("%s was unmounted as soon as it was mounted", site.Mountpoint), "try again")
+		return message.WithHint(fmt.Errorf("%s was unmounted as soon as it was mounted", site.Mountpoint), "try again")
 	}
 	return mount.Unlisted(site.Mountpoint)
 }
@@ -106,8 +105,8 @@ func claimOpened(dir *os.File) error {
 	case err != nil:
 		return err
 	}
-	return hint.With(fmt.Errorf("%s is not empty, and a mount would hide its files", dir.Name()),
-		"`envofs up SOURCE --dir %s` attaches to a directory that has files", quote.Shell(dir.Name()))
+	return message.WithHint(fmt.Errorf("%s is not empty, and a mount would hide its files", dir.Name()),
+		"`envofs up SOURCE --dir %s` attaches to a directory that has files", message.ForShell(dir.Name()))
 }
 
 // vacate removes a dead mount at point, and refuses a live one.
@@ -120,8 +119,8 @@ func vacate(point string) error {
 	case m.Dead():
 		return m.Unmount()
 	}
-	return hint.With(fmt.Errorf("an environment is already mounted at %s", point),
-		"`envofs refresh %s` updates it, and `envofs down %[1]s` unmounts it", quote.Shell(point))
+	return message.WithHint(fmt.Errorf("an environment is already mounted at %s", point),
+		"`envofs refresh %s` updates it, and `envofs down %[1]s` unmounts it", message.ForShell(point))
 }
 
 // current returns the mount where it is now, and whether it still is mounted.

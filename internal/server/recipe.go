@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/envofs/envofs/internal/guard"
-	"github.com/envofs/envofs/internal/quote"
+	"github.com/envofs/envofs/internal/message"
+	"github.com/envofs/envofs/internal/view"
 )
 
 // A Recipe is how `envofs up` attached a workdir. The journal keeps it, so that
@@ -16,14 +16,14 @@ type Recipe struct {
 	// Pack is the version that was mounted, as in "acme/dev v3".
 	Pack string `json:"pack"`
 
-	Source    string     `json:"source"`
-	Ref       string     `json:"ref,omitempty"`
-	Registry  string     `json:"registry,omitempty"`
-	KeyFile   string     `json:"keyFile,omitempty"`
-	Harnesses []string   `json:"harnesses,omitempty"`
-	Secrets   guard.Mode `json:"secrets,omitempty"`
-	Watch     string     `json:"watch,omitempty"`
-	AllowUIDs []uint32   `json:"allowUids,omitempty"`
+	Source    string    `json:"source"`
+	Ref       string    `json:"ref,omitempty"`
+	Registry  string    `json:"registry,omitempty"`
+	KeyFile   string    `json:"keyFile,omitempty"`
+	Harnesses []string  `json:"harnesses,omitempty"`
+	Secrets   view.Mode `json:"secrets,omitempty"`
+	Watch     string    `json:"watch,omitempty"`
+	AllowUIDs []uint32  `json:"allowUids,omitempty"`
 }
 
 // note returns the recipe as the journal keeps it, or nil if only runs use the workdir.
@@ -33,8 +33,8 @@ func (s *Server) note() json.RawMessage {
 		return nil
 	}
 	recipe := Recipe{
-		Pack: now.pack.Manifest.String(), Source: quote.ToUTF8(now.spec.Arg()), Registry: now.spec.Registry.URL,
-		KeyFile: quote.ToUTF8(up.keyFile), Harnesses: up.harnesses, Secrets: up.secrets, Watch: interval(up.watch), AllowUIDs: s.request.AllowUIDs,
+		Pack: now.pack.Manifest.String(), Source: message.ToUTF8(now.spec.Arg()), Registry: now.spec.Registry.URL,
+		KeyFile: message.ToUTF8(up.keyFile), Harnesses: up.harnesses, Secrets: up.secrets, Watch: interval(up.watch), AllowUIDs: s.request.AllowUIDs,
 	}
 	if now.spec.Arg() == now.spec.Path && !now.spec.Ref.IsZero() { // a bundle that was saved from a registry
 		recipe.Ref = now.spec.Ref.String()
@@ -56,16 +56,16 @@ func ReadRecipe(note json.RawMessage) *Recipe {
 	if json.Unmarshal(note, &recipe) != nil || recipe.Source == "" {
 		return nil
 	}
-	recipe.Source, recipe.KeyFile = quote.FromUTF8(recipe.Source), quote.FromUTF8(recipe.KeyFile)
+	recipe.Source, recipe.KeyFile = message.FromUTF8(recipe.Source), message.FromUTF8(recipe.KeyFile)
 	return &recipe
 }
 
 // Command returns the `envofs up` that the recipe stands for.
 func (r Recipe) Command() string {
-	words := []string{"envofs", "up", quote.Shell(r.Source)}
+	words := []string{"envofs", "up", message.ForShell(r.Source)}
 	add := func(flag, value string) {
 		if value != "" {
-			words = append(words, flag+quote.Shell(value))
+			words = append(words, flag+message.ForShell(value))
 		}
 	}
 	add("--ref ", r.Ref)

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/hint"
 	"github.com/envofs/envofs/internal/keys"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/pack"
@@ -148,7 +148,7 @@ func (f *follower) conclude(loadErr error, relink bool) error {
 	next.lastRefresh = &mount.RefreshLog{At: time.Now().UTC(), Changed: changed}
 	next.refreshes++
 	if err != nil {
-		next.lastRefresh.Error, next.lastRefresh.Hint = err.Error(), hint.Of(err)
+		next.lastRefresh.Error, next.lastRefresh.Hint = err.Error(), message.HintOf(err)
 		next.failures++
 	}
 	f.latest.Store(&next)

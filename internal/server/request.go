@@ -9,12 +9,11 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/doctor"
-	"github.com/envofs/envofs/internal/guard"
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/proc"
-	"github.com/envofs/envofs/internal/quote"
 	"github.com/envofs/envofs/internal/source"
+	"github.com/envofs/envofs/internal/view"
 	"github.com/envofs/envofs/internal/workdir"
 )
 
@@ -31,7 +30,7 @@ type Request struct {
 
 	// Harnesses and Secrets have defaults that depend on the pack.
 	Harnesses []string
-	Secrets   guard.Mode
+	Secrets   view.Mode
 	// Exempt are the agents that the guard does not count.
 	Exempt    []proc.ID
 	AllowUIDs []uint32
@@ -73,7 +72,7 @@ func (r Request) Send(w io.Writer, key *crypto.Key) error {
 		text.Write(digits.Bytes())
 		r.KeyOrigin = key.Origin
 	}
-	if err := json.NewEncoder(&text).Encode(r.withPaths(quote.ToUTF8)); err != nil {
+	if err := json.NewEncoder(&text).Encode(r.withPaths(message.ToUTF8)); err != nil {
 		return err
 	}
 	_, err := w.Write(text.Bytes())
@@ -86,7 +85,7 @@ func Receive(r io.Reader) (Request, *crypto.Key, error) {
 	if err != nil {
 		return request, nil, fmt.Errorf("the server got no request: %w", err)
 	}
-	return request.withPaths(quote.FromUTF8), key, nil
+	return request.withPaths(message.FromUTF8), key, nil
 }
 
 func receive(r io.Reader) (request Request, key *crypto.Key, err error) {
@@ -130,7 +129,7 @@ type Reply struct {
 // Send writes the reply, with err as its Failure.
 func (r Reply) Send(w io.Writer, err error) error {
 	if err != nil {
-		r.Failure = &Failure{Message: err.Error(), Hint: hint.Of(err)}
+		r.Failure = &Failure{Message: err.Error(), Hint: message.HintOf(err)}
 		for kind, known := range failureKinds {
 			if errors.Is(err, known) {
 				r.Failure.Kind = kind
@@ -145,7 +144,7 @@ func (r Reply) Err() error {
 	if r.Failure == nil {
 		return nil
 	}
-	return hint.With(r.Failure, "%s", r.Failure.Hint)
+	return message.WithHint(r.Failure, "%s", r.Failure.Hint)
 }
 
 // A Failure is an error on its way to another process.

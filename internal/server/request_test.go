@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/source"
 )
@@ -42,13 +42,13 @@ func FuzzRequestCarriesAnyPath(f *testing.F) {
 
 func TestErrorCrossesAPipeWithItsKindWhateverItsWords(t *testing.T) {
 	for sent, refused := range map[error]bool{
-		hint.With(fmt.Errorf("in the middle, %w", mount.ErrRefused), "next step"): true,
-		hint.With(errors.New(mount.ErrRefused.Error()+", it seems"), "next step"): false,
+		message.WithHint(fmt.Errorf("in the middle, %w", mount.ErrRefused), "next step"): true,
+		message.WithHint(errors.New(mount.ErrRefused.Error()+", it seems"), "next step"): false,
 	} {
 		var pipe bytes.Buffer
 		var reply Reply
 		must(t, Reply{}.Send(&pipe, sent), json.Unmarshal(pipe.Bytes(), &reply))
-		if got := reply.Err(); got.Error() != sent.Error() || hint.Of(got) != "next step" || errors.Is(got, mount.ErrRefused) != refused {
+		if got := reply.Err(); got.Error() != sent.Error() || message.HintOf(got) != "next step" || errors.Is(got, mount.ErrRefused) != refused {
 			t.Errorf("%v arrived as %#v", sent, reply.Failure)
 		}
 	}

@@ -26,12 +26,12 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/fs"
-	"github.com/envofs/envofs/internal/guard"
 	"github.com/envofs/envofs/internal/login"
 	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/proc"
 	"github.com/envofs/envofs/internal/secret"
 	"github.com/envofs/envofs/internal/source"
+	"github.com/envofs/envofs/internal/view"
 	"github.com/envofs/envofs/internal/workdir"
 	"github.com/envofs/envofs/pack"
 )
@@ -42,7 +42,7 @@ type Server struct {
 	self    proc.ID
 	started time.Time
 	pack    *follower
-	guard   *guard.Guard
+	guard   *view.Guard
 	retired secret.Retired
 	logins  *login.Keeper
 
@@ -94,7 +94,7 @@ func Load(ctx context.Context, request Request, key *crypto.Key, progress func(d
 	s.founder = founder
 	s.userList.Store(&all)
 	s.linkErr.Store(new(error))
-	s.guard = guard.New(all.secrets(request.Attach), request.Exempt)
+	s.guard = view.NewGuard(all.secrets(request.Attach), request.Exempt)
 	s.logins.Adopt(loader.Pack, key)
 	return s, nil
 }

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/envofs/envofs/harness"
-	"github.com/envofs/envofs/internal/guard"
+	"github.com/envofs/envofs/internal/view"
 )
 
 // A user is a command that wants the mount. It stays until its last user leaves.
@@ -16,7 +16,7 @@ type user struct {
 	visit     bool
 	harnesses []string
 	// The rest is zero where the command did not ask for anything.
-	secrets guard.Mode
+	secrets view.Mode
 	watch   time.Duration
 	keyFile string
 }
@@ -82,7 +82,7 @@ func (all users) harnesses() []harness.Harness {
 }
 
 // secrets returns the guard's mode. That of `up` or `mount` wins over a visit's.
-func (all users) secrets(attached bool) guard.Mode {
+func (all users) secrets(attached bool) view.Mode {
 	up := all.up()
 	switch {
 	case up == nil:
@@ -91,13 +91,13 @@ func (all users) secrets(attached bool) guard.Mode {
 				return visit.secrets
 			}
 		}
-		return guard.Closed
+		return view.Closed
 	case up.secrets != "":
 		return up.secrets
 	case attached && slices.ContainsFunc(all.harnesses(), harness.Harness.Unrecognisable):
-		return guard.Closed
+		return view.Closed
 	}
-	return guard.Guarded
+	return view.Guarded
 }
 
 func (all users) watch() time.Duration {

@@ -4,14 +4,14 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/envofs/envofs/internal/guard"
+	"github.com/envofs/envofs/internal/view"
 )
 
 func TestUsersDecideTheHarnessesAndTheMode(t *testing.T) {
-	up := func(mode guard.Mode, harnesses ...string) Request {
+	up := func(mode view.Mode, harnesses ...string) Request {
 		return Request{Secrets: mode, Harnesses: harnesses}
 	}
-	run := func(mode guard.Mode, harnesses ...string) Request {
+	run := func(mode view.Mode, harnesses ...string) Request {
 		return Request{Visit: true, Secrets: mode, Harnesses: harnesses}
 	}
 	for _, c := range []struct {
@@ -21,12 +21,12 @@ func TestUsersDecideTheHarnessesAndTheMode(t *testing.T) {
 		{[]Request{up("")}, "[pi] guarded"},
 		{[]Request{run("")}, "[pi] closed"},
 		{[]Request{up("", "claude"), up("", "codex", "claude-code")}, "[claude-code codex] guarded"},
-		{[]Request{up(guard.Open, "codex"), up("")}, "[codex] open"},
-		{[]Request{up(guard.Open), up(guard.Closed)}, "[pi] closed"},
+		{[]Request{up(view.Open, "codex"), up("")}, "[codex] open"},
+		{[]Request{up(view.Open), up(view.Closed)}, "[pi] closed"},
 		{[]Request{up("", "codex"), run("")}, "[codex] guarded"},
 		{[]Request{run("", "codex"), up("")}, "[codex pi] guarded"},
-		{[]Request{run(guard.Open, "codex"), run("")}, "[codex] open"},
-		{[]Request{run(guard.Open), up("")}, "[pi] guarded"},
+		{[]Request{run(view.Open, "codex"), run("")}, "[codex] open"},
+		{[]Request{run(view.Open), up("")}, "[pi] guarded"},
 		{[]Request{up(""), run("", "unheard-of")}, "[pi unheard-of] closed"},
 	} {
 		var all users

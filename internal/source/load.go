@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/registry"
 	"github.com/envofs/envofs/pack"
 )
@@ -81,7 +81,7 @@ func (l *Loader) vet(offer *Offer) error {
 	}
 	if l.Pack != nil && err == nil {
 		err = refuseGoingBack(offer.Pack.Version, l.passed, "the mounted v%d")
-		err = hint.With(err, "`envofs rollback` makes old content a new version; to mount this very one, run `envofs down` first")
+		err = message.WithHint(err, "`envofs rollback` makes old content a new version; to mount this very one, run `envofs down` first")
 	}
 	if err == nil {
 		err = offer.Behind

@@ -8,8 +8,7 @@ import (
 	"strings"
 
 	"github.com/envofs/envofs/internal/disk"
-	"github.com/envofs/envofs/internal/hint"
-	"github.com/envofs/envofs/internal/quote"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/pack"
 )
 
@@ -43,7 +42,7 @@ func (d environmentDir) locate() (string, error) {
 	dir, err := pack.NewestVersion(d.path)
 	switch {
 	case disk.IsAbsent(err):
-		return "", hint.With(errors.New("that directory is gone"), "if it has moved, run `envofs down` and mount it from its new place")
+		return "", message.WithHint(errors.New("that directory is gone"), "if it has moved, run `envofs down` and mount it from its new place")
 	case err == nil && dir == "":
 		return "", fmt.Errorf("%w: it has neither a %s nor a finished version such as v1", ErrNoPack, pack.ManifestFile)
 	}
@@ -68,10 +67,10 @@ func openLocated(locate func() (string, error), r request) (*Offer, error) {
 
 func (d environmentDir) howToChange(ref pack.Ref, command string) string {
 	if root, inAStore := strings.CutSuffix(d.path, "/"+ref.String()); inAStore {
-		return fmt.Sprintf("run `%s --store %s`, then `envofs refresh`", command, quote.Shell(root+"/"))
+		return fmt.Sprintf("run `%s --store %s`, then `envofs refresh`", command, message.ForShell(root+"/"))
 	}
 	return fmt.Sprintf("run `%s` (or envo's equivalent) where the pack is made, bring the new version to %s, then run `envofs refresh`",
-		command, quote.Shell(d.path))
+		command, message.ForShell(d.path))
 }
 
 // A stored source is a ref in the local store: one version of it, or the newest.
@@ -98,10 +97,10 @@ func (s stored) locate() (string, error) {
 	case err != nil && !disk.IsAbsent(err):
 		return "", err
 	case newest == "":
-		return "", hint.With(fmt.Errorf("%w, and no such path exists", ErrNoPack),
+		return "", message.WithHint(fmt.Errorf("%w, and no such path exists", ErrNoPack),
 			"make one with `envofs pack %v --from-env FILE`, or name a registry with --registry or ENVO_REGISTRY", s.ref)
 	case s.number > 0:
-		return "", hint.With(fmt.Errorf("%w: it has no v%d, and its newest is %s", ErrNoPack, s.number, filepath.Base(newest)),
+		return "", message.WithHint(fmt.Errorf("%w: it has no v%d, and its newest is %s", ErrNoPack, s.number, filepath.Base(newest)),
 			"`envofs log %v` lists the versions", s.ref)
 	}
 	return newest, nil
@@ -151,5 +150,5 @@ func (b bundleFile) open(_ context.Context, r request) (*Offer, error) {
 }
 
 func (b bundleFile) howToChange(_ pack.Ref, command string) string {
-	return fmt.Sprintf("run `%s --bundle %s`, then `envofs refresh`", command, quote.Shell(b.path))
+	return fmt.Sprintf("run `%s --bundle %s`, then `envofs refresh`", command, message.ForShell(b.path))
 }

@@ -9,10 +9,7 @@ import (
 	"slices"
 
 	"github.com/envofs/envofs/internal/disk"
-	"github.com/envofs/envofs/internal/durable"
-	"github.com/envofs/envofs/internal/english"
-	"github.com/envofs/envofs/internal/hint"
-	"github.com/envofs/envofs/internal/quote"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/pack"
 )
 
@@ -84,7 +81,7 @@ func (s PackStore) Prune(ctx context.Context, refs []pack.Ref, keep int, force b
 			return pruned, err
 		}
 		if _, err := os.Stat(s.Dir(ref)); err != nil {
-			return pruned, hint.With(fmt.Errorf("the local store has no %v", ref), "`envofs ls` lists what it has")
+			return pruned, message.WithHint(fmt.Errorf("the local store has no %v", ref), "`envofs ls` lists what it has")
 		}
 		firstKept := max(0, len(environment.Versions)-keep)
 		used[ref], err = s.skillsHeldBy(ref, environment.Versions[firstKept:])
@@ -100,7 +97,7 @@ func (s PackStore) Prune(ctx context.Context, refs []pack.Ref, keep int, force b
 		}
 	}
 	if len(pruned.Unpushed) > 0 && !force {
-		return pruned, hint.With(errors.New("nothing was deleted, since these versions are not pushed: "+english.Some(pruned.Unpushed)),
+		return pruned, message.WithHint(errors.New("nothing was deleted, since these versions are not pushed: "+message.Some(pruned.Unpushed)),
 			"push first, or add --force to delete them for good")
 	}
 	for _, ref := range refs {
@@ -123,8 +120,8 @@ func (s PackStore) skillsHeldBy(ref pack.Ref, versions []StoredVersion) (map[str
 		dir := s.VersionDir(ref, v.PackVersion)
 		header, err := pack.ReadSealedHeader(dir)
 		if err != nil {
-			return nil, hint.With(fmt.Errorf("nothing was deleted, since %v@%d cannot be read: %w", ref, v.PackVersion, err),
-				"if that version is damaged, move %s out of the store", quote.Shell(dir))
+			return nil, message.WithHint(fmt.Errorf("nothing was deleted, since %v@%d cannot be read: %w", ref, v.PackVersion, err),
+				"if that version is damaged, move %s out of the store", message.ForShell(dir))
 		}
 		for _, name := range header.Skills {
 			names[name] = true
@@ -146,7 +143,7 @@ func (w *Writer) remove(ref pack.Ref, numbers []int, used map[string]bool) (skil
 		}
 	}
 	// A version that a power cut brought back would otherwise lack its skills.
-	if err := durable.Sync(w.Dir(ref)); err != nil {
+	if err := disk.Sync(w.Dir(ref)); err != nil {
 		return 0, err
 	}
 	entries, err := os.ReadDir(w.skillsDir(ref))

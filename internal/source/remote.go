@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/quote"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/registry"
 	"github.com/envofs/envofs/pack"
 )
@@ -19,7 +19,7 @@ type remote struct {
 func (s remote) describe() description {
 	return description{
 		name: fmt.Sprintf("%v at %v", s.ref, s.settings), ref: s.ref, moves: true,
-		arg: s.ref.String(), flags: " --registry " + quote.Shell(s.settings.URL),
+		arg: s.ref.String(), flags: " --registry " + message.ForShell(s.settings.URL),
 	}
 }
 

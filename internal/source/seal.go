@@ -10,7 +10,7 @@ import (
 	"slices"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/durable"
+	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/pack"
 )
 
@@ -66,10 +66,10 @@ func (w *Writer) placeSkills(ref pack.Ref, paths []string) error {
 			return err
 		}
 	}
-	if err := durable.Sync(dir); err != nil {
+	if err := disk.Sync(dir); err != nil {
 		return err
 	}
-	return durable.Sync(w.Dir(ref))
+	return disk.Sync(w.Dir(ref))
 }
 
 // Plaintext names, as REF@N, the versions that have skills which are not sealed.
@@ -140,7 +140,7 @@ func (w *Writer) seal(ctx context.Context, ref pack.Ref, number int, key *crypto
 	if err != nil {
 		return false, err
 	}
-	if err := durable.Sync(dir); err != nil {
+	if err := disk.Sync(dir); err != nil {
 		return false, err
 	}
 	for _, entry := range entries {

@@ -11,10 +11,8 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/disk"
-	"github.com/envofs/envofs/internal/hint"
-	"github.com/envofs/envofs/internal/quote"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/registry"
-	"github.com/envofs/envofs/internal/xdg"
 	"github.com/envofs/envofs/pack"
 )
 
@@ -37,7 +35,7 @@ type seenRecord struct {
 	Versions map[string]pack.Version `json:"versions"`
 }
 
-func seenDir() string { return filepath.Join(xdg.State(), "seen") }
+func seenDir() string { return filepath.Join(disk.StateDir(), "seen") }
 
 // seen reads the record of a source. Each key has its own: a history that starts
 // again under a new key cannot name the versions before it.
@@ -60,8 +58,8 @@ func readSeen(path string) (record seenRecord, err error) {
 		return record, err
 	}
 	if json.Unmarshal(text, &record) != nil || record.Format != seenFormat {
-		return record, hint.With(errors.New("the record of the versions that this machine has seen is damaged, or from a newer envofs"),
-			"`rm %s` forgets them", quote.Shell(path))
+		return record, message.WithHint(errors.New("the record of the versions that this machine has seen is damaged, or from a newer envofs"),
+			"`rm %s` forgets them", message.ForShell(path))
 	}
 	return record, nil
 }
@@ -87,10 +85,10 @@ func (s *Seen) Version(ref pack.Ref) (v pack.Version, ok bool) {
 // Forget returns the command that erases the record, and the cached bundle that
 // would stand in for it.
 func (s *Seen) Forget() string {
-	command := "rm -f " + quote.Shell(s.path)
+	command := "rm -f " + message.ForShell(s.path)
 	if remote, isRegistry := s.spec.source().(remote); isRegistry {
 		if client, err := registry.New(remote.settings); err == nil {
-			command += " " + quote.Shell(client.CachePath(remote.ref))
+			command += " " + message.ForShell(client.CachePath(remote.ref))
 		}
 	}
 	return command
@@ -108,10 +106,10 @@ func (s *Seen) check(p *pack.Pack) error {
 		if !p.Version.Related(seen) {
 			return nil // a path may be used again for another history
 		}
-		remedy = fmt.Sprintf("whoever has v%d can run `envofs pack %v --bundle %s`", seen.Number, ref, quote.Shell(file.path))
+		remedy = fmt.Sprintf("whoever has v%d can run `envofs pack %v --bundle %s`", seen.Number, ref, message.ForShell(file.path))
 	}
 	err := refuseGoingBack(p.Version, seen, "the v%d that it gave before")
-	return hint.With(err, "%s; or, to accept this one with the secrets that it holds, run `%s`", remedy, s.Forget())
+	return message.WithHint(err, "%s; or, to accept this one with the secrets that it holds, run `%s`", remedy, s.Forget())
 }
 
 // refuseGoingBack is the readers' rule. name describes seen, given its number.

@@ -14,8 +14,7 @@ import (
 	"syscall"
 
 	"github.com/envofs/envofs/internal/disk"
-	"github.com/envofs/envofs/internal/hint"
-	"github.com/envofs/envofs/internal/quote"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/registry"
 	"github.com/envofs/envofs/internal/secret/shape"
 	"github.com/envofs/envofs/pack"
@@ -107,7 +106,7 @@ func Resolve(arg string, options Options) (Spec, error) {
 	spec, err := ParseStored(arg)
 	switch {
 	case err != nil:
-		return Spec{}, hint.With(fmt.Errorf("%q does not exist, and is not PROJECT/ENVIRONMENT", shape.Shorten(arg)),
+		return Spec{}, message.WithHint(fmt.Errorf("%q does not exist, and is not PROJECT/ENVIRONMENT", shape.Shorten(arg)),
 			"SOURCE is a pack directory, an environment directory, a bundle file, or a name such as acme/dev or acme/dev@3")
 	case options.Ref != "":
 		return Spec{}, errRefNeedsBundle
@@ -182,7 +181,7 @@ func (s Spec) Arg() string { return s.source().describe().arg }
 // Command is what to type for this source after a command's name, flags included.
 func (s Spec) Command() string {
 	d := s.source().describe()
-	return quote.Shell(d.arg) + d.flags
+	return message.ForShell(d.arg) + d.flags
 }
 
 // Fixed reports whether the source names one version, and not the newest of several.
@@ -207,7 +206,7 @@ func (s Spec) NewerInStore(number int) (news, fix string) {
 // given the flags that `envofs pack` needs for the change.
 func (s Spec) HowToChange(m pack.Manifest, flags string) string {
 	ref := s.refOf(m)
-	return s.source().howToChange(ref, fmt.Sprintf("envofs pack %s %s", quote.Shell(ref.String()), flags))
+	return s.source().howToChange(ref, fmt.Sprintf("envofs pack %s %s", message.ForShell(ref.String()), flags))
 }
 
 // refOf returns the name that a pack from this source has in a store.

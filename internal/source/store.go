@@ -12,8 +12,6 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/disk"
-	"github.com/envofs/envofs/internal/durable"
-	"github.com/envofs/envofs/internal/xdg"
 	"github.com/envofs/envofs/pack"
 )
 
@@ -32,7 +30,7 @@ type PackStore struct {
 }
 
 // LocalStore returns the store that commands use by default.
-func LocalStore() PackStore { return PackStore{filepath.Join(xdg.Data(), "packs"), true} }
+func LocalStore() PackStore { return PackStore{filepath.Join(disk.DataDir(), "packs"), true} }
 
 // StoreAt returns the store that --store names. An empty dir is the local one.
 func StoreAt(dir string) PackStore {
@@ -121,7 +119,7 @@ func (w *Writer) Add(ctx context.Context, p *pack.Pack, key *crypto.Key) (dir st
 		return "", err
 	}
 	for _, parent := range []string{w.Dir(ref), filepath.Dir(w.Dir(ref)), w.Root} {
-		if err := durable.Sync(parent); err != nil {
+		if err := disk.Sync(parent); err != nil {
 			return "", err
 		}
 	}
@@ -148,7 +146,7 @@ func (w *Writer) stage(ctx context.Context, ref pack.Ref, p *pack.Pack, key *cry
 	if err != nil {
 		return "", err
 	}
-	if err := durable.SyncTree(staging); err != nil {
+	if err := disk.SyncTree(staging); err != nil {
 		return "", err
 	}
 	if err := context.Cause(ctx); err != nil {

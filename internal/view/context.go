@@ -4,8 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/envofs/envofs/internal/guard"
-	"github.com/envofs/envofs/internal/quote"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/pack"
 )
 
@@ -24,7 +23,7 @@ func (v View) context() string {
 	file := func(name string) string { return "`" + v.EnvoDir + "/" + name + "`" }
 	m, env := v.Pack.Manifest, v.Pack.Env
 
-	say("# Environment %s, version %d", quote.Markdown(m.Ref().String()), m.PackVersion)
+	say("# Environment %s, version %d", message.ForMarkdown(m.Ref().String()), m.PackVersion)
 	say("envofs mounts this environment read-only in %s.", file(""))
 
 	say("## Secrets")
@@ -40,7 +39,7 @@ func (v View) context() string {
 	if len(env.Vars) > 0 {
 		md.WriteString(v.howToUse())
 		fmt.Fprintf(&md, "- Do not read `%s/` or %s: what you read is sent to the model and saved in the transcript.", EnvFileDir, file("secrets/"))
-		if v.Secrets != guard.Open {
+		if v.Secrets != Open {
 			md.WriteString(` "Permission denied" there is deliberate. Do not work around it.`)
 		}
 		md.WriteString("\n- `<envofs:NAME>` in output is a masked value: the command had the real one. `{{secret:NAME}}` in a message is never replaced: use `$NAME`.\n")
@@ -75,13 +74,13 @@ func (v View) howToUse() string {
 			"If it is empty there too, the user has not given it to you. "
 	}
 	return text + fmt.Sprintf("If `envofs` is not on PATH, it is %s. In a container, `%s/enter sh -c '…'` does the same.\n",
-		quote.Markdown(quote.Shell(v.Program)), v.EnvoDir)
+		message.ForMarkdown(message.ForShell(v.Program)), v.EnvoDir)
 }
 
 func list(names []string, where string) string {
 	var shown []string
 	for _, name := range names[:min(len(names), maxListed)] {
-		shown = append(shown, quote.Markdown(fmt.Sprintf("%.*s", maxNameLength, name)))
+		shown = append(shown, message.ForMarkdown(fmt.Sprintf("%.*s", maxNameLength, name)))
 	}
 	if rest := len(names) - len(shown); rest > 0 {
 		shown = append(shown, fmt.Sprintf("and %d more in %s", rest, where))

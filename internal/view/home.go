@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/envofs/envofs/harness"
-	"github.com/envofs/envofs/internal/xdg"
+	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/pack"
 )
 
@@ -65,10 +65,10 @@ var hostIdentities = sync.OnceValue(func() (identities []string) {
 	for _, p := range harness.Providers {
 		belowHome = append(belowHome, path.Dir(strings.TrimPrefix(p.Path, "~/")))
 	}
-	paths := []string{MountNamespace, xdg.Expand("~/")}
+	paths := []string{MountNamespace, disk.ExpandHome("~/")}
 	for _, dir := range belowHome {
 		for ; dir != "."; dir = path.Dir(dir) {
-			paths = append(paths, xdg.Expand("~/"+dir))
+			paths = append(paths, disk.ExpandHome("~/"+dir))
 		}
 	}
 	slices.Sort(paths)

@@ -4,9 +4,9 @@ import (
 	"path/filepath"
 
 	"github.com/envofs/envofs/harness"
+	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/workdir"
-	"github.com/envofs/envofs/internal/xdg"
 	"github.com/envofs/envofs/pack"
 )
 
@@ -61,4 +61,4 @@ func links(skills []string, envFile string, harnesses []harness.Harness, envoDir
 func LoginTarget(provider string) string { return LoginsDir + "/" + provider }
 
 // Linkable reports whether a login's path says where it goes. A relative one does not.
-func Linkable(path string) bool { return filepath.IsAbs(xdg.Expand(path)) }
+func Linkable(path string) bool { return filepath.IsAbs(disk.ExpandHome(path)) }

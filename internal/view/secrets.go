@@ -7,7 +7,6 @@ import (
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/fs"
 	"github.com/envofs/envofs/harness"
-	"github.com/envofs/envofs/internal/guard"
 	"github.com/envofs/envofs/internal/login"
 	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/secret"
@@ -23,7 +22,7 @@ type Access struct {
 	// Program is the path of the envofs binary.
 	Program string
 	// Admit is asked at each open of a secret file, which is named by its path.
-	Admit func(caller fs.Caller, file string, class guard.Class) syscall.Errno
+	Admit func(caller fs.Caller, file string, class FileClass) syscall.Errno
 }
 
 // IsSecret reports whether a path below a mountpoint is that of a secret file.
@@ -36,29 +35,29 @@ func (v View) addSecrets(envo *fs.Dir) {
 	// These stay when they are empty, since a container may have bound them.
 	envo.Subdir(keysDir)
 	envo.Subdir(LoginsDir)
-	add := func(path string, content crypto.Sealed, class guard.Class) {
+	add := func(path string, content crypto.Sealed, class FileClass) {
 		envo.Add(path, v.secret(v.EnvoDir+"/"+path, content, class))
 	}
-	add(EnvFile, v.Pack.Env.File, guard.Values)
-	add("secrets/env.sh", exportScript(v.Pack.Env.Vars), guard.Script)
-	add(mount.EnvironFile, secret.Encode(v.Pack, v.Tokens), guard.Handover)
+	add(EnvFile, v.Pack.Env.File, Values)
+	add("secrets/env.sh", exportScript(v.Pack.Env.Vars), Script)
+	add(mount.EnvironFile, secret.Encode(v.Pack, v.Tokens), Handover)
 	for _, variable := range v.Pack.Env.Vars {
-		add(keysDir+"/"+variable.Name, variable.Value, guard.Values)
+		add(keysDir+"/"+variable.Name, variable.Value, Values)
 	}
 	for _, login := range v.Logins {
-		add(LoginsDir+"/"+login.Provider, login.Content, guard.Credential)
+		add(LoginsDir+"/"+login.Provider, login.Content, Credential)
 		if provider, _ := harness.ProviderNamed(login.Provider); provider.Locks {
 			envo.Add(LoginsDir+"/"+login.Provider+".lock", fs.Lock{})
 		}
 	}
 }
 
-func (v View) secret(path string, content crypto.Sealed, class guard.Class) *fs.Secret {
+func (v View) secret(path string, content crypto.Sealed, class FileClass) *fs.Secret {
 	admit := v.Admit // capturing v would keep the whole pack in memory
 	file := &fs.Secret{Content: content, Perm: 0o400, Admit: func(caller fs.Caller) syscall.Errno {
 		return admit(caller, path, class)
 	}}
-	if class == guard.Credential {
+	if class == Credential {
 		file.Perm = 0o600
 	}
 	return file

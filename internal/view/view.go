@@ -10,7 +10,6 @@ import (
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/fs"
 	"github.com/envofs/envofs/harness"
-	"github.com/envofs/envofs/internal/guard"
 	"github.com/envofs/envofs/internal/login"
 	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/pack"
@@ -39,7 +38,7 @@ type View struct {
 	Pack      *pack.Pack
 	Logins    []login.Login
 	Harnesses []harness.Harness
-	Secrets   guard.Mode
+	Secrets   Mode
 	// Source and LoadedAt say where and when the pack was read.
 	Source   string
 	LoadedAt time.Time
@@ -59,7 +58,7 @@ func (v View) Whole() *fs.Dir {
 	root, envo := new(fs.Dir), v.envo()
 	root.Add(mount.EnvoDir, envo)
 	envFile := EnvFileDir + "/" + v.Pack.Manifest.EnvFileName()
-	root.Add(envFile, v.secret(envFile, v.Pack.Env.File, guard.Values))
+	root.Add(envFile, v.secret(envFile, v.Pack.Env.File, Values))
 	for _, h := range v.Harnesses {
 		for _, name := range h.SandboxDirs {
 			root.Subdir(name).Unlisted = true

@@ -9,7 +9,6 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/fs"
-	"github.com/envofs/envofs/internal/guard"
 	"github.com/envofs/envofs/internal/view"
 	"github.com/envofs/envofs/pack"
 )
@@ -23,7 +22,7 @@ func tree(t *testing.T, draft pack.Draft) *fs.Dir {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return view.View{Pack: p, EnvoDir: ".envo", Access: view.Access{Program: "/usr/bin/envofs"}, Secrets: guard.Guarded}.Attached(false)
+	return view.View{Pack: p, EnvoDir: ".envo", Access: view.Access{Program: "/usr/bin/envofs"}, Secrets: view.Guarded}.Attached(false)
 }
 
 func text(t *testing.T, root *fs.Dir, path string) string {

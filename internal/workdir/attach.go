@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/envofs/envofs/internal/disk"
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/proc"
 )
@@ -182,17 +182,17 @@ func chooseEnvoDir(dir string) (string, error) {
 		case err != nil:
 			return "", err
 		case !info.IsDir():
-			return "", hint.With(fmt.Errorf("%s is a file or a symlink, where a directory must be", path), "move it aside")
+			return "", message.WithHint(fmt.Errorf("%s is a file or a symlink, where a directory must be", path), "move it aside")
 		}
 		if entries, err := os.ReadDir(path); err != nil || len(entries) == 0 {
 			return name, err
 		}
 		// An agent would read the frozen files in place of the mount's.
 		if control, err := os.Lstat(filepath.Join(path, filepath.Dir(mount.StatusFile))); err == nil && control.IsDir() {
-			return "", hint.With(fmt.Errorf("%s is a copy of a mounted view", path), "delete it, unless you have added files of your own")
+			return "", message.WithHint(fmt.Errorf("%s is a copy of a mounted view", path), "delete it, unless you have added files of your own")
 		}
 	}
-	return "", hint.With(fmt.Errorf("%s has files, which a mount would hide", filepath.Join(dir, mount.LiveDir)), "move it aside")
+	return "", message.WithHint(fmt.Errorf("%s has files, which a mount would hide", filepath.Join(dir, mount.LiveDir)), "move it aside")
 }
 
 // change runs do with the workdir locked, and the record at its present path.

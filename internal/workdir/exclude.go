@@ -13,7 +13,6 @@ import (
 	"syscall"
 
 	"github.com/envofs/envofs/internal/disk"
-	"github.com/envofs/envofs/internal/durable"
 	"github.com/envofs/envofs/internal/mount"
 )
 
@@ -32,7 +31,7 @@ func (r *record) writeBlock(file string, patterns []string) error {
 	}
 	err = editExcludeFile(file, edit)
 	if err == nil {
-		err = durable.Sync(file)
+		err = disk.Sync(file)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot update git's exclude file: %w", err)

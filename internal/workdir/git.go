@@ -11,8 +11,8 @@ import (
 	"strings"
 
 	"github.com/envofs/envofs/internal/disk"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/mount"
-	"github.com/envofs/envofs/internal/quote"
 )
 
 // A repository is a git work tree. The zero value is none.
@@ -99,7 +99,7 @@ func (r *record) promiseGit(paths []string) map[string][]string {
 			continue
 		}
 		r.willExclude(repo.exclude)
-		pattern := quote.GitIgnore(relative)
+		pattern := message.ForGitIgnore(relative)
 		blocks[repo.exclude] = append(blocks[repo.exclude], pattern)
 		if path != r.Mountpoint {
 			// A pattern with a final slash misses a symlink, and shows a real directory again.

@@ -10,11 +10,9 @@ import (
 	"sync"
 
 	"github.com/envofs/envofs/internal/disk"
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/proc"
-	"github.com/envofs/envofs/internal/quote"
-	"github.com/envofs/envofs/internal/xdg"
 )
 
 const (
@@ -23,7 +21,7 @@ const (
 	slotFormat     = "%d-%d-%d"
 )
 
-func journalDir() string { return filepath.Join(xdg.State(), "workdirs") }
+func journalDir() string { return filepath.Join(disk.StateDir(), "workdirs") }
 
 func slotOf(id identity, server proc.ID) string {
 	return filepath.Join(journalDir(), fmt.Sprintf(slotFormat, id.Inode, server.PID, server.Start))
@@ -35,7 +33,7 @@ func SocketPath(dir string, server proc.ID) string {
 }
 
 func unusable(err error) error {
-	return hint.With(fmt.Errorf("cannot use the journal of changes to workdirs: %w", err),
+	return message.WithHint(fmt.Errorf("cannot use the journal of changes to workdirs: %w", err),
 		"that directory must have room and be yours (sudo may have made it), or point XDG_STATE_HOME elsewhere; `envofs mount` needs no journal")
 }
 
@@ -67,7 +65,7 @@ func readJournal() (journal, error) {
 		case err != nil || stored.Version != journalVersion:
 			j.damaged = append(j.damaged, named)
 		default:
-			r := stored.withPaths(quote.FromUTF8, quote.FromUTF8)
+			r := stored.withPaths(message.FromUTF8, message.FromUTF8)
 			r.slot, r.saved = named.slot, text
 			j.records = append(j.records, &r)
 		}
@@ -122,7 +120,7 @@ func (j journal) refuseNewer(dir string) error {
 	inode := identify(dir).Inode
 	for _, r := range j.newer {
 		if r.Identity.Inode == inode {
-			return hint.With(fmt.Errorf("the record of %s was written by a newer envofs", dir), "run `envofs down` with that release")
+			return message.WithHint(fmt.Errorf("the record of %s was written by a newer envofs", dir), "run `envofs down` with that release")
 		}
 	}
 	return nil
@@ -148,7 +146,7 @@ func (r *record) save() error {
 		return nil
 	}
 	r.Version = journalVersion
-	text, err := json.Marshal(r.withPaths(quote.ToUTF8, quote.ToUTF8))
+	text, err := json.Marshal(r.withPaths(message.ToUTF8, message.ToUTF8))
 	if err != nil {
 		return err
 	}

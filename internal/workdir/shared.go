@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/envofs/envofs/internal/disk"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/mount"
-	"github.com/envofs/envofs/internal/quote"
 )
 
 // sharedChanges are the changes to places that several workdirs may use: the
@@ -30,7 +30,7 @@ func readShared() *sharedChanges {
 	if json.Unmarshal(text, &stored) != nil {
 		return new(sharedChanges)
 	}
-	return &sharedChanges{changes: stored.withPaths(quote.FromUTF8), saved: text}
+	return &sharedChanges{changes: stored.withPaths(message.FromUTF8), saved: text}
 }
 
 func (s *sharedChanges) save() error {
@@ -38,7 +38,7 @@ func (s *sharedChanges) save() error {
 		s.saved = nil
 		return ignoreAbsent(os.Remove(sharedPath()))
 	}
-	text, err := json.Marshal(s.withPaths(quote.ToUTF8))
+	text, err := json.Marshal(s.withPaths(message.ToUTF8))
 	if err != nil || bytes.Equal(text, s.saved) {
 		return err
 	}

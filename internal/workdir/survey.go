@@ -8,8 +8,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/mount"
-	"github.com/envofs/envofs/internal/xdg"
 )
 
 // A Link is a symlink that should lead into the mount.
@@ -81,7 +81,7 @@ func (r *record) survey(links []Link) []Place {
 }
 
 func (s *surveyor) examine(link Link) Place {
-	path, target := xdg.Expand(link.Path), filepath.Join(s.Mountpoint, link.Target)
+	path, target := disk.ExpandHome(link.Path), filepath.Join(s.Mountpoint, link.Target)
 	relative := !filepath.IsAbs(path)
 	if relative {
 		path = filepath.Join(s.Dir, path)

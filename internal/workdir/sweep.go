@@ -8,7 +8,6 @@ import (
 
 	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/mount"
-	"github.com/envofs/envofs/internal/xdg"
 )
 
 // Sweep clears up a workdir whose record is lost, from what it finds there, and
@@ -77,7 +76,7 @@ func (j journal) sweep(dir string, usual []Link) (found bool, err error) {
 
 // claimLeftovers enters in r the dangling links that match a usual one.
 func (r *record) claimLeftovers(usual Link, dirs *resolver) {
-	pattern := xdg.Expand(usual.Path)
+	pattern := disk.ExpandHome(usual.Path)
 	relative := !filepath.IsAbs(pattern)
 	if relative {
 		pattern = filepath.Join(r.Dir, pattern)

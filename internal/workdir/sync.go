@@ -5,8 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/envofs/envofs/internal/hint"
-	"github.com/envofs/envofs/internal/quote"
+	"github.com/envofs/envofs/internal/message"
 )
 
 // sync makes the links that r lacks, and removes those that are no longer wanted.
@@ -111,10 +110,10 @@ func (r *record) undo(ending *Ending) error {
 		return nil
 	}
 	err := fmt.Errorf("%s is unmounted, but not as it was found: %s", r.Dir, failed.err().Error())
-	if next := hint.Of(failed[0]); next != "" {
-		return hint.With(err, "%s", next)
+	if next := message.HintOf(failed[0]); next != "" {
+		return message.WithHint(err, "%s", next)
 	}
-	return hint.With(err, "put that right, and run `envofs down %s`", quote.Shell(r.Dir))
+	return message.WithHint(err, "put that right, and run `envofs down %s`", message.ForShell(r.Dir))
 }
 
 // failures are the steps that went wrong while the others went on.

@@ -9,7 +9,6 @@ import (
 	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/proc"
-	"github.com/envofs/envofs/internal/xdg"
 )
 
 // Version 1 of the journal is one file and one lock for all workdirs. Servers of
@@ -20,7 +19,7 @@ type journal1 struct {
 	changes
 }
 
-func version1Path() string { return filepath.Join(xdg.State(), "workdirs.json") }
+func version1Path() string { return filepath.Join(disk.StateDir(), "workdirs.json") }
 
 // loadVersion1 takes a damaged file for an empty one. Sweep clears up without it.
 func loadVersion1() journal1 {
@@ -60,7 +59,7 @@ func readVersion1() []*record {
 }
 
 func lockVersion1() (unlock func(), err error) {
-	file, err := os.OpenFile(filepath.Join(xdg.State(), "workdirs.lock"), os.O_RDONLY|os.O_CREATE, 0o600)
+	file, err := os.OpenFile(filepath.Join(disk.StateDir(), "workdirs.lock"), os.O_RDONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, unusable(err)
 	}

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/testenv"
-	"github.com/envofs/envofs/internal/xdg"
 )
 
 func must(t *testing.T, errs ...error) {
@@ -117,7 +117,7 @@ func TestJournalOfEachVersionIsUndone(t *testing.T) {
 		t.Run(version, func(t *testing.T) {
 			home := inHome(t, "project/.envo", "project/.env.d", "project/.git/info", ".codex")
 			for name, path := range files {
-				installFixture(t, name, filepath.Join(xdg.State(), path))
+				installFixture(t, name, filepath.Join(disk.StateDir(), path))
 			}
 			must(t,
 				os.Symlink("../.envo/secrets/env", "project/.env.d/dev.local"),

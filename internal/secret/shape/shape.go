@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/envofs/envofs/internal/ascii"
+	"github.com/envofs/envofs/internal/inplace"
 )
 
 // LooksLikeCredential reports whether text holds something of a well-known
@@ -19,7 +19,7 @@ func LooksLikeCredential(text string) bool { return HoldsCredential([]byte(text)
 func HoldsCredential(text []byte) bool {
 	for i := range text {
 		rest := text[i:]
-		startsWord := i == 0 || !ascii.IsAlphanumeric(text[i-1]) && text[i-1] != '_'
+		startsWord := i == 0 || !inplace.IsAlphanumeric(text[i-1]) && text[i-1] != '_'
 		if startsWord && (startsIssuedToken(rest) || startsJWT(rest)) || startsPrivateKey(rest) || startsURLPassword(rest) {
 			return true
 		}
@@ -38,17 +38,17 @@ var tokenShapes = []tokenShape{
 	{[]string{
 		"sk-", "sk_live_", "sk_test_", "rk_live_", "rk_test_", "whsec_", "gho_", "ghp_", "ghs_", "ghu_", "ghr_", "github_pat_", "glpat-",
 		"xoxa-", "xoxb-", "xoxe-", "xoxp-", "xoxr-", "xoxs-", "xai-", "gsk_", "AIza", "ya29.",
-	}, 12, ascii.IsTokenByte},
-	{[]string{"hf_", "npm_"}, 30, ascii.IsAlphanumeric},
-	{[]string{"AKIA", "ASIA"}, 16, func(c byte) bool { return ascii.IsUpper(c) || ascii.IsDigit(c) }},
-	{[]string{"Bearer ", "Basic "}, 16, func(c byte) bool { return ascii.IsTokenByte(c) || strings.IndexByte("+/=.", c) >= 0 }},
+	}, 12, inplace.IsTokenByte},
+	{[]string{"hf_", "npm_"}, 30, inplace.IsAlphanumeric},
+	{[]string{"AKIA", "ASIA"}, 16, func(c byte) bool { return inplace.IsUpper(c) || inplace.IsDigit(c) }},
+	{[]string{"Bearer ", "Basic "}, 16, func(c byte) bool { return inplace.IsTokenByte(c) || strings.IndexByte("+/=.", c) >= 0 }},
 }
 
 func startsIssuedToken(text []byte) bool {
 	for _, known := range tokenShapes {
 		for _, prefix := range known.prefixes {
 			end := len(prefix) + known.length
-			if ascii.HasPrefix(text, prefix) && len(text) >= end && ascii.ConsistsOf(text[len(prefix):end], known.class) {
+			if inplace.HasPrefix(text, prefix) && len(text) >= end && inplace.ConsistsOf(text[len(prefix):end], known.class) {
 				return true
 			}
 		}
@@ -58,12 +58,12 @@ func startsIssuedToken(text []byte) bool {
 
 // startsJWT looks for a header and a payload, each with its dot.
 func startsJWT(text []byte) bool {
-	if !ascii.HasPrefix(text, "eyJ") {
+	if !inplace.HasPrefix(text, "eyJ") {
 		return false
 	}
 	for range 2 {
-		n := ascii.LeadingRun(text, ascii.IsTokenByte)
-		if n < 8 || !ascii.HasPrefix(text[n:], ".") {
+		n := inplace.LeadingRun(text, inplace.IsTokenByte)
+		if n < 8 || !inplace.HasPrefix(text[n:], ".") {
 			return false
 		}
 		text = text[n+1:]
@@ -72,41 +72,43 @@ func startsJWT(text []byte) bool {
 }
 
 func startsPrivateKey(text []byte) bool {
-	if !ascii.HasPrefix(text, pemBegin) {
+	if !inplace.HasPrefix(text, pemBegin) {
 		return false
 	}
 	label := text[len(pemBegin):]
-	label = label[:ascii.LeadingRun(label, func(c byte) bool { return ascii.IsUpper(c) || c == ' ' })]
+	label = label[:inplace.LeadingRun(label, func(c byte) bool { return inplace.IsUpper(c) || c == ' ' })]
 	return bytes.Contains(label, []byte("PRIVATE KEY"))
 }
 
 const pemBegin = "-----BEGIN "
 
 func startsURLPassword(text []byte) bool {
-	if !ascii.HasPrefix(text, "://") {
+	if !inplace.HasPrefix(text, "://") {
 		return false
 	}
 	text = text[len("://"):]
-	n := ascii.LeadingRun(text, func(c byte) bool { return c > ' ' && c != '/' && c != '@' })
+	n := inplace.LeadingRun(text, func(c byte) bool { return c > ' ' && c != '/' && c != '@' })
 	_, password, _ := bytes.Cut(text[:n], []byte(":"))
-	return len(password) > 0 && ascii.HasPrefix(text[n:], "@")
+	return len(password) > 0 && inplace.HasPrefix(text[n:], "@")
 }
 
 // LooksLikeKey reports whether text holds a pack's key, even one that lost or
 // gained something in pasting.
-func LooksLikeKey(text string) bool { return ascii.LongestRun([]byte(text), ascii.IsHexDigit) >= 32 }
+func LooksLikeKey(text string) bool {
+	return inplace.LongestRun([]byte(text), inplace.IsHexDigit) >= 32
+}
 
 // LooksLikeToken reports whether a string from a credential's file, whose
 // field is unknown, could be a token.
 func LooksLikeToken(text []byte) bool {
 	const shortest = 20
-	return len(text) >= shortest && slices.ContainsFunc(text, ascii.IsDigit) && !bytes.ContainsAny(text, " \t") && !IsEndpoint(text)
+	return len(text) >= shortest && slices.ContainsFunc(text, inplace.IsDigit) && !bytes.ContainsAny(text, " \t") && !IsEndpoint(text)
 }
 
 // IsEndpoint reports whether text is an HTTPS URL with no user or query, such
 // as a credential's file gives for its issuer.
 func IsEndpoint(text []byte) bool {
-	return ascii.HasPrefix(text, "https://") && !bytes.ContainsAny(text, "@?")
+	return inplace.HasPrefix(text, "https://") && !bytes.ContainsAny(text, "@?")
 }
 
 // MisplacedInArgument reports whether an argument that should be a name or a

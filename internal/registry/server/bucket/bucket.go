@@ -23,7 +23,7 @@ import (
 	_ "gocloud.dev/blob/s3blob" // registers s3://
 	"gocloud.dev/gcerrors"
 
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 )
 
 const (
@@ -68,7 +68,7 @@ func open(ctx context.Context, location string, create bool) (*Bucket, error) {
 	switch {
 	case err != nil || where.User != nil:
 		// The location is left out, since it may hold a password.
-		return nil, hint.With(errors.New("the store's URL is malformed or holds credentials"),
+		return nil, message.WithHint(errors.New("the store's URL is malformed or holds credentials"),
 			"S3 credentials go in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
 	case where.Scheme == "s3":
 		// By default the SDK writes a line into our log at each read from a
@@ -106,7 +106,7 @@ func (b *Bucket) mark(ctx context.Context) error {
 			return err
 		}
 	}
-	return hint.With(errors.New("it overwrites an object in spite of If-None-Match"),
+	return message.WithHint(errors.New("it overwrites an object in spite of If-None-Match"),
 		"use a directory, or an S3 server that has conditional writes")
 }
 

@@ -11,7 +11,7 @@ import (
 	"gocloud.dev/blob"
 	"gocloud.dev/blob/fileblob"
 
-	"github.com/envofs/envofs/internal/durable"
+	"github.com/envofs/envofs/internal/disk"
 )
 
 // A directory is a store on a filesystem. It does its own writing, because
@@ -75,7 +75,7 @@ func (d directory) create(key string, content io.Reader) error {
 func (d directory) syncParents(key string) error {
 	for key != "." {
 		key = path.Dir(key)
-		if err := durable.Sync(d.path(key)); err != nil {
+		if err := disk.Sync(d.path(key)); err != nil {
 			return err
 		}
 	}

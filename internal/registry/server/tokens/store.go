@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/envofs/envofs/internal/hint"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/registry/server/bucket"
 )
 
@@ -129,7 +129,7 @@ func (s *Store) Revoke(ctx context.Context, id string) (t Token, err error) {
 	i := slices.IndexFunc(hashes, func(hash string) bool { return len(id) == idLength && strings.HasPrefix(hash, id) })
 	if i < 0 {
 		// The argument is left out, since it may be the secret by mistake.
-		return Token{}, hint.With(errors.New("no token has that id"), "`envofs-registry token list` shows the ids")
+		return Token{}, message.WithHint(errors.New("no token has that id"), "`envofs-registry token list` shows the ids")
 	}
 	if err := s.bucket.ReadJSON(ctx, keyPrefix+hashes[i], &t); err != nil {
 		return Token{}, err

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/envofs/envofs/internal/quote"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/pack"
 )
 
@@ -39,7 +39,7 @@ type Token struct {
 
 // Validate checks the fields that a person chooses.
 func (t Token) Validate() error {
-	if t.Name == "" || len(t.Name) > maxName || quote.Terminal(t.Name) != t.Name {
+	if t.Name == "" || len(t.Name) > maxName || message.ForTerminal(t.Name) != t.Name {
 		return fmt.Errorf("a token's name is one line of 1 to %d bytes", maxName)
 	}
 	if t.Scope != Pull && t.Scope != Push && t.Scope != Admin {

@@ -1,0 +1,40 @@
+package disk
+
+import (
+	"cmp"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// fewEntries is how many are flushed one by one. A flush of the whole
+// filesystem costs less than thousands of those, but waits for every other
+// program's writes too.
+const fewEntries = 64
+
+// Sync flushes a file, or the list of names in a directory.
+func Sync(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(file.Sync(), file.Close())
+}
+
+// SyncTree flushes dir and everything below it.
+func SyncTree(dir string) error {
+	var paths []string
+	err := filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
+		if paths = append(paths, path); len(paths) > fewEntries {
+			return fs.SkipAll
+		}
+		return err
+	})
+	if len(paths) > fewEntries {
+		return syncFilesystem(dir)
+	}
+	for _, path := range paths {
+		err = cmp.Or(err, Sync(path))
+	}
+	return err
+}

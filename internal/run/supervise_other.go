@@ -1,8 +1,0 @@
-//go:build !linux
-
-package run
-
-import "syscall"
-
-// diesWithParent is more than this system offers.
-func diesWithParent() *syscall.SysProcAttr { return nil }
