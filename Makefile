@@ -32,7 +32,7 @@ race: deps
 lint: .tools/bin/golangci-lint
 	@unformatted=$$(gofmt -l $$(git ls-files '*.go')); [ -z "$$unformatted" ] || { echo "run gofmt on: $$unformatted"; exit 1; }
 	golangci-lint run ./...
-	shellcheck .ci/run scripts/* internal/agent/hooks/envofs.bash cmd/envofs/completion/envofs.bash
+	shellcheck .ci/run scripts/* internal/agent/hook.bash
 	GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/envofs
 
 .tools/bin/golangci-lint: Makefile

@@ -51,9 +51,10 @@ func restamp(old, next Node, changed stamp) {
 			restamp(before[name], child, changed)
 		}
 	}
-	if *node.stampOf() = changed; kept {
-		*node.stampOf() = *old.(stamped).stampOf()
+	if kept {
+		changed = *old.(stamped).stampOf()
 	}
+	*node.stampOf() = changed
 }
 
 // staleness collects what the kernel has cached and must drop.

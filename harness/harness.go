@@ -160,7 +160,8 @@ func Named(name string) (h Harness, known bool) {
 	if name == "claude" {
 		name = "claude-code"
 	}
-	if h, known = find(func(h Harness) bool { return h.Name == name }); !known {
+	h, known = find(func(h Harness) bool { return h.Name == name })
+	if !known {
 		h.Name = name
 	}
 	return h, known

@@ -94,14 +94,7 @@ func findCall(words []string, resolve func(name string) string) (c call, found b
 		return c, false
 	}
 	c = call{program: words[at], at: at + 1}
-	if packaged {
-		name, _ := cutVersion(c.program)
-		if c.harness, found = harness.ByPackage(name); !found && !strings.HasPrefix(name, "@") {
-			c.harness, found = harness.ByProgram(name)
-		}
-	} else if c.harness, found = harness.ByCommand(c.program); !found {
-		c.harness, found = harness.ByProgram(resolve(c.program))
-	}
+	c.harness, found = harnessOf(c.program, packaged, resolve)
 	// npm takes the options before "--" for its own, wherever they stand.
 	if filepath.Base(words[runner]) == "npm" && !slices.Contains(words[runner:at], "--") {
 		if c.at < len(words) && words[c.at] == "--" {
@@ -112,6 +105,21 @@ func findCall(words []string, resolve func(name string) string) (c call, found b
 	}
 	c.own = words[c.at:]
 	return c, found
+}
+
+// harnessOf returns the harness that a command or, after a package runner, a package starts.
+func harnessOf(program string, packaged bool, resolve func(name string) string) (harness.Harness, bool) {
+	if !packaged {
+		if h, found := harness.ByCommand(program); found {
+			return h, true
+		}
+		return harness.ByProgram(resolve(program))
+	}
+	name, _ := cutVersion(program)
+	if h, found := harness.ByPackage(name); found || strings.HasPrefix(name, "@") {
+		return h, found
+	}
+	return harness.ByProgram(name) // as in `npx -p PACKAGE NAME`
 }
 
 // resolve follows a command's name through PATH and symlinks.

@@ -35,9 +35,9 @@ const HooksDir = "secrets/hooks"
 const bashHook, zshHookDir = "envofs.bash", "envofs.zsh"
 
 var (
-	//go:embed hooks/envofs.bash
+	//go:embed hook.bash
 	bashText string
-	//go:embed hooks/zshenv
+	//go:embed hook.zsh
 	zshText string
 )
 

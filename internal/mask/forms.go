@@ -185,7 +185,8 @@ func (s *speller) sample(text []byte) []byte {
 		case c >= utf8.RuneSelf:
 			sample = append(sample, c)
 		case !seen[c] && !neverEscaped(c):
-			sample, seen[c] = append(sample, c), true
+			sample = append(sample, c)
+			seen[c] = true
 		}
 	}
 	return sample

@@ -44,7 +44,8 @@ func (x *partIndex) add(name string, text []byte, random []Range) {
 		if done > 0 {
 			under = squeezeRules[text[done-1]].next
 		}
-		all, done = appendSqueezed(all, text[done:end], under), end
+		all = appendSqueezed(all, text[done:end], under)
+		done = end
 		return len(all)
 	}
 	for _, r := range random {

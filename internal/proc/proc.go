@@ -50,7 +50,8 @@ func Ancestry(thread int) []Process {
 		if err != nil {
 			break
 		}
-		chain, pid = append(chain, p), p.parent
+		chain = append(chain, p)
+		pid = p.parent
 	}
 	return chain
 }

@@ -68,7 +68,8 @@ func (s *Set) AddOwn(key *crypto.Key) {
 }
 
 func (s *Set) add(name string, value []byte) {
-	if value = bytes.TrimSpace(value); len(value) > 0 {
+	value = bytes.TrimSpace(value)
+	if len(value) > 0 {
 		s.Items = append(s.Items, Item{Token, name, value})
 	}
 }

@@ -103,7 +103,8 @@ func (c Command) lookUp() (string, error) {
 		if info, err := os.Stat(file); err != nil || info.IsDir() {
 			continue
 		}
-		if failure = unix.Access(file, unix.X_OK); failure == nil {
+		failure = unix.Access(file, unix.X_OK)
+		if failure == nil {
 			return file, nil
 		}
 	}

@@ -106,7 +106,8 @@ func (c Command) Supervise(masking Masking) (Result, error) {
 		case <-changes:
 			result.status, ended = s.follow()
 		case received := <-signals:
-			if result.status, ended = s.follow(); !ended {
+			result.status, ended = s.follow()
+			if !ended {
 				s.forward(received.(unix.Signal))
 			}
 		}
@@ -125,7 +126,8 @@ func (s *supervisor) follow() (status unix.WaitStatus, ended bool) {
 	}
 	// A shell waits for us, so we stop when the child does. Without a terminal,
 	// whoever sent it SIGSTOP would not know to continue us.
-	if s.stopped = status.Stopped(); s.stopped && (status.StopSignal() != unix.SIGSTOP || hasTerminal()) {
+	s.stopped = status.Stopped()
+	if s.stopped && (status.StopSignal() != unix.SIGSTOP || hasTerminal()) {
 		s.witness.catchUp() // SIGCONT discards a SIGTSTP that it has yet to take
 		s.output.catchUp()
 		_ = unix.Kill(os.Getpid(), unix.SIGSTOP)

@@ -86,7 +86,8 @@ func (w *witness) saw(signal unix.Signal) bool {
 	delete(w.leftOver, signal)
 	w.catchUp()
 	n := w.seen[signal]
-	if w.seen[signal] = max(n-1, 0); n > 1 {
+	w.seen[signal] = max(n-1, 0)
+	if n > 1 {
 		w.leftOver[signal] = time.Now()
 	}
 	return n > 0

@@ -23,7 +23,8 @@ const (
 
 // Set makes a Mode a command-line flag.
 func (m *Mode) Set(text string) error {
-	if *m = Mode(text); *m != Guarded && *m != Closed && *m != Open {
+	*m = Mode(text)
+	if *m != Guarded && *m != Closed && *m != Open {
 		return fmt.Errorf("it must be %s, %s or %s", Guarded, Closed, Open)
 	}
 	return nil
@@ -75,35 +76,36 @@ func (g *Guard) Admit(caller fs.Caller, file string, class FileClass) bool {
 	if len(ancestry) > 0 {
 		event.PID, event.Program = ancestry[0].PID, ancestry[0].Name
 	}
-	event.Refusal = g.refusal(caller, ancestry, class)
+	event.Refusal = g.refusal(reader{caller.Thread == 0, event.Program, func() []proc.Process { return agent.Among(ancestry) }}, class)
 	g.audit.add(event)
 	return event.Refusal == ""
 }
 
-// refusal returns why the open is refused, or "".
-func (g *Guard) refusal(caller fs.Caller, ancestry []proc.Process, class FileClass) string {
+// A reader is what can be told of a process that opens a file.
+type reader struct {
+	outside bool   // it is outside the server's pid namespace
+	program string // "" if it cannot be seen
+	agents  func() []proc.Process
+}
+
+// refusal returns why an open is refused, or "".
+func (g *Guard) refusal(r reader, class FileClass) string {
 	const isClosed = "the secret files are closed"
 	switch {
-	case g.Mode() == Open, class == Credential:
+	case g.Mode() == Open, class == Credential, r.program == proc.Name:
 		return ""
-	case len(ancestry) == 0 && class == Handover:
+	case r.program == "" && class == Handover:
 		// It may be envofs: in another pid namespace, or hidden by hidepid since it forbids dumps.
 		return ""
-	case caller.Thread == 0 && g.Mode() == Closed:
-		return isClosed
-	case caller.Thread == 0: // it is outside our pid namespace, and only its uid counts
-		return ""
-	case len(ancestry) == 0:
+	case r.program == "" && !r.outside:
 		return "the process cannot be seen in /proc"
-	case ancestry[0].Name == proc.Name:
-		return ""
 	}
-	for _, p := range agent.Among(ancestry) {
+	for _, p := range r.agents() {
 		if !slices.Contains(g.exempt, p.ID) {
 			return fmt.Sprintf("it runs as part of the agent %s (pid %d)", p.Name, p.PID)
 		}
 	}
-	if g.Mode() == Closed && (class != Script || !slices.Contains(shells, ancestry[0].Name)) {
+	if g.Mode() == Closed && (class != Script || !slices.Contains(shells, r.program)) {
 		return isClosed
 	}
 	return ""

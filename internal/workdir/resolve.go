@@ -38,7 +38,8 @@ func (r *resolver) resolve(dir string) resolved {
 func (r *resolver) step(parent resolved, name string) resolved {
 	next := parent
 	next.path = filepath.Join(parent.path, name)
-	if next.inMount = parent.inMount || next.path == r.mountpoint; next.inMount || next.blocked {
+	next.inMount = parent.inMount || next.path == r.mountpoint
+	if next.inMount || next.blocked {
 		return next
 	}
 	info, err := os.Lstat(next.path)

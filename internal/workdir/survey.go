@@ -74,7 +74,8 @@ func (r *record) survey(links []Link) []Place {
 	seen := map[string]bool{}
 	for _, link := range links {
 		if p := s.examine(link); !seen[p.Real] {
-			places, seen[p.Real] = append(places, p), true
+			places = append(places, p)
+			seen[p.Real] = true
 		}
 	}
 	return places
