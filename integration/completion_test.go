@@ -2,7 +2,6 @@ package integration
 
 import (
 	"bytes"
-	"os"
 	"regexp"
 	"strings"
 	"sync"
@@ -17,12 +16,12 @@ import (
 // records each line that is entered.
 func TestTabCompletesInEachShell(t *testing.T) {
 	t.Parallel()
-	const posixRecorder = `envofs() { case $1 in _complete) command envofs "$@" ;; *) echo "$*" >>~/lines ;; esac; }`
+	const posixRecorder = `envofs() { case $1 in __complete) command envofs "$@" ;; *) echo "$*" >>~/lines ;; esac; }`
 	for shell, setup := range map[string]string{
 		"bash --norc": "source <(envofs completion bash); " + posixRecorder,
 		"zsh -f":      "autoload -U compinit; compinit -uD; source <(envofs completion zsh); " + posixRecorder,
 		"fish -N": "envofs completion fish | source; " +
-			`function envofs; if test $argv[1] = _complete; command envofs $argv; else; echo "$argv" >>~/lines; end; end`,
+			`function envofs; if test $argv[1] = __complete; command envofs $argv; else; echo "$argv" >>~/lines; end; end`,
 	} {
 		t.Run(shell, func(t *testing.T) {
 			argv := strings.Fields(shell)
@@ -73,25 +72,23 @@ func TestCompletionRefusesAnUnknownShell(t *testing.T) {
 func TestManualAndCompletionHaveEveryCommandAndFlag(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
-	must(t, os.WriteFile(u.path("envofs.1"), []byte(u.envofs("_manual").ok().Stdout), 0o644))
+	compile(builder(t), `cd "$1"; go run -buildvcs=false -tags manual ./cmd/envofs _manual >"$2"`, testenv.Root(), u.path("envofs.1"))
 	manual := u.run(testenv.Program(t, "groff"), "-ww", "-k", "-man", "-Tutf8", "-P-cbou", "-rLL=300n", "envofs.1").ok()
 	if manual.Stderr != "" {
 		manual.fail("want no warning")
 	}
-	commands := u.envofs("_complete", "--", "").ok().hides("_")
-	listed := regexp.MustCompile(`(?m)^  (\w+)  +\w`).FindAllStringSubmatch(u.envofs("--help").ok().Stdout, -1)
-	if len(listed) < 10 {
-		t.Fatalf("found only %d commands", len(listed))
-	}
-	for _, command := range listed {
-		commands.says(command[1] + "\t")
-		help, flags := u.envofs(command[1], "--help").ok().Stdout, u.envofs("_complete", "--", command[1], "-").ok()
-		for _, flag := range regexp.MustCompile(`(?m)^ {6}(--[a-z-]+)`).FindAllStringSubmatch(help, -1) {
+	manual.says("FSTAB", "allow-uid=UID", "ENVIRONMENT", "CREDENTIALS_DIRECTORY", "EXIT STATUS", "<envofs:NAME>", "[ARG...]")
+	commands := u.envofs("__complete", "").ok().hides("_")
+	for _, command := range u.listedCommands() {
+		commands.says(command + "\t")
+		help, flags := u.envofs(command, "--help").ok().Stdout, u.envofs("__complete", command, "-").ok()
+		for _, flag := range regexp.MustCompile(`(?m)^  (?:-\w,|   ) (--[a-z-]+)`).FindAllStringSubmatch(help, -1) {
 			flags.says(flag[1] + "\t")
-			manual.says(flag[1])
+			if flag[1] != "--help" {
+				manual.says(flag[1])
+			}
 		}
-		_, examples, _ := strings.Cut(help, "\nExample:\n")
-		for example := range strings.Lines(examples) {
+		for example := range strings.Lines(examplesIn(t, help)) {
 			manual.says(example) // so that it can be pasted
 		}
 	}

@@ -70,6 +70,31 @@ func flagsIn(text string) (flags []string) {
 	return flags
 }
 
+// listedCommands returns the commands that `envofs --help` lists, besides help.
+func (u *user) listedCommands() (names []string) {
+	u.t.Helper()
+	for _, line := range regexp.MustCompile(`(?m)^  ([a-z]+)  +\w`).FindAllStringSubmatch(u.envofs("--help").ok().Stdout, -1) {
+		if line[1] != "help" {
+			names = append(names, line[1])
+		}
+	}
+	if len(names) < 20 {
+		u.t.Fatalf("found only %d commands", len(names))
+	}
+	return names
+}
+
+// examplesIn returns the examples of a command's help, which must have some.
+func examplesIn(t *testing.T, help string) string {
+	t.Helper()
+	_, rest, found := strings.Cut(help, "\nExamples:\n")
+	if !found {
+		t.Errorf("there is no example in:\n%s", help)
+	}
+	examples, _, _ := strings.Cut(rest, "\nFlags:\n")
+	return examples
+}
+
 func TestEveryCommandAndFlagThatIsNamedExists(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
@@ -97,10 +122,9 @@ func TestEveryCommandAndFlagThatIsNamedExists(t *testing.T) {
 			code[name] = append(code[name], codeIn(message)...)
 		}
 	}
-	for _, line := range regexp.MustCompile(`(?m)^  ([a-z]+)  `).FindAllStringSubmatch(u.envofs("--help").Stdout, -1) {
-		text := u.envofs(line[1], "--help").ok().says("Example:").Stdout
-		_, example, _ := strings.Cut(text, "Example:")
-		code["help of "+line[1]] = append(codeIn(strings.ReplaceAll(text, `"`, "`")), example)
+	for _, command := range u.listedCommands() {
+		text := u.envofs(command, "--help").ok().Stdout
+		code["help of "+command] = append(codeIn(strings.ReplaceAll(text, `"`, "`")), examplesIn(t, text))
 	}
 	view := u.mount(fixture(fleetV1))
 	code["the view"] = codeIn(view.read(".envo/ENVIRONMENT.md") + view.read(".envo/doctor"))
@@ -124,7 +148,7 @@ func TestEveryCommandAndFlagThatIsNamedExists(t *testing.T) {
 		}
 	}
 	// A flag on its own is one of ours, unless it is one of these.
-	othersFlags := []string{"--no-daemon", "--env-file", "--device", "--cap-add", "--only", "--skills", "--workloads"}
+	othersFlags := []string{"--no-daemon", "--standalone", "--env-file", "--device", "--cap-add", "--only", "--skills", "--workloads"}
 	for name, snippets := range code {
 		for _, snippet := range snippets {
 			if flags := flagsIn(snippet); strings.HasPrefix(snippet, "--") && len(flags) > 0 && !slices.Contains(slices.Concat(allFlags, othersFlags), flags[0]) {

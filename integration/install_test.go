@@ -37,6 +37,9 @@ func builder(t *testing.T) *user {
 		t.Skip("this builds a release, which takes long and has no race detector")
 	}
 	testenv.Program(t, "git")
+	download := exec.Command("go", "list", "-deps", "-tags", "manual", "./cmd/envofs") // only the man page needs some modules
+	download.Dir = testenv.Root()
+	must(t, download.Run())
 	caches, err := exec.Command("go", "env", "GOCACHE", "GOMODCACHE").Output()
 	must(t, err)
 	build, modules, _ := strings.Cut(strings.TrimSpace(string(caches)), "\n")

@@ -19,6 +19,19 @@ func TestValueTypedInTheWrongPlaceIsNeitherStoredNorRepeated(t *testing.T) {
 		{"pack", "acme/dev", "--set", "A", "-----BEGIN PRIVATE KEY-----\nCANARY"},
 		{"pack", "acme/dev", "--set", "A", "-CANARY"},
 		{"scan", token},
+		{token},
+		{"CANARY", "--help"},
+		{"help", "CANARY"},
+		{"--CANARY"},
+		{"pack", "acme/dev", "--CANARY"},
+		{"pack", "acme/dev", "--json=CANARY"},
+		{"pack", "acme/dev", "--", token},
+		{"prune", "--keep", "CANARY"},
+		{"up", "--watch=CANARY"},
+		{"up", "--secrets", "CANARY"},
+		{"up", "--allow-uid", "CANARY"},
+		{"up", "--harness", `"CANARY`},
+		{"completion", "CANARY"},
 		{"run", "acme/dev", "--", "TOKEN=CANARY", "true"},
 		{"up", "acme/dev", "--registry", "https://me:CANARY@registry.invalid"},
 	} {
@@ -32,6 +45,20 @@ func TestValueTypedInTheWrongPlaceIsNeitherStoredNorRepeated(t *testing.T) {
 	u.write("sk-learn-pipelines-v2/SKILL.md", "text")
 	u.envofs("pack", "acme/sk-learn-pipelines-2", "--skill", "sk-learn-pipelines-v2", "--skill-ref", "sk-learn-notebooks").ok()
 	u.envofs("run", "acme/dev", "--", "echo", token).prints(token + "\n")
+}
+
+func TestMistakeInTheCommandLineExitsWith2AndSaysWhereToLook(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.envofs().exits(2).prints("").says("Use a pack:", "refresh")
+	u.envofs("refrsh").exits(2).says("no such command", "`envofs --help`")
+	u.envofs("help", "refrsh").exits(2).says("no such command")
+	u.envofs("status", "--jsn").exits(2).says("--jsn", "`envofs status --help`")
+	u.envofs("up", "--dir").exits(2).says("--dir", "needs an argument")
+	u.envofs("up", "--watch=soon").exits(2).says("--watch", "30s")
+	u.envofs("unmount", "a", "b").exits(2).says("usage: envofs down [DIR]")
+	u.envofs("--version").ok().prints(u.envofs("version").Stdout)
+	u.envofs("help", "up").ok().prints(u.envofs("up", "-h").Stdout)
 }
 
 func TestSkillCannotCarryAMountsSecretFile(t *testing.T) {

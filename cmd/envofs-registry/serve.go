@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -11,8 +10,9 @@ import (
 	"os"
 	"time"
 
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
 
+	"github.com/envofs/envofs/cmd/internal/cli"
 	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/registry/server"
 	"github.com/envofs/envofs/internal/registry/server/bucket"
@@ -21,7 +21,10 @@ import (
 // stopTimeout is how long requests under way get to finish.
 const stopTimeout = 25 * time.Second
 
-func serve(flags *pflag.FlagSet) action {
+func serveCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "serve [flags]", Args: cli.Args(0, 0), Short: "answer pushes and pulls"}
+	location := storeFlag(cmd)
+	flags := cmd.Flags()
 	address := flags.String("listen", "127.0.0.1:8470", "the `ADDRESS` to listen on")
 	certFile := flags.String("tls-cert", "", "serve HTTPS with the certificate chain in this PEM `FILE`")
 	keyFile := flags.String("tls-key", "", "the PEM `FILE` with that certificate's private key")
@@ -30,9 +33,9 @@ func serve(flags *pflag.FlagSet) action {
 	flags.Var(&maxSize, "max-size", "the largest bundle to take")
 	rate := flags.Float64("rate", 100, "allow each token `N` requests a second, and bursts of twice that")
 
-	return func(ctx context.Context, location string, _ []string) error {
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if !(*rate >= 0.001 && *rate <= 1e9) { // also false for NaN
-			return usageError{errors.New("--rate must be between 0.001 and 1000000000")}
+			return cli.Usagef("--rate must be between 0.001 and 1000000000")
 		}
 		config, err := loadTLS(*certFile, *keyFile)
 		if err != nil {
@@ -43,7 +46,7 @@ func serve(flags *pflag.FlagSet) action {
 			return err
 		}
 		defer listener.Close()
-		store, err := bucket.Init(ctx, location)
+		store, err := bucket.Init(cmd.Context(), *location)
 		if err != nil {
 			return err
 		}
@@ -52,14 +55,15 @@ func serve(flags *pflag.FlagSet) action {
 		log := slog.New(slog.NewJSONHandler(os.Stderr, nil))
 		srv := server.New(store, server.Limits{MaxSize: int64(maxSize), Rate: *rate}, log)
 		srv.TLSConfig = config
-		return serveUntilDone(ctx, srv, listener, log.With("store", location))
+		return serveUntilDone(cmd.Context(), srv, listener, log.With("store", *location))
 	}
+	return cmd
 }
 
 // loadTLS returns nil for plain HTTP.
 func loadTLS(certFile, keyFile string) (*tls.Config, error) {
 	if (certFile == "") != (keyFile == "") {
-		return nil, usageError{errors.New("--tls-cert and --tls-key go together")}
+		return nil, cli.Usagef("--tls-cert and --tls-key go together")
 	} else if certFile == "" {
 		return nil, nil
 	}
@@ -73,10 +77,10 @@ func loadTLS(certFile, keyFile string) (*tls.Config, error) {
 func listen(address string, beyondLoopback bool) (net.Listener, error) {
 	resolved, err := net.ResolveTCPAddr("tcp", address)
 	if err != nil {
-		return nil, usageError{fmt.Errorf("--listen is not HOST:PORT: %w", err)}
+		return nil, cli.Usagef("--listen is not HOST:PORT: %w", err)
 	}
 	if !beyondLoopback && !resolved.IP.IsLoopback() {
-		return nil, message.WithHint(usageError{fmt.Errorf("plain HTTP on %s would show tokens to the network", address)},
+		return nil, message.WithHint(cli.Usagef("plain HTTP on %s would show tokens to the network", address),
 			"give --tls-cert and --tls-key, or --allow-http if a proxy in front does TLS")
 	}
 	return net.Listen("tcp", resolved.String())

@@ -2,64 +2,80 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"text/tabwriter"
 	"time"
 
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
 
+	"github.com/envofs/envofs/cmd/internal/cli"
 	"github.com/envofs/envofs/internal/registry/server/bucket"
 	"github.com/envofs/envofs/internal/registry/server/tokens"
 )
 
-func tokenCreate(flags *pflag.FlagSet) action {
+func tokenCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "token [--help]",
+		Short:   "create, list and revoke tokens",
+		Example: "envofs-registry token create ci --scope push --only acme",
+	}
+	cmd.AddCommand(tokenCreateCommand(), tokenListCommand(), tokenRevokeCommand())
+	return cmd
+}
+
+func tokenCreateCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "create NAME [flags]", Args: cli.Args(1, 1), Short: "mint a token and print it, once"}
+	location := storeFlag(cmd)
+	flags := cmd.Flags()
 	scope := flags.String("scope", string(tokens.Pull), "the `SCOPE`: pull, push or admin")
 	only := flags.String("only", "", "confine the token to `PROJECT[/ENVIRONMENT]`")
 	expires := lifetime(90 * day)
 	flags.Var(&expires, "expires", "how long the token lasts, such as 12h or 30d")
 
-	return func(ctx context.Context, location string, operands []string) error {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		token := tokens.Token{
-			Name: operands[0], Scope: tokens.Scope(*scope), Only: *only,
+			Name: args[0], Scope: tokens.Scope(*scope), Only: *only,
 			ExpiresAt: time.Now().Add(time.Duration(expires)).UTC(),
 		}
 		if flags.Changed("only") && *only == "" { // as from an unset shell variable
-			return usageError{errors.New("--only is empty; leave it out for a token that covers every project")}
-		} else if err := token.Validate(); err != nil {
-			return usageError{err}
+			return cli.Usagef("--only is empty; leave it out for a token that covers every project")
 		}
-		store, err := bucket.Init(ctx, location)
+		if err := token.Validate(); err != nil {
+			return cli.Usage(err)
+		}
+		store, err := bucket.Init(cmd.Context(), *location)
 		if err != nil {
 			return err
 		}
 		defer store.Close()
-		secret, err := tokens.New(store).Create(ctx, &token)
+		secret, err := tokens.New(store).Create(cmd.Context(), &token)
 		if err != nil {
 			return err
 		}
 		fmt.Fprintf(os.Stderr, "created token %s in %s: %s on %s, until %s. It is shown only this once.\n",
-			token.ID, location, token.Scope, reach(token), token.ExpiresAt.Format(time.RFC3339))
+			token.ID, *location, token.Scope, reach(token), token.ExpiresAt.Format(time.RFC3339))
 		_, err = fmt.Println(secret)
 		return err
 	}
+	return cmd
 }
 
 func reach(token tokens.Token) string { return cmp.Or(token.Only, "every project") }
 
-func tokenList(flags *pflag.FlagSet) action {
-	asJSON := flags.Bool("json", false, "print JSON")
+func tokenListCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "list [flags]", Args: cli.Args(0, 0), Short: "list the tokens, without their secrets"}
+	location := storeFlag(cmd)
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 
-	return func(ctx context.Context, location string, _ []string) error {
-		store, err := bucket.Open(ctx, location)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		store, err := bucket.Open(cmd.Context(), *location)
 		if err != nil {
 			return err
 		}
 		defer store.Close()
-		list, err := tokens.New(store).List(ctx)
+		list, err := tokens.New(store).List(cmd.Context())
 		if err != nil {
 			return err
 		}
@@ -77,20 +93,24 @@ func tokenList(flags *pflag.FlagSet) action {
 		}
 		return table.Flush()
 	}
+	return cmd
 }
 
-func tokenRevoke(*pflag.FlagSet) action {
-	return func(ctx context.Context, location string, operands []string) error {
-		store, err := bucket.Open(ctx, location)
+func tokenRevokeCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "revoke ID [flags]", Args: cli.Args(1, 1), Short: "end a token, on every replica"}
+	location := storeFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		store, err := bucket.Open(cmd.Context(), *location)
 		if err != nil {
 			return err
 		}
 		defer store.Close()
-		token, err := tokens.New(store).Revoke(ctx, operands[0])
+		token, err := tokens.New(store).Revoke(cmd.Context(), args[0])
 		if err != nil {
 			return err
 		}
 		fmt.Printf("revoked token %s (%s)\n", token.ID, token.Name)
 		return nil
 	}
+	return cmd
 }

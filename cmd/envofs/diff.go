@@ -3,26 +3,28 @@ package main
 import (
 	"errors"
 
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
 
+	"github.com/envofs/envofs/cmd/internal/cli"
 	"github.com/envofs/envofs/internal/author"
 	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/pack"
 )
 
-func init() {
-	register(&command{
-		name: "diff", args: "SOURCE SOURCE [flags]", minArgs: 2, maxArgs: 2,
-		summary: "list the names and skill files that differ between two packs",
-		help:    "Says what it takes to get from the first pack to the second, and shows no value.\n\n" + sourceHelp,
-		example: "envofs diff acme/dev@3 acme/dev@4\nenvofs diff acme/dev team.envopack",
-		setup: func(flags *pflag.FlagSet) func([]string) error {
-			var f sourceFlags
-			f.declare(flags)
-			asJSON := jsonFlag(flags)
-			return func(args []string) error { return diff(&f, args, *asJSON) }
-		},
-	})
+func diffCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "diff SOURCE SOURCE [flags]",
+		Args:    cli.Args(2, 2),
+		Short:   "list the names and skill files that differ between two packs",
+		Long:    "Says what it takes to get from the first pack to the second, and shows no value.\n\n" + sourceHelp,
+		Example: "envofs diff acme/dev@3 acme/dev@4\nenvofs diff acme/dev team.envopack",
+	}
+	flags := cmd.Flags()
+	var f sourceFlags
+	f.declare(flags)
+	asJSON := jsonFlag(flags)
+	cmd.RunE = func(_ *cobra.Command, args []string) error { return diff(&f, args, *asJSON) }
+	return cmd
 }
 
 type diffSide struct {

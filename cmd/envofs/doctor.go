@@ -4,34 +4,36 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
 
+	"github.com/envofs/envofs/cmd/internal/cli"
 	"github.com/envofs/envofs/internal/doctor"
 	"github.com/envofs/envofs/internal/launch"
 )
 
-func init() {
-	register(&command{
-		name: "doctor", args: "[DIR] [flags]", maxArgs: 1,
-		summary: "say what is missing and how to get it",
-		help: `Prints the report that .envo/doctor holds, and exits with 3 if something is missing.
+func doctorCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "doctor [DIR] [flags]",
+		Args:  cli.Args(0, 1),
+		Short: "say what is missing and how to get it",
+		Long: `Prints the report that .envo/doctor holds, and exits with 3 if something is missing.
 Where nothing is mounted, it checks the machine: FUSE, fusermount3 and the key.
 
 ` + dirHelp,
-		example: "envofs doctor\nenvofs doctor --json ~/my-project",
-		setup: func(flags *pflag.FlagSet) func([]string) error {
-			var key keyFlag
-			key.declare(flags)
-			asJSON := jsonFlag(flags)
-			return func(args []string) error {
-				report, err := launch.Doctor(optional(args), key.file)
-				if err != nil {
-					return err
-				}
-				return printReport(report, *asJSON)
-			}
-		},
-	})
+		Example: "envofs doctor\nenvofs doctor --json ~/my-project",
+	}
+	flags := cmd.Flags()
+	var key keyFlag
+	key.declare(flags)
+	asJSON := jsonFlag(flags)
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		report, err := launch.Doctor(optional(args), key.file)
+		if err != nil {
+			return err
+		}
+		return printReport(report, *asJSON)
+	}
+	return cmd
 }
 
 func printReport(report doctor.Report, asJSON bool) (err error) {
@@ -41,7 +43,7 @@ func printReport(report doctor.Report, asJSON bool) (err error) {
 		_, err = fmt.Print(report.Format(levelLabel(os.Stdout)))
 	}
 	if err == nil && !report.OK {
-		return exitMissing
+		return cli.ExitMissing
 	}
 	return err
 }

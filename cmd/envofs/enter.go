@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/envofs/envofs/cmd/internal/cli"
 	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/proc"
 	"github.com/envofs/envofs/internal/view"
@@ -33,7 +34,7 @@ func enter(args []string) error {
 		return nil
 	}
 	if err != nil || len(args) == 0 { // err could quote a value
-		return message.WithHint(usagef("usage: %s", enterUsage), "see `enter --help`")
+		return message.WithHint(cli.Usagef("usage: %s", enterUsage), "see `enter --help`")
 	}
 	if err := f.complete(flags, flags.Args()); err != nil {
 		return err

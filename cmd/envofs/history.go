@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/envofs/envofs/cmd/internal/cli"
 	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/pack"
@@ -15,7 +16,7 @@ import (
 func parseRef(text string) (pack.Ref, error) {
 	ref, err := pack.ParseRef(text)
 	if err != nil {
-		return ref, usagef(`the pack's name is PROJECT/ENV, each part made of letters, digits, ".", "_" and "-"`)
+		return ref, cli.Usagef(`the pack's name is PROJECT/ENV, each part made of letters, digits, ".", "_" and "-"`)
 	}
 	return ref, nil
 }
@@ -36,7 +37,7 @@ func preferFlag(flags *pflag.FlagSet, side *pack.Side) {
 
 func checkPrefer(side pack.Side) error {
 	if side != "" && side != pack.Ours && side != pack.Theirs {
-		return usagef(`--prefer takes "ours" or "theirs"`)
+		return cli.Usagef(`--prefer takes "ours" or "theirs"`)
 	}
 	return nil
 }

@@ -5,8 +5,9 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
 
+	"github.com/envofs/envofs/cmd/internal/cli"
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/author"
 	"github.com/envofs/envofs/internal/keys"
@@ -15,22 +16,23 @@ import (
 	"github.com/envofs/envofs/pack"
 )
 
-func init() {
-	register(&command{
-		name: "inspect", args: "SOURCE [flags]", minArgs: 1, maxArgs: 1,
-		summary: "list what a pack holds, by name",
-		help: `Shows names and never values. A pack directory needs no key: without one that fits,
+func inspectCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "inspect SOURCE [flags]",
+		Args:  cli.Args(1, 1),
+		Short: "list what a pack holds, by name",
+		Long: `Shows names and never values. A pack directory needs no key: without one that fits,
 this shows what its manifest claims, which nothing authenticates.
 
 ` + sourceHelp,
-		example: "envofs inspect acme/dev\nenvofs inspect --json dev.envopack",
-		setup: func(flags *pflag.FlagSet) func([]string) error {
-			var f sourceFlags
-			f.declare(flags)
-			asJSON := jsonFlag(flags)
-			return func(args []string) error { return inspect(&f, args[0], *asJSON) }
-		},
-	})
+		Example: "envofs inspect acme/dev\nenvofs inspect --json dev.envopack",
+	}
+	flags := cmd.Flags()
+	var f sourceFlags
+	f.declare(flags)
+	asJSON := jsonFlag(flags)
+	cmd.RunE = func(_ *cobra.Command, args []string) error { return inspect(&f, args[0], *asJSON) }
+	return cmd
 }
 
 func inspect(f *sourceFlags, arg string, asJSON bool) error {

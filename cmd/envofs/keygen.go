@@ -3,33 +3,36 @@ package main
 import (
 	"os"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/envofs/envofs/cmd/internal/cli"
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/keys"
 )
 
-func init() {
-	register(&command{
-		name: "keygen", args: "[flags]",
-		summary: "make the key that seals and opens your packs",
-		help: `Stores a new key in the keychain, if one answers. Otherwise it offers a passphrase on a
+func keygenCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "keygen [flags]",
+		Args:  cli.Args(0, 0),
+		Short: "make the key that seals and opens your packs",
+		Long: `Stores a new key in the keychain, if one answers. Otherwise it offers a passphrase on a
 terminal. With neither, the key goes in plaintext to ~/.config/envo/master.key, where envo
 finds it too. It never replaces a key. Keep a copy somewhere safe: without it no pack opens.`,
-		example: `envofs keygen
+		Example: `envofs keygen
 envofs keygen --keychain --import
 envofs keygen --export | ssh host envofs keygen --import --key-file -`,
-		setup: func(flags *pflag.FlagSet) func([]string) error {
-			var k keygenFlags
-			flags.StringVar(&k.output, "output", "", "store the key in a new `FILE`, for use with --key-file")
-			flags.BoolVar(&k.keychain, "keychain", false, "store the key in the OS keychain")
-			flags.BoolVar(&k.passphrase, "passphrase", false, "store the key encrypted under a passphrase")
-			flags.BoolVar(&k.existing, "import", false, "store the key that is in use, or that --key-file gives, and make none")
-			flags.BoolVar(&k.export, "export", false, "write the key that is in use to a pipe, and make none")
-			k.declare(flags)
-			return func([]string) error { return k.run(flags) }
-		},
-	})
+	}
+	flags := cmd.Flags()
+	var k keygenFlags
+	flags.StringVar(&k.output, "output", "", "store the key in a new `FILE`, for use with --key-file")
+	flags.BoolVar(&k.keychain, "keychain", false, "store the key in the OS keychain")
+	flags.BoolVar(&k.passphrase, "passphrase", false, "store the key encrypted under a passphrase")
+	flags.BoolVar(&k.existing, "import", false, "store the key that is in use, or that --key-file gives, and make none")
+	flags.BoolVar(&k.export, "export", false, "write the key that is in use to a pipe, and make none")
+	k.declare(flags)
+	cmd.RunE = func(*cobra.Command, []string) error { return k.run(flags) }
+	return cmd
 }
 
 type keygenFlags struct {
@@ -47,11 +50,11 @@ func (k *keygenFlags) run(flags *pflag.FlagSet) error {
 	}
 	switch {
 	case places > 1 || k.export && k.existing:
-		return usagef("choose one of --output, --keychain, --passphrase and --export, and --import only without --export")
+		return cli.Usagef("choose one of --output, --keychain, --passphrase and --export, and --import only without --export")
 	case flags.Changed("output") && (k.output == "" || k.output == "-"):
-		return usagef("--output takes the name of a new file")
+		return cli.Usagef("--output takes the name of a new file")
 	case k.file != "" && !k.existing && !k.export:
-		return usagef("--key-file names a key to --import or --export; --output names a file for a new one")
+		return cli.Usagef("--key-file names a key to --import or --export; --output names a file for a new one")
 	case k.export:
 		return keys.Export(os.Stdout, k.file)
 	case k.existing:

@@ -6,25 +6,27 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
 
+	"github.com/envofs/envofs/cmd/internal/cli"
 	"github.com/envofs/envofs/internal/author"
 	"github.com/envofs/envofs/internal/source"
 )
 
-func init() {
-	register(&command{
-		name: "log", args: "[PROJECT/ENV] [flags]", maxArgs: 1,
-		summary: "list the stored versions, with who changed what",
-		help:    "Lists the versions in the local store, newest first, with names and never values.\nWithout PROJECT/ENV it lists every environment.",
-		example: "envofs log acme/dev",
-		setup: func(flags *pflag.FlagSet) func([]string) error {
-			var f keyFlag
-			f.declare(flags)
-			asJSON := jsonFlag(flags)
-			return func(args []string) error { return printLog(&f, args, *asJSON) }
-		},
-	})
+func logCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "log [PROJECT/ENV] [flags]",
+		Args:    cli.Args(0, 1),
+		Short:   "list the stored versions, with who changed what",
+		Long:    "Lists the versions in the local store, newest first, with names and never values.\nWithout PROJECT/ENV it lists every environment.",
+		Example: "envofs log acme/dev",
+	}
+	flags := cmd.Flags()
+	var f keyFlag
+	f.declare(flags)
+	asJSON := jsonFlag(flags)
+	cmd.RunE = func(_ *cobra.Command, args []string) error { return printLog(&f, args, *asJSON) }
+	return cmd
 }
 
 func printLog(f *keyFlag, args []string, asJSON bool) error {

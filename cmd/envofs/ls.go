@@ -5,23 +5,24 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
 
+	"github.com/envofs/envofs/cmd/internal/cli"
 	"github.com/envofs/envofs/internal/launch"
 	"github.com/envofs/envofs/internal/source"
 )
 
-func init() {
-	register(&command{
-		name: "ls", args: "[flags]",
-		summary: "list the environments in the local store, and where each is up",
-		help:    "Needs no key. A version counts as pushed once this machine has seen it, or one made\nfrom it, in a registry.",
-		example: "envofs ls\nenvofs ls --json",
-		setup: func(flags *pflag.FlagSet) func([]string) error {
-			asJSON := jsonFlag(flags)
-			return func([]string) error { return listStore(*asJSON) }
-		},
-	})
+func lsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "ls [flags]",
+		Args:    cli.Args(0, 0),
+		Short:   "list the environments in the local store, and where each is up",
+		Long:    "Needs no key. A version counts as pushed once this machine has seen it, or one made\nfrom it, in a registry.",
+		Example: "envofs ls\nenvofs ls --json",
+	}
+	asJSON := jsonFlag(cmd.Flags())
+	cmd.RunE = func(*cobra.Command, []string) error { return listStore(*asJSON) }
+	return cmd
 }
 
 type listedEnvironment struct {

@@ -7,8 +7,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/envofs/envofs/cmd/internal/cli"
 	"github.com/envofs/envofs/harness"
 	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/launch"
@@ -16,21 +18,21 @@ import (
 	"github.com/envofs/envofs/internal/source"
 )
 
-func init() {
-	register(&command{
-		name: "mount", args: "SOURCE MOUNTPOINT [flags]", minArgs: 2, maxArgs: 2,
-		summary: "show the whole view in an empty directory",
-		help: `Shows a pack's secrets, skills and context in an empty directory, and returns once
+func mountCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "mount SOURCE MOUNTPOINT [flags]",
+		Args:  cli.Args(2, 2),
+		Short: "show the whole view in an empty directory",
+		Long: `Shows a pack's secrets, skills and context in an empty directory, and returns once
 they can be read. A server stays in the background until "envofs down".
 
 ` + sourceHelp,
-		example: "mkdir view\nenvofs mount acme/dev view\ncat view/.envo/ENVIRONMENT.md",
-		setup: func(flags *pflag.FlagSet) func([]string) error {
-			var f serveFlags
-			f.declare(flags)
-			return func(args []string) error { return f.serve(launch.Mount, args[0], args[1]) }
-		},
-	})
+		Example: "mkdir view\nenvofs mount acme/dev view\ncat view/.envo/ENVIRONMENT.md",
+	}
+	var f serveFlags
+	f.declare(cmd.Flags())
+	cmd.RunE = func(_ *cobra.Command, args []string) error { return f.serve(launch.Mount, args[0], args[1]) }
+	return cmd
 }
 
 // serveFlags are shared by mount and up.
@@ -49,6 +51,7 @@ func (f *serveFlags) declare(flags *pflag.FlagSet) {
 	flags.DurationVar(&r.Watch, "watch", 0, "refresh by itself, every `INTERVAL`")
 	flags.Lookup("watch").NoOptDefVal = "30s"
 	flags.UintSliceVar(&f.allowUIDs, "allow-uid", nil, "let the user `UID` in too, as for a container (repeatable)")
+	flags.Lookup("allow-uid").DefValue = "" // or help would show "(default [])"
 	flags.BoolVar(&r.Foreground, "foreground", false, "stay until unmounted or interrupted")
 	f.sourceFlags.declare(flags)
 	flags.BoolVar(&r.JSON, "json", false, "print the result as JSON")
@@ -81,7 +84,7 @@ func (f *serveFlags) requestFor(dir string) (r server.Request, err error) {
 	r = f.request
 	r.Dir, r.KeyRequired = dir, f.file != ""
 	if r.Watch != 0 && r.Watch < minWatch {
-		return r, usagef("--watch must be %v or more", minWatch)
+		return r, cli.Usagef("--watch must be %v or more", minWatch)
 	}
 	for i, name := range r.Harnesses {
 		h, _ := harness.Named(strings.TrimSpace(name))
@@ -89,7 +92,7 @@ func (f *serveFlags) requestFor(dir string) (r server.Request, err error) {
 	}
 	for _, uid := range slices.Compact(slices.Sorted(slices.Values(f.allowUIDs))) {
 		if uid >= math.MaxUint32 {
-			return r, usagef("%d is not a uid", uid)
+			return r, cli.Usagef("%d is not a uid", uid)
 		}
 		r.AllowUIDs = append(r.AllowUIDs, uint32(uid))
 	}
@@ -116,7 +119,7 @@ func printReady(ready server.Ready, asJSON bool) (err error) {
 		printFindings(ready.Doctor)
 	}
 	if err == nil && !ready.Doctor.OK {
-		return exitMissing
+		return cli.ExitMissing
 	}
 	return err
 }

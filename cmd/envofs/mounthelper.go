@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/envofs/envofs/cmd/internal/cli"
 	"github.com/envofs/envofs/fs"
 	"github.com/envofs/envofs/internal/launch"
 	"github.com/envofs/envofs/internal/message"
@@ -28,9 +29,9 @@ func isMountHelper(program string) bool {
 func mountHelper(args []string) int {
 	const badInvocation, mountFailed = 1, 32
 	switch report(mountForFstab(args)) {
-	case exitUsage:
+	case cli.ExitUsage:
 		return badInvocation
-	case exitFailed:
+	case cli.ExitFailed:
 		return mountFailed
 	}
 	return 0 // an incomplete view is mounted too, and the doctor has spoken
@@ -46,7 +47,7 @@ func mountForFstab(args []string) error {
 	flags.BoolP("no-mtab", "n", false, "")
 	flags.StringP("types", "t", "", "")
 	if err := flags.Parse(args); err != nil || flags.NArg() != 2 {
-		return usagef("usage: %s", mountHelperUsage)
+		return cli.Usagef("usage: %s", mountHelperUsage)
 	}
 	source, dir, options := flags.Arg(0), flags.Arg(1), strings.Split(strings.Join(*lists, ","), ",")
 
@@ -91,15 +92,15 @@ func parseMountOptions(options []string, sloppy bool) (*serveFlags, error) {
 		case flag == nil:
 			var names []string
 			flags.VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
-			return nil, message.WithHint(usagef("there is no mount option %.20q", name),
+			return nil, message.WithHint(cli.Usagef("there is no mount option %.20q", name),
 				"the options are %s; repeat one to give a list", strings.Join(names, ", "))
 		case !hasValue:
 			value = flag.NoOptDefVal
 		}
 		if value == "" {
-			return nil, usagef("the mount option %s needs a value", name)
+			return nil, cli.Usagef("the mount option %s needs a value", name)
 		} else if err := flags.Set(name, value); err != nil {
-			return nil, usagef("the mount option %s is invalid: %w", name, errors.Unwrap(err))
+			return nil, cli.Usagef("the mount option %s is invalid: %w", name, errors.Unwrap(err))
 		}
 	}
 	return f, nil

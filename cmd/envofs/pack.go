@@ -4,29 +4,31 @@ import (
 	"os"
 	"slices"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/envofs/envofs/cmd/internal/cli"
 	"github.com/envofs/envofs/internal/author"
 	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/source"
 )
 
-func init() {
-	register(&command{
-		name: "pack", args: "PROJECT/ENV [flags]", minArgs: 1, maxArgs: 1,
-		summary: "make the next version of a pack",
-		help: `Merges the newest versions of the store, a configured registry and the --bundle file,
+func packCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "pack PROJECT/ENV [flags]",
+		Args:  cli.Args(1, 1),
+		Short: "make the next version of a pack",
+		Long: `Merges the newest versions of the store, a configured registry and the --bundle file,
 makes the changes, and adds the result to the store. Flags that take a name or a path
 may be repeated.
 No flag takes a value: --set reads one from the environment, a pipe or a prompt.`,
-		example: `envofs pack acme/dev --from-env .env --skill ./skills/deploy --harness claude-code
+		Example: `envofs pack acme/dev --from-env .env --skill ./skills/deploy --harness claude-code
 openssl rand -hex 32 | envofs pack acme/dev --set SESSION_SECRET`,
-		setup: func(flags *pflag.FlagSet) func([]string) error {
-			var p packFlags
-			p.declare(flags)
-			return func(args []string) error { return p.run(args[0]) }
-		},
-	})
+	}
+	var p packFlags
+	p.declare(cmd.Flags())
+	cmd.RunE = func(_ *cobra.Command, args []string) error { return p.run(args[0]) }
+	return cmd
 }
 
 type packFlags struct {
@@ -69,7 +71,7 @@ func (p *packFlags) run(ref string) (err error) {
 		return err
 	}
 	if err := p.Changes.Check(); err != nil {
-		return usageError{err}
+		return cli.Usage(err)
 	}
 	stdinReaders := 0
 	for _, path := range append([]string{p.file}, p.fromEnv...) {
@@ -79,9 +81,9 @@ func (p *packFlags) run(ref string) (err error) {
 	}
 	switch {
 	case stdinReaders > 1:
-		return usagef("only one of --key-file and --from-env can read standard input")
+		return cli.Usagef("only one of --key-file and --from-env can read standard input")
 	case p.base != "" && p.base != author.FromStore && p.base != author.FromRegistry:
-		return usagef(`--base takes "store" or "registry"`)
+		return cli.Usagef(`--base takes "store" or "registry"`)
 	}
 	p.Store, p.OnlyPublished = source.StoreAt(p.storeDir), p.base == author.FromRegistry
 	p.Key, err = p.loadKey()

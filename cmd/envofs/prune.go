@@ -3,33 +3,35 @@ package main
 import (
 	"context"
 
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
 
+	"github.com/envofs/envofs/cmd/internal/cli"
 	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/source"
 )
 
-func init() {
-	register(&command{
-		name: "prune", args: "[PROJECT/ENV] --keep N | --all [flags]", maxArgs: 1,
-		summary: "delete old versions from the local store",
-		help: `Also deletes the skills that only those versions hold. Without PROJECT/ENV it prunes
+func pruneCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "prune [PROJECT/ENV] --keep N | --all [flags]",
+		Args:  cli.Args(0, 1),
+		Short: "delete old versions from the local store",
+		Long: `Also deletes the skills that only those versions hold. Without PROJECT/ENV it prunes
 every environment. If a version is not pushed, it says so and deletes nothing,
 unless --force is given. Live mounts are not disturbed.`,
-		example: "envofs prune acme/dev --keep 5\nenvofs prune acme/old --all --force",
-		setup: func(flags *pflag.FlagSet) func([]string) error {
-			keep := flags.Int("keep", 0, "keep the newest `N` versions")
-			all := flags.Bool("all", false, "keep no version")
-			force := flags.Bool("force", false, "delete versions that are not pushed, too")
-			asJSON := jsonFlag(flags)
-			return func(args []string) error {
-				if *all == flags.Changed("keep") || !*all && *keep < 1 {
-					return usagef("give either --keep N, where N is 1 or more, or --all")
-				}
-				return prune(args, *keep, *force, *asJSON)
-			}
-		},
-	})
+		Example: "envofs prune acme/dev --keep 5\nenvofs prune acme/old --all --force",
+	}
+	flags := cmd.Flags()
+	keep := flags.Int("keep", 0, "keep the newest `N` versions")
+	all := flags.Bool("all", false, "keep no version")
+	force := flags.Bool("force", false, "delete versions that are not pushed, too")
+	asJSON := jsonFlag(flags)
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if *all == flags.Changed("keep") || !*all && *keep < 1 {
+			return cli.Usagef("give either --keep N, where N is 1 or more, or --all")
+		}
+		return prune(args, *keep, *force, *asJSON)
+	}
+	return cmd
 }
 
 func prune(args []string, keep int, force, asJSON bool) error {

@@ -4,35 +4,37 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
 
+	"github.com/envofs/envofs/cmd/internal/cli"
 	"github.com/envofs/envofs/internal/author"
 	"github.com/envofs/envofs/internal/registry"
 	"github.com/envofs/envofs/internal/source"
 )
 
-func init() {
-	register(&command{
-		name: "push", args: "SOURCE [--ref PROJECT/ENV] [flags]", minArgs: 1, maxArgs: 1,
-		summary: "publish a pack to a registry, which sees only ciphertext",
-		help: `SOURCE is a pack directory, an environment directory, a bundle file, or
+func pushCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "push SOURCE [--ref PROJECT/ENV] [flags]",
+		Args:  cli.Args(1, 1),
+		Short: "publish a pack to a registry, which sees only ciphertext",
+		Long: `SOURCE is a pack directory, an environment directory, a bundle file, or
 PROJECT/ENVIRONMENT in the local store. The token is ENVO_TOKEN, or the one in
 envo's config.json.
 
 If the registry's version has moved on, push merges the two into a new version. It
 stops if both changed the same thing, or if no common version can be shown.`,
-		example: "envofs pack acme/prod --set STRIPE_SECRET_KEY\nenvofs push acme/prod",
-		setup: func(flags *pflag.FlagSet) func([]string) error {
-			var f pushFlags
-			flags.StringVar(&f.ref, "ref", "", "publish as `PROJECT/ENV` (default: the pack's own name)")
-			preferFlag(flags, &f.Prefer)
-			flags.BoolVar(&f.Force, "force", false, "publish this content as the next version, undoing whatever else the registry's has")
-			f.declare(flags)
-			registryFlag(flags, &f.registryURL)
-			f.asJSON = jsonFlag(flags)
-			return func(args []string) error { return f.push(args[0]) }
-		},
-	})
+		Example: "envofs pack acme/prod --set STRIPE_SECRET_KEY\nenvofs push acme/prod",
+	}
+	flags := cmd.Flags()
+	var f pushFlags
+	flags.StringVar(&f.ref, "ref", "", "publish as `PROJECT/ENV` (default: the pack's own name)")
+	preferFlag(flags, &f.Prefer)
+	flags.BoolVar(&f.Force, "force", false, "publish this content as the next version, undoing whatever else the registry's has")
+	f.declare(flags)
+	registryFlag(flags, &f.registryURL)
+	f.asJSON = jsonFlag(flags)
+	cmd.RunE = func(_ *cobra.Command, args []string) error { return f.push(args[0]) }
+	return cmd
 }
 
 type pushFlags struct {
@@ -53,7 +55,7 @@ func (f *pushFlags) push(arg string) (err error) {
 		return err
 	}
 	if f.Force && f.Prefer != "" {
-		return usagef("--force merges nothing, so it does not go with --prefer")
+		return cli.Usagef("--force merges nothing, so it does not go with --prefer")
 	}
 	f.Source, err = source.Resolve(arg, source.Options{Local: true})
 	if err != nil {

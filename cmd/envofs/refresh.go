@@ -4,35 +4,37 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
 
+	"github.com/envofs/envofs/cmd/internal/cli"
 	"github.com/envofs/envofs/internal/doctor"
 	"github.com/envofs/envofs/internal/launch"
 	"github.com/envofs/envofs/internal/mount"
 )
 
-func init() {
-	register(&command{
-		name: "refresh", args: "[DIR] [flags]", maxArgs: 1,
-		summary: "move a live mount to the source's newest version",
-		help: `Returns once the newest version shows. If it cannot be read, the mounted one stays.
+func refreshCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "refresh [DIR] [flags]",
+		Args:  cli.Args(0, 1),
+		Short: "move a live mount to the source's newest version",
+		Long: `Returns once the newest version shows. If it cannot be read, the mounted one stays.
 Writing to .envo/control/refresh, or sending the server SIGHUP, does the same.
 
 ` + dirHelp,
-		example: "envofs pack acme/dev --set STRIPE_SECRET_KEY\nenvofs refresh",
-		setup: func(flags *pflag.FlagSet) func([]string) error {
-			asJSON := jsonFlag(flags)
-			renew := flags.Bool("renew", false, "first renew the pack's logins, for a token that its provider refuses")
-			return func(args []string) error {
-				if *renew {
-					if err := renewLogins(optional(args)); err != nil {
-						return err
-					}
-				}
-				return refresh(optional(args), *asJSON)
+		Example: "envofs pack acme/dev --set STRIPE_SECRET_KEY\nenvofs refresh",
+	}
+	flags := cmd.Flags()
+	asJSON := jsonFlag(flags)
+	renew := flags.Bool("renew", false, "first renew the pack's logins, for a token that its provider refuses")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if *renew {
+			if err := renewLogins(optional(args)); err != nil {
+				return err
 			}
-		},
-	})
+		}
+		return refresh(optional(args), *asJSON)
+	}
+	return cmd
 }
 
 func renewLogins(dir string) error {

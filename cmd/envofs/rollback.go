@@ -5,36 +5,38 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
 
+	"github.com/envofs/envofs/cmd/internal/cli"
 	"github.com/envofs/envofs/internal/author"
 	"github.com/envofs/envofs/internal/source"
 )
 
-func init() {
-	register(&command{
-		name: "rollback", args: "PROJECT/ENV@N [flags]", minArgs: 1, maxArgs: 1,
-		summary: "make a new version with the content of an earlier one",
-		help: `The new version follows the latest one, so mounts move to it as to any other. It has
+func rollbackCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "rollback PROJECT/ENV@N [flags]",
+		Args:  cli.Args(1, 1),
+		Short: "make a new version with the content of an earlier one",
+		Long: `The new version follows the latest one, so mounts move to it as to any other. It has
 the secrets of version N, also those that have been rotated since. Like pack, this
 uploads nothing: envofs push publishes it.`,
-		example: "envofs log acme/dev\nenvofs rollback acme/dev@3 -m 'the new skill breaks deploys'",
-		setup: func(flags *pflag.FlagSet) func([]string) error {
-			var f authoringFlags
-			f.declare(flags)
-			flags.StringVar(&f.base, "base", "", "with the `PLACE` \"store\", do not call the registry")
-			return func(args []string) error { return rollback(&f, args[0]) }
-		},
-	})
+		Example: "envofs log acme/dev\nenvofs rollback acme/dev@3 -m 'the new skill breaks deploys'",
+	}
+	flags := cmd.Flags()
+	var f authoringFlags
+	f.declare(flags)
+	flags.StringVar(&f.base, "base", "", "with the `PLACE` \"store\", do not call the registry")
+	cmd.RunE = func(_ *cobra.Command, args []string) error { return rollback(&f, args[0]) }
+	return cmd
 }
 
 func rollback(f *authoringFlags, arg string) error {
 	spec, err := source.ParseStored(arg)
 	switch {
 	case err != nil || spec.Number == 0:
-		return usagef("name the version to go back to as PROJECT/ENV@N, such as acme/dev@3")
+		return cli.Usagef("name the version to go back to as PROJECT/ENV@N, such as acme/dev@3")
 	case f.base != "" && f.base != author.FromStore:
-		return usagef(`--base takes "store"`)
+		return cli.Usagef(`--base takes "store"`)
 	}
 	f.Ref, f.Store = spec.Ref, source.LocalStore()
 	f.Message = cmp.Or(f.Message, fmt.Sprintf("roll back to v%d", spec.Number))

@@ -3,11 +3,13 @@ package main
 import (
 	"cmp"
 	"errors"
+	"math"
 	"strings"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/envofs/envofs/internal/agent"
+	"github.com/envofs/envofs/cmd/internal/cli"
 	"github.com/envofs/envofs/internal/doctor"
 	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/run"
@@ -15,11 +17,12 @@ import (
 	"github.com/envofs/envofs/internal/supervise"
 )
 
-func init() {
-	register(&command{
-		name: "run", args: "[SOURCE] [flags] (-- COMMAND [ARG...] | -c SCRIPT)", maxArgs: anyNumber,
-		summary: "run a command with the secrets in its environment",
-		help: `With SOURCE it opens the pack itself, which needs the key and no FUSE. Without, it
+func runCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run [SOURCE] [flags] (-- COMMAND [ARG...] | -c SCRIPT)",
+		Args:  cli.Args(0, math.MaxInt),
+		Short: "run a command with the secrets in its environment",
+		Long: `With SOURCE it opens the pack itself, which needs the key and no FUSE. Without, it
 uses the mount at or above the current directory, which needs no key.
 
 An agent gets no secrets but those for its model. Each shell command that it starts
@@ -30,18 +33,15 @@ Values in the output become <envofs:NAME> when an agent runs this, and in CI unl
 the output is a file. The exit status is the command's.
 
 ` + sourceHelp,
-		example: `envofs run acme/dev -- claude
+		Example: `envofs run acme/dev -- claude
 envofs run -c 'psql "$DATABASE_URL"'
 envofs run --only PORT --env 'GH_TOKEN={{secret:GITHUB_TOKEN}}' -- ./deploy`,
-		setup: func(flags *pflag.FlagSet) func([]string) error {
-			var f runFlags
-			f.declare(flags)
-			return func(args []string) error { return f.run(flags, args) }
-		},
-	})
-	register(&command{name: supervise.BackgroundCommand, setup: func(*pflag.FlagSet) func([]string) error {
-		return func([]string) error { return supervise.MaskBackground() }
-	}})
+	}
+	flags := cmd.Flags()
+	var f runFlags
+	f.declare(flags)
+	cmd.RunE = func(_ *cobra.Command, args []string) error { return f.run(flags, args) }
+	return cmd
 }
 
 // jobFlags are shared by run and .envo/enter.
@@ -68,9 +68,9 @@ func (f *jobFlags) complete(flags *pflag.FlagSet, words []string) error {
 	scripted := flags.Changed("command")
 	switch {
 	case scripted == (len(words) > 0):
-		return usagef("give either a command after --, or a script with -c")
+		return cli.Usagef("give either a command after --, or a script with -c")
 	case f.mask && f.noMask:
-		return usagef("--mask and --no-mask contradict each other")
+		return cli.Usagef("--mask and --no-mask contradict each other")
 	case f.mask:
 		f.job.Mask = run.MaskAlways
 	case f.noMask:
@@ -96,19 +96,16 @@ func (f *runFlags) declare(flags *pflag.FlagSet) {
 }
 
 func (f *runFlags) run(flags *pflag.FlagSet, args []string) error {
-	sources, words := args, []string(nil)
-	if dash := flags.ArgsLenAtDash(); dash >= 0 {
-		sources, words = args[:dash], args[dash:]
-	}
+	sources, words := splitAtDash(flags, args)
 	if len(sources) > 1 || flags.Changed("command") == (len(words) > 0) {
-		return message.WithHint(usagef("give either a command after --, or a script with -c"),
+		return message.WithHint(cli.Usagef("give either a command after --, or a script with -c"),
 			"envofs run [SOURCE] -- COMMAND, or envofs run [SOURCE] -c 'SCRIPT'")
 	}
 	if err := f.complete(flags, words); err != nil {
 		return err
 	}
 	if len(sources) == 0 && (f.job.Attach || f.job.Secrets != "") {
-		return usagef("--attach and --secrets need a SOURCE")
+		return cli.Usagef("--attach and --secrets need a SOURCE")
 	}
 	if len(sources) == 1 {
 		spec, err := source.Resolve(sources[0], f.source.Options)
@@ -120,34 +117,23 @@ func (f *runFlags) run(flags *pflag.FlagSet, args []string) error {
 	return conclude(f.job.Run())
 }
 
-// asShell runs an agent's command, if a hook or a shell prefix has started this program.
-func asShell(program string, args []string) (started bool, err error) {
-	if len(args) > 0 && args[0] == agent.ShellCommand {
-		return true, conclude(run.Hooked(args[1:], reporter{}))
-	}
-	if prefixed, ok := agent.AsPrefix(program, args); ok && !isCommand(args[0]) {
-		return true, conclude(run.Prefixed(prefixed, reporter{}))
-	}
-	return false, nil
-}
-
 // conclude reports how a job ended, and returns the status to exit with.
 func conclude(result supervise.Result, err error) error {
 	if failure, ok := errors.AsType[*supervise.StartError](err); ok {
 		_ = report(err)
-		return exitStatus(failure.Status())
+		return cli.ExitStatus(failure.Status())
 	}
 	switch {
 	case errors.Is(err, run.ErrIncomplete):
-		return exitMissing
+		return cli.ExitMissing
 	case errors.Is(err, run.ErrNoAgent):
-		return usagef("--give needs an agent, and --secrets needs --attach or an agent; --agent treats any command as one")
+		return cli.Usagef("--give needs an agent, and --secrets needs --attach or an agent; --agent treats any command as one")
 	case len(result.Masked) > 0:
 		say("masked %s in the output; the command had the real values", strings.Join(result.Masked, ", "))
 	}
 	failed := report(err)
 	result.PassOnInterrupt()
-	return cmp.Or(exitStatus(result.Status()), failed)
+	return cmp.Or(cli.ExitStatus(result.Status()), failed)
 }
 
 // A reporter prints a job's messages.

@@ -3,46 +3,49 @@ package main
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"slices"
 	"strings"
 
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
 
+	"github.com/envofs/envofs/cmd/internal/cli"
 	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/secret"
 	"github.com/envofs/envofs/internal/source"
 )
 
-func init() {
-	register(&command{
-		name: "scan", args: "SOURCE [PATH...] [flags]", minArgs: 1, maxArgs: anyNumber,
-		summary: "find a pack's values where they have leaked",
-		help: `Searches files, directories or stdin ("-"), and without a PATH the folders where
+func scanCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "scan SOURCE [PATH...] [flags]",
+		Args:  cli.Args(1, math.MaxInt),
+		Short: "find a pack's values where they have leaked",
+		Long: `Searches files, directories or stdin ("-"), and without a PATH the folders where
 agents keep their transcripts. It prints names and places, never a value, and exits
 with 3 if it finds any. It also finds parts of values, and values that are quoted,
 wrapped, escaped for JSON or a URL, or in base64.
 
 ` + sourceHelp,
-		example: "envofs scan acme/dev\ngit log -p | envofs scan acme/dev -",
-		setup: func(flags *pflag.FlagSet) func([]string) error {
-			var f sourceFlags
-			f.declare(flags)
-			asJSON := jsonFlag(flags)
-			return func(args []string) error {
-				if f.file == "-" && slices.Contains(args[1:], "-") {
-					return usagef("stdin cannot be both the key and the text to search")
-				}
-				scanner, err := newScanner(&f, args[0])
-				if err != nil {
-					return err
-				}
-				defer scanner.Close()
-				scanPaths(scanner, args[1:])
-				return printScan(scanner.Report, *asJSON)
-			}
-		},
-	})
+		Example: "envofs scan acme/dev\ngit log -p | envofs scan acme/dev -",
+	}
+	flags := cmd.Flags()
+	var f sourceFlags
+	f.declare(flags)
+	asJSON := jsonFlag(flags)
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if f.file == "-" && slices.Contains(args[1:], "-") {
+			return cli.Usagef("stdin cannot be both the key and the text to search")
+		}
+		scanner, err := newScanner(&f, args[0])
+		if err != nil {
+			return err
+		}
+		defer scanner.Close()
+		scanPaths(scanner, args[1:])
+		return printScan(scanner.Report, *asJSON)
+	}
+	return cmd
 }
 
 func newScanner(f *sourceFlags, arg string) (*secret.Scanner, error) {
@@ -82,7 +85,7 @@ func printScan(r secret.Report, asJSON bool) error {
 	case len(r.Findings) > 0:
 		_ = report(message.WithHint(fmt.Errorf("found %s", strings.Join(r.Names(), ", ")),
 			"rotate first, since what was sent cannot be taken back; then clean these places, and put the new values in with `envofs pack`"))
-		return exitMissing
+		return cli.ExitMissing
 	case len(r.Unreadable) > 0:
 		return errors.New("found nothing, but could not read everything")
 	case !asJSON:

@@ -69,3 +69,8 @@ func sayStale(stale *registry.Stale) {
 		say("using the copy that was cached at %s: %v", stale.Confirmed.Format("2006-01-02 15:04"), stale.Cause)
 	}
 }
+
+const sourceHelp = `SOURCE is a pack directory, an environment directory (its highest vN), a bundle
+file or, if no such path exists, PROJECT/ENVIRONMENT. That means the registry when
+a registry or token is configured, and otherwise the local store.
+PROJECT/ENVIRONMENT@N is version N in the local store.`

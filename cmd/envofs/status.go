@@ -8,29 +8,30 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
 
+	"github.com/envofs/envofs/cmd/internal/cli"
 	"github.com/envofs/envofs/internal/launch"
 	"github.com/envofs/envofs/internal/message"
 )
 
-func init() {
-	register(&command{
-		name: "status", args: "[DIR] [flags]", maxArgs: 1,
-		summary: "show one mount, or all of this user's",
-		help: `Lists this user's mounts, and the workdirs that a crash or a reboot has left without
+func statusCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "status [DIR] [flags]",
+		Args:  cli.Args(0, 1),
+		Short: "show one mount, or all of this user's",
+		Long: `Lists this user's mounts, and the workdirs that a crash or a reboot has left without
 theirs. With DIR it describes that one, and fails if it is not live.`,
-		example: "envofs status\nenvofs status --json .",
-		setup: func(flags *pflag.FlagSet) func([]string) error {
-			asJSON := jsonFlag(flags)
-			return func(args []string) error {
-				if len(args) == 0 {
-					return listMounts(*asJSON)
-				}
-				return describeMount(args[0], *asJSON)
-			}
-		},
-	})
+		Example: "envofs status\nenvofs status --json .",
+	}
+	asJSON := jsonFlag(cmd.Flags())
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return listMounts(*asJSON)
+		}
+		return describeMount(args[0], *asJSON)
+	}
+	return cmd
 }
 
 func listMounts(asJSON bool) error {
@@ -85,7 +86,7 @@ func describeMount(dir string, asJSON bool) error {
 		})
 	}
 	if err == nil && !l.Live {
-		return exitFailed
+		return cli.ExitFailed
 	}
 	return err
 }

@@ -5,29 +5,31 @@ import (
 	"runtime"
 	"runtime/debug"
 
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
+
+	"github.com/envofs/envofs/cmd/internal/cli"
 )
 
 // release is set by `make dist`.
 var release string
 
-func init() {
-	register(&command{
-		name: "version", args: "[flags]",
-		summary: "print the version",
-		example: "envofs version",
-		setup: func(flags *pflag.FlagSet) func([]string) error {
-			asJSON := jsonFlag(flags)
-			return func([]string) error {
-				platform := runtime.GOOS + "/" + runtime.GOARCH
-				if *asJSON {
-					return printJSON(map[string]string{"version": version(), "go": runtime.Version(), "platform": platform})
-				}
-				printLine("envofs %s (%s, %s)", version(), runtime.Version(), platform)
-				return nil
-			}
-		},
-	})
+func versionCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "version [flags]",
+		Args:    cli.Args(0, 0),
+		Short:   "print the version",
+		Example: "envofs version",
+	}
+	asJSON := jsonFlag(cmd.Flags())
+	cmd.RunE = func(*cobra.Command, []string) error {
+		platform := runtime.GOOS + "/" + runtime.GOARCH
+		if *asJSON {
+			return printJSON(map[string]string{"version": version(), "go": runtime.Version(), "platform": platform})
+		}
+		printLine("envofs %s (%s, %s)", version(), runtime.Version(), platform)
+		return nil
+	}
+	return cmd
 }
 
 func version() string {

@@ -3,24 +3,26 @@ package main
 import (
 	"context"
 
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
 
+	"github.com/envofs/envofs/cmd/internal/cli"
 	"github.com/envofs/envofs/internal/registry"
 )
 
-func init() {
-	register(&command{
-		name: "whoami", args: "[flags]",
-		summary: "ask the registry whose token this is, and what it may do",
-		help:    "The token is ENVO_TOKEN, or the one in envo's config.json.",
-		example: "envofs whoami --registry https://registry.example.com",
-		setup: func(flags *pflag.FlagSet) func([]string) error {
-			var url string
-			registryFlag(flags, &url)
-			asJSON := jsonFlag(flags)
-			return func([]string) error { return whoami(url, *asJSON) }
-		},
-	})
+func whoamiCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "whoami [flags]",
+		Args:    cli.Args(0, 0),
+		Short:   "ask the registry whose token this is, and what it may do",
+		Long:    "The token is ENVO_TOKEN, or the one in envo's config.json.",
+		Example: "envofs whoami --registry https://registry.example.com",
+	}
+	flags := cmd.Flags()
+	var url string
+	registryFlag(flags, &url)
+	asJSON := jsonFlag(flags)
+	cmd.RunE = func(*cobra.Command, []string) error { return whoami(url, *asJSON) }
+	return cmd
 }
 
 func whoami(url string, asJSON bool) error {
