@@ -89,6 +89,15 @@ func (b Box) Open(key *Key, context string) ([]byte, error) {
 	return plain, nil
 }
 
+// OpenBox is ParseBox and then Open.
+func OpenBox(key *Key, context string, text []byte) ([]byte, error) {
+	box, err := ParseBox(text)
+	if err != nil {
+		return nil, err
+	}
+	return box.Open(key, context)
+}
+
 // SealBox encrypts plain, bound to context unless that is empty. It may
 // overwrite plain, and the Box may then share its memory.
 func SealBox(key *Key, context string, plain []byte) Box {

@@ -58,6 +58,9 @@ func (k *Key) Equal(other *Key) bool {
 	return subtle.ConstantTimeCompare(k.raw.Bytes(), other.raw.Bytes()) == 1
 }
 
+// BoxKey makes k a pack.Keyring for the packs that it sealed itself.
+func (k *Key) BoxKey() (*Key, error) { return k, nil }
+
 // Close wipes the key.
 func (k *Key) Close() { k.raw.Close() }
 

@@ -25,7 +25,7 @@ var (
 )
 
 // OpenBundleFile opens the bundle in a file. See OpenBundle.
-func OpenBundleFile(path string, key *crypto.Key, ref Ref) (*Pack, error) {
+func OpenBundleFile(path string, keyring Keyring, ref Ref) (*Pack, error) {
 	file, size, err := openRegular(path)
 	if err != nil {
 		return nil, err
@@ -51,12 +51,12 @@ func OpenBundleFile(path string, key *crypto.Key, ref Ref) (*Pack, error) {
 		buffer.Close()
 		return nil, err
 	}
-	return OpenBundle(buffer, key, ref)
+	return OpenBundle(buffer, keyring, ref)
 }
 
 // OpenBundle opens a bundle where it lies, and takes over the buffer.
 // ref is what the bundle was pushed to, or zero if it never was.
-func OpenBundle(buffer *crypto.Buffer, key *crypto.Key, ref Ref) (p *Pack, err error) {
+func OpenBundle(buffer *crypto.Buffer, keyring Keyring, ref Ref) (p *Pack, err error) {
 	defer func() {
 		if err != nil {
 			buffer.Close()
@@ -71,13 +71,17 @@ func OpenBundle(buffer *crypto.Buffer, key *crypto.Key, ref Ref) (p *Pack, err e
 		return nil, fmt.Errorf("it is not a bundle: %w", err)
 	}
 	if box.Bound && ref.IsZero() {
-		return nil, message.WithHint(ErrBound,
-			"name that ref with --ref PROJECT/ENVIRONMENT")
+		return nil, message.WithHint(ErrBound, "name that ref with --ref PROJECT/ENVIRONMENT")
+	}
+	key, err := keyring.BoxKey()
+	if err != nil {
+		return nil, err
 	}
 	var entries []bundleEntry
 	crypto.Discreetly(func() {
 		var payload []byte
-		if payload, err = box.Open(key, ref.context()); err == nil {
+		payload, err = box.Open(key, ref.context())
+		if err == nil {
 			buffer.Truncate(len(payload))
 			entries, err = indexBundle(payload)
 		}

@@ -18,7 +18,11 @@ import (
 
 // OpenDir opens the directory of one version. A pack directory is read into
 // memory whole, and a sealed version without its skills.
-func OpenDir(dir string, key *crypto.Key) (*Pack, error) {
+func OpenDir(dir string, keyring Keyring) (*Pack, error) {
+	key, err := keyring.BoxKey()
+	if err != nil {
+		return nil, err
+	}
 	root, err := realPath(dir)
 	if err != nil {
 		return nil, err

@@ -29,6 +29,13 @@ const (
 	SkillsDir    = "skills"
 )
 
+// A Keyring is what a person holds to open packs. Opening one asks it for the key
+// of that pack's boxes, which stays the Keyring's to close. A shared *crypto.Key
+// answers with itself.
+type Keyring interface {
+	BoxKey() (*crypto.Key, error)
+}
+
 // A Pack is one authenticated version of an environment.
 type Pack struct {
 	Manifest Manifest
@@ -39,11 +46,16 @@ type Pack struct {
 	// Credentials are the entries of auth.enc, of both kinds.
 	Credentials []Credential
 
+	key    *crypto.Key
 	record *record          // nil if the pack has none
 	trees  map[string]*Tree // the bundled skills
 	files  []File           // all other files, sorted by path
 	sum    uint64           // of all files; it holds only within this process
 }
+
+// Key returns the key of the pack's boxes, with which every other form of this
+// version is sealed too.
+func (p *Pack) Key() *crypto.Key { return p.key }
 
 var sumSeed = maphash.MakeSeed()
 
@@ -53,7 +65,7 @@ func open(files []File, trees map[string]*Tree, key *crypto.Key, trust manifestT
 	if err := sortFiles(files); err != nil {
 		return nil, err
 	}
-	p := &Pack{files: files}
+	p := &Pack{key: key, files: files}
 	manifest, ok := p.file(ManifestFile)
 	if !ok {
 		return nil, errors.New("it has no " + ManifestFile)
@@ -67,7 +79,7 @@ func open(files []File, trees map[string]*Tree, key *crypto.Key, trust manifestT
 	if err != nil {
 		return nil, err
 	}
-	crypto.Discreetly(func() { err = p.openBoxes(key) })
+	crypto.Discreetly(func() { err = p.openBoxes() })
 	if err != nil {
 		return nil, err
 	}
@@ -108,26 +120,26 @@ func gatherSkills(m Manifest, files []File, known map[string]*Tree) (trees map[s
 	return trees, append(others, files[done:]...), nil
 }
 
-func (p *Pack) openBoxes(key *crypto.Key) error {
-	text, err := p.openBox(secretsFile, key, p.Manifest.context("pack"))
+func (p *Pack) openBoxes() error {
+	text, err := p.openBox(secretsFile, "pack")
 	if err != nil {
 		return err
 	}
 	defer text.Close()
 	if _, present := p.file(authFile); present || len(p.Manifest.Auth) > 0 {
-		if err := p.openAuth(key); err != nil {
+		if err := p.openAuth(); err != nil {
 			return err
 		}
 	}
-	if err := p.openRecord(key, text.Bytes()); err != nil {
+	if err := p.openRecord(text.Bytes()); err != nil {
 		return err
 	}
 	p.Env = newEnv(text, p.Credentials)
 	return nil
 }
 
-func (p *Pack) openAuth(key *crypto.Key) error {
-	payload, err := p.openBox(authFile, key, p.Manifest.context("auth"))
+func (p *Pack) openAuth() error {
+	payload, err := p.openBox(authFile, "auth")
 	if errors.Is(err, crypto.ErrMismatch) {
 		return errors.New(authFile + " was altered, or belongs to another environment or version")
 	} else if err != nil {
@@ -141,7 +153,7 @@ func (p *Pack) openAuth(key *crypto.Key) error {
 	return nil
 }
 
-func (p *Pack) openBox(name string, key *crypto.Key, context string) (*crypto.Secret, error) {
+func (p *Pack) openBox(name, layer string) (*crypto.Secret, error) {
 	file, ok := p.file(name)
 	if !ok {
 		return nil, errors.New(name + " is missing")
@@ -150,15 +162,12 @@ func (p *Pack) openBox(name string, key *crypto.Key, context string) (*crypto.Se
 		return nil, errBoxTooLarge(name)
 	}
 	text := file.Content.Open()
-	box, err := crypto.ParseBox(text.Bytes())
-	if err != nil {
-		text.Close()
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
-	plain, err := box.Open(key, context)
+	plain, err := crypto.OpenBox(p.key, p.Manifest.context(layer), text.Bytes())
 	switch {
+	case errors.Is(err, crypto.ErrMismatch):
+		err = mismatch(p.key, "the pack was altered or mixes files of different packs")
 	case err != nil:
-		err = mismatch(key, "the pack was altered or mixes files of different packs")
+		err = fmt.Errorf("%s: %w", name, err)
 	case len(plain) > MaxSecretsSize:
 		err = errBoxTooLarge(name)
 	default:

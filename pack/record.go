@@ -81,7 +81,7 @@ func boxDigests(files []File) map[string]Digest {
 
 // openRecord sets the pack's Version, from its record if it has one. envFile is
 // the plaintext of secrets.enc.
-func (p *Pack) openRecord(key *crypto.Key, envFile []byte) error {
+func (p *Pack) openRecord(envFile []byte) error {
 	boxes := boxDigests(p.files)
 	file, present := p.file(recordFile)
 	if !present {
@@ -92,16 +92,14 @@ func (p *Pack) openRecord(key *crypto.Key, envFile []byte) error {
 		return nil
 	}
 	text, _ := io.ReadAll(file.Content.Reader()) // memory cannot fail to be read
-	box, err := crypto.ParseBox(text)
-	if err != nil {
-		return fmt.Errorf("%s: %w", recordFile, err)
-	}
 	errAltered := errors.New(recordFile + " was altered, or the pack mixes files of different versions")
-	text, err = box.Open(key, p.Manifest.context("version"))
-	if err != nil {
+	text, err := crypto.OpenBox(p.key, p.Manifest.context("version"), text)
+	if errors.Is(err, crypto.ErrMismatch) {
 		return errAltered
 	}
-	p.record, err = parseRecord(text)
+	if err == nil {
+		p.record, err = parseRecord(text)
+	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", recordFile, err)
 	}

@@ -61,7 +61,7 @@ func IsSealed(dir string) bool {
 
 // Sealed returns the content of the version's SealedFile. Tree.WriteSealed gives
 // the skills that it refers to.
-func (p *Pack) Sealed(key *crypto.Key) []byte {
+func (p *Pack) Sealed() []byte {
 	version := Version{ID: p.Version.ID, Number: p.Version.Number, CreatedAt: p.Version.CreatedAt}
 	header, body := SealedHeader{sealedFormat, version, []string{}}, sealedBody{}
 	for _, f := range p.files {
@@ -69,12 +69,12 @@ func (p *Pack) Sealed(key *crypto.Key) []byte {
 		body.Files = append(body.Files, sealedBodyFile{f.Path, f.Executable, data})
 	}
 	for _, t := range p.Skills() {
-		header.Skills = append(header.Skills, t.SealedName(key))
+		header.Skills = append(header.Skills, t.SealedName(p.key))
 		body.Skills = append(body.Skills, sealedBodySkill{t.Name, t.Digest(), t.Files, t.Bytes})
 	}
 	line, _ := json.Marshal(header) // neither has a type that can fail
 	plain, _ := json.Marshal(body)
-	return key.Vault().Seal(append(line, '\n'), plain, string(line))
+	return p.key.Vault().Seal(append(line, '\n'), plain, string(line))
 }
 
 // ReadSealedHeader reads the header of the sealed version in dir. Nothing
@@ -184,7 +184,7 @@ func (p *Pack) HoldSkills(earlier *Pack) {
 // Stow frees the memory of a large pack's skills, by moving them to sealed files
 // that have no name. A writer can then hold several versions and build a bundle.
 // Where there is no room for such files, the skills stay in memory.
-func (p *Pack) Stow(key *crypto.Key) {
+func (p *Pack) Stow() {
 	const worthwhile = 4 << 20
 	trees, size := p.Skills(), 0
 	for _, t := range trees {
@@ -195,7 +195,7 @@ func (p *Pack) Stow(key *crypto.Key) {
 	if size < worthwhile {
 		return
 	}
-	_ = crypto.InParallel(len(trees), func(i int) error { return trees[i].stow(key) })
+	_ = crypto.InParallel(len(trees), func(i int) error { return trees[i].stow(p.key) })
 	for i, f := range p.files {
 		p.files[i].Content = f.Content.Detach()
 	}

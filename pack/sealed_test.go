@@ -20,7 +20,7 @@ func sealInto(t *testing.T, p *Pack) (dir, skillPath string) {
 	check(p.Skill("s").WriteSealed(&skill, testKey))
 	dir, skillPath = root+"/v1", filepath.Join(root, SkillsDir, p.Skill("s").SealedName(testKey))
 	write(skillPath, skill.String())
-	write(filepath.Join(dir, SealedFile), string(p.Sealed(testKey)))
+	write(filepath.Join(dir, SealedFile), string(p.Sealed()))
 	return dir, skillPath
 }
 
@@ -55,7 +55,7 @@ func TestPackSurvivesTheSealedFormAtEveryPieceBoundary(t *testing.T) {
 			t.Errorf("%v: the bundle differs", sizes)
 		}
 		stowed := packOfSizes(sizes...)
-		stowed.Stow(testKey)
+		stowed.Stow()
 		stowed.Version = p.Version
 		wantSameFiles(t, stowed, p)
 	}
@@ -95,7 +95,7 @@ func TestDamagedSkillGivesAnErrorAndNeverOtherBytes(t *testing.T) {
 func TestSealedVersionIsAuthenticatedWithItsHeader(t *testing.T) {
 	p := packOfSizes(1)
 	dir, _ := sealInto(t, p)
-	write(filepath.Join(dir, SealedFile), string(bytes.Replace(p.Sealed(testKey), []byte(`"number":1`), []byte(`"number":2`), 1)))
+	write(filepath.Join(dir, SealedFile), string(bytes.Replace(p.Sealed(), []byte(`"number":1`), []byte(`"number":2`), 1)))
 	_, err := OpenDir(dir, testKey)
 	refused(t, err, "was altered")
 	write(filepath.Join(dir, SealedFile), `{"format":"envofs-sealed-v2"}`)

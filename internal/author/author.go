@@ -101,7 +101,7 @@ func (j *Job) Run(ctx context.Context) (*Result, error) {
 		return nil, err
 	}
 	if j.Store.Sealed {
-		keepBases(ctx, writer, j.Ref, start.bases, j.Key)
+		keepBases(ctx, writer, j.Ref, start.bases)
 		j.sealOldVersions(ctx, writer)
 	}
 	result.Notes = j.notes
@@ -177,12 +177,12 @@ func errNothingToPack(reason string) error {
 // that cannot be written adds no version.
 func (j *Job) write(ctx context.Context, writer *source.Writer, bundle *bundleFile, p *pack.Pack) (dir string, err error) {
 	if bundle != nil {
-		p.Stow(j.Key)
-		if err := bundle.stage(p, j.Key); err != nil {
+		p.Stow()
+		if err := bundle.stage(p); err != nil {
 			return "", fmt.Errorf("cannot write the bundle %s: %w", j.Bundle, err)
 		}
 	}
-	dir, err = writer.Add(ctx, p, j.Key)
+	dir, err = writer.Add(ctx, p)
 	if err != nil {
 		return "", fmt.Errorf("cannot store %v: %w", p.Manifest, err)
 	}
@@ -197,11 +197,11 @@ func (j *Job) write(ctx context.Context, writer *source.Writer, bundle *bundleFi
 // keepBases stores the versions that came from elsewhere, so that `log` lists them
 // and `rollback` can return to them. One whose number is taken is done without.
 // The version made from them is stored by now, so none becomes the newest.
-func keepBases(ctx context.Context, writer *source.Writer, ref pack.Ref, bases []*Base, key *crypto.Key) {
+func keepBases(ctx context.Context, writer *source.Writer, ref pack.Ref, bases []*Base) {
 	for _, b := range bases {
 		_, err := os.Lstat(writer.VersionDir(ref, b.PackVersion))
 		if disk.IsAbsent(err) && b.pack.Manifest.Ref() == ref {
-			_, _ = writer.Add(ctx, b.pack, key)
+			_, _ = writer.Add(ctx, b.pack)
 		}
 	}
 }

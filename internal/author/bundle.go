@@ -65,7 +65,7 @@ func (b *bundleFile) open(ctx context.Context, ref pack.Ref, key *crypto.Key) (*
 	if disk.IsAbsent(err) || err == nil && info.Mode().IsRegular() && info.Size() == 0 {
 		return nil, nil
 	}
-	offer, err := source.OpenToWrite(ctx, source.Spec{Kind: source.BundleFile, Path: b.name, Ref: ref}, key, nil)
+	offer, err := source.OpenToWrite(ctx, source.InBundle(b.name, ref), key, nil)
 	if err != nil && !errors.Is(err, pack.ErrGitConflict) {
 		err = orElse(err, "give --bundle another file name, since this file is not replaced")
 	}
@@ -73,8 +73,8 @@ func (b *bundleFile) open(ctx context.Context, ref pack.Ref, key *crypto.Key) (*
 }
 
 // stage writes p's bundle beside the file, ready to take its place.
-func (b *bundleFile) stage(p *pack.Pack, key *crypto.Key) error {
-	bundle, err := p.SealBundle(key, pack.Ref{})
+func (b *bundleFile) stage(p *pack.Pack) error {
+	bundle, err := p.SealBundle(p.Key(), pack.Ref{})
 	if err != nil {
 		return err
 	}

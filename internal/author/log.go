@@ -48,7 +48,7 @@ func Log(ctx context.Context, ref pack.Ref, key *crypto.Key) ([]LogEntry, error)
 			continue
 		}
 		p := offer.Pack
-		p.Stow(key)
+		p.Stow()
 		entry.ID, entry.Author, entry.Message = p.Version.ID, p.Author, p.Message
 		precedes := func(old *pack.Pack) bool { return !p.Version.HasLineage() || p.Version.Includes(old.Version) }
 		if i := slices.IndexFunc(earlier, precedes); i >= 0 {

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/pack"
@@ -84,8 +83,8 @@ type merger struct {
 	// howToChoose is the hint for a merge that stops.
 	howToChoose string
 	// The store is searched for a common version of packs that have no record.
-	store source.PackStore
-	key   *crypto.Key
+	store   source.PackStore
+	keyring pack.Keyring
 }
 
 // merge returns a draft with the changes of every tip, and the clashes that prefer
@@ -150,9 +149,9 @@ func (m merger) commonVersion(a, b *pack.Pack) *pack.Pack {
 	ref := a.Manifest.Ref()
 	versions, _ := m.store.Versions(ref) // without it, the merge says that it cannot be done
 	for _, number := range slices.Backward(versions.Numbers) {
-		dir := m.store.VersionDir(ref, number)
-		if v, err := pack.PeekVersion(dir); err == nil && a.Version.Includes(v) && b.Version.Includes(v) {
-			common, _ := pack.OpenDir(dir, m.key)
+		v, err := pack.PeekVersion(m.store.VersionDir(ref, number))
+		if err == nil && a.Version.Includes(v) && b.Version.Includes(v) {
+			common, _ := m.store.Open(ref, number, m.keyring)
 			return common
 		}
 	}

@@ -131,7 +131,7 @@ func (m *model) look(spec source.Spec) *pack.Pack {
 	return offer.Pack
 }
 
-func (m *model) bundleSpec() source.Spec { return source.Spec{Kind: source.BundleFile, Path: m.bundle} }
+func (m *model) bundleSpec() source.Spec { return source.InBundle(m.bundle, pack.Ref{}) }
 
 func (m *model) pastOf(packs ...*pack.Pack) writes {
 	all := writes{}

@@ -102,7 +102,7 @@ func (p *Push) openSource(ctx context.Context) error {
 			return message.WithHint(err, "give the pack a name for the registry with --ref")
 		}
 	}
-	offer.Pack.Stow(p.Key)
+	offer.Pack.Stow()
 	p.ours = newBase(fromSource, offer.Pack)
 	if p.Source.InLocalStore() {
 		p.ours.From = FromStore
@@ -186,7 +186,7 @@ func (p *Push) plan(theirs *source.Offer, receipt *Receipt) (*pack.Pack, error) 
 	}
 
 	if theirs.Pack != nil {
-		theirs.Pack.Stow(p.Key)
+		theirs.Pack.Stow()
 		if follows {
 			h.passed = append(h.passed, theirs.Pack.Version)
 		} else {
@@ -212,7 +212,7 @@ func replaces(ours, theirs *pack.Pack) bool {
 
 // build makes a new version on top of a history whose first tip is ours.
 func (p *Push) build(h history, receipt *Receipt) (next *pack.Pack, err error) {
-	m := merger{prefer: p.Prefer, store: source.LocalStore(), key: p.Key}
+	m := merger{prefer: p.Prefer, store: source.LocalStore(), keyring: p.Key}
 	m.howToChoose = "`--prefer ours` or `--prefer theirs` takes that side of those, and keeps every other change; `--force` takes all of ours"
 	var d *pack.Draft
 	if p.Force {
@@ -249,7 +249,7 @@ func (p *Push) build(h history, receipt *Receipt) (next *pack.Pack, err error) {
 
 // upload sends next in the place of the bundle that has this tag.
 func (p *Push) upload(ctx context.Context, client *registry.Client, next *pack.Pack, tag registry.Tag, blind bool, receipt *Receipt) error {
-	bundle, err := next.SealBundle(p.Key, p.Ref)
+	bundle, err := next.SealBundle(next.Key(), p.Ref)
 	if err != nil {
 		return err
 	}
@@ -278,7 +278,7 @@ func (p *Push) keep(ctx context.Context, next *pack.Pack, bases []*Base) {
 	if v, err := pack.PeekVersion(newest); err != nil || !next.Version.Includes(v) {
 		return
 	}
-	if _, err := writer.Add(ctx, next, p.Key); err == nil {
-		keepBases(ctx, writer, p.Ref, bases, p.Key)
+	if _, err := writer.Add(ctx, next); err == nil {
+		keepBases(ctx, writer, p.Ref, bases)
 	}
 }

@@ -44,10 +44,10 @@ func (j *Job) start(ctx context.Context, published *source.Offer, bundle *bundle
 		return start{}, err
 	}
 	if len(versions.Numbers) > 0 {
-		dir := j.Store.VersionDir(j.Ref, slices.Max(versions.Numbers))
-		p, err := pack.OpenDir(dir, j.Key)
+		newest := slices.Max(versions.Numbers)
+		p, err := j.Store.Open(j.Ref, newest, j.Key)
 		if err != nil {
-			return start{}, orElse(fmt.Errorf("cannot start from %s: %w", dir, err),
+			return start{}, orElse(fmt.Errorf("cannot start from %s: %w", j.Store.VersionDir(j.Ref, newest), err),
 				"if that version is damaged, move its directory out of the store to go on without it")
 		}
 		h.add(newBase(FromStore, p))
@@ -59,10 +59,10 @@ func (j *Job) start(ctx context.Context, published *source.Offer, bundle *bundle
 	if bundle != nil {
 		// Large packs are held in memory one at a time.
 		for _, tip := range h.tips {
-			tip.pack.Stow(j.Key)
+			tip.pack.Stow()
 		}
 		if published != nil && published.Pack != nil {
-			published.Pack.Stow(j.Key)
+			published.Pack.Stow()
 		}
 		shared, err = bundle.open(ctx, j.Ref, j.Key)
 		if err != nil {
@@ -70,7 +70,7 @@ func (j *Job) start(ctx context.Context, published *source.Offer, bundle *bundle
 		}
 	}
 	if shared != nil {
-		shared.Pack.Stow(j.Key)
+		shared.Pack.Stow()
 		h.add(newBase(FromBundle, shared.Pack))
 	}
 
@@ -86,7 +86,7 @@ func (j *Job) start(ctx context.Context, published *source.Offer, bundle *bundle
 }
 
 func (j *Job) join(h history, published *source.Offer) (start, error) {
-	m := merger{prefer: j.Prefer, settles: j.Changes.overwrites, store: j.Store, key: j.Key}
+	m := merger{prefer: j.Prefer, settles: j.Changes.overwrites, store: j.Store, keyring: j.Key}
 	m.howToChoose = "add `--prefer ours` for the store's side of those, or `--prefer theirs` for the other; every other change is kept"
 	switch {
 	case len(h.tips) == 0:

@@ -100,7 +100,8 @@ func TestAPushThatIsOvertakenMergesAgain(t *testing.T) {
 		_, err := m.job(setting(machine, "1")).Run(t.Context())
 		must(t, err)
 		if machine == "THEIRS" {
-			rival.Source = source.Spec{Kind: source.EnvironmentDir, Path: source.LocalStore().Dir(ref)}
+			rival.Source, err = source.Resolve(source.LocalStore().Dir(ref), source.Options{})
+			must(t, err)
 		}
 	}
 	m.beforePut.Store(new(func() {

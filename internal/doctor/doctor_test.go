@@ -56,7 +56,7 @@ func TestFindings(t *testing.T) {
 	} {
 		facts := doctor.Facts{
 			Now: now, Pack: &pack.Pack{Manifest: pack.Manifest{Project: "acme", Environment: "dev", PackVersion: 1}},
-			Source: source.Spec{Kind: source.Store, Ref: pack.Ref{Project: "acme", Environment: "dev"}},
+			Source: source.InStore(pack.Ref{Project: "acme", Environment: "dev"}),
 		}
 		arrange(&facts)
 		report := doctor.Mount(facts)

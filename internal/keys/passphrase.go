@@ -92,13 +92,9 @@ func (w wrappedKey) unwrap(passphrase *crypto.Secret) (*crypto.Key, error) {
 	var text crypto.Secret
 	defer text.Close()
 	text.Write(w.Box)
-	box, err := crypto.ParseBox(text.Bytes())
-	if err != nil {
-		return nil, err
-	}
 	wrapper := w.derive(passphrase)
 	defer wrapper.Close()
-	plain, err := box.Open(wrapper, recordFormat)
+	plain, err := crypto.OpenBox(wrapper, recordFormat, text.Bytes())
 	if err != nil {
 		return nil, errors.New("the passphrase is wrong, or " + recordPath() + " was altered")
 	}

@@ -86,20 +86,16 @@ func (r record) latest(known tokenSet) (tokenSet, error) {
 	return recorded, nil
 }
 
-func (r record) open(header string, text []byte) (tokenSet, error) {
+func (r record) open(header string, text []byte) (t tokenSet, err error) {
 	var work crypto.Secret // the box is decrypted where it lies
 	defer work.Close()
 	work.Write(text)
-	box, err := crypto.ParseBox(work.Bytes())
-	if err != nil {
-		return tokenSet{}, err
-	}
-	var t tokenSet
 	crypto.Discreetly(func() {
 		var plain []byte
-		plain, err = box.Open(r.key, r.context(header))
+		plain, err = crypto.OpenBox(r.key, r.context(header), work.Bytes())
 		saved := inplace.Parse(plain)
-		t.issued, t.expires = unixTime(saved.Get("issued"), time.Millisecond), unixTime(saved.Get("expires"), time.Millisecond)
+		t.issued = unixTime(saved.Get("issued"), time.Millisecond)
+		t.expires = unixTime(saved.Get("expires"), time.Millisecond)
 		for name, token := range t.byName() {
 			*token = sealString(saved.Get(name))
 		}

@@ -33,11 +33,8 @@ func (s *Server) note() json.RawMessage {
 		return nil
 	}
 	recipe := Recipe{
-		Pack: now.pack.Manifest.String(), Source: message.ToUTF8(now.spec.Arg()), Registry: now.spec.Registry.URL,
+		Pack: now.pack.Manifest.String(), Source: message.ToUTF8(now.spec.Arg()), Ref: now.spec.Options().Ref, Registry: now.spec.Options().Registry,
 		KeyFile: message.ToUTF8(up.keyFile), Harnesses: up.harnesses, Secrets: up.secrets, Watch: interval(up.watch), AllowUIDs: s.request.AllowUIDs,
-	}
-	if now.spec.Arg() == now.spec.Path && !now.spec.Ref.IsZero() { // a bundle that was saved from a registry
-		recipe.Ref = now.spec.Ref.String()
 	}
 	text, _ := json.Marshal(recipe) // strings and numbers cannot fail
 	return text

@@ -31,7 +31,8 @@ type Loader struct {
 	// Stale is set while Pack comes from the cache of an unreachable registry.
 	Stale *registry.Stale
 
-	passed pack.Version // Pack's, after every one that was accepted before it
+	// passed is Pack's version, with every version accepted before it as an ancestor.
+	passed pack.Version
 	// tag is the bundle that a registry gave last, and refusal is why it was refused.
 	tag     registry.Tag
 	refusal error
@@ -47,12 +48,12 @@ func (l *Loader) With(spec Spec, key *crypto.Key) *Loader {
 // Load reads the source's newest version and reports whether it differs from
 // Pack. On an error Pack stays as it was.
 func (l *Loader) Load(ctx context.Context) (changed bool, err error) {
-	r := request{key: l.Key, progress: l.Progress, have: l.tag}
+	r := request{progress: l.Progress, have: l.tag}
 	if l.Pack != nil {
 		r.purpose = toRefresh
 	}
 	l.stamp = 0
-	offer, err := l.Spec.read(ctx, r)
+	offer, err := l.Spec.read(ctx, l.Key, r)
 	if errors.Is(err, registry.ErrNotModified) {
 		if l.refusal == nil {
 			l.Stale = nil
@@ -76,7 +77,7 @@ func (l *Loader) Load(ctx context.Context) (changed bool, err error) {
 // vet says why the loader may not move to an offer.
 func (l *Loader) vet(offer *Offer) error {
 	var err error
-	if l.Pack != nil && l.Spec.source().describe().ref.IsZero() {
+	if l.Pack != nil && l.Spec.describe().ref.IsZero() {
 		err = expectRef(offer.Pack, l.Pack.Manifest.Ref())
 	}
 	if l.Pack != nil && err == nil {
@@ -102,7 +103,8 @@ func (l *Loader) accept(next *pack.Pack) (changed bool) {
 	if !l.NoSkills {
 		next.HoldSkills(l.Pack)
 	}
-	l.Pack, l.passed = next, next.Version.After(l.passed)
+	l.Pack = next
+	l.passed = next.Version.After(l.passed)
 	return true
 }
 
@@ -124,7 +126,7 @@ func (l *Loader) Poll(ctx context.Context) (changed bool, err error) {
 // if they cannot be trusted to show the next change.
 func (s Spec) stamp() uint64 {
 	const clockGrain = 2 * time.Second
-	locate := s.source().describe().locate
+	locate := s.describe().locate
 	if locate == nil {
 		return 0
 	}

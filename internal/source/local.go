@@ -23,7 +23,7 @@ func (d packDir) describe() description {
 }
 
 func (d packDir) open(_ context.Context, r request) (*Offer, error) {
-	p, err := pack.OpenDir(d.path, r.key)
+	p, err := pack.OpenDir(d.path, r.keyring)
 	return &Offer{Pack: p}, err
 }
 
@@ -58,7 +58,7 @@ func openLocated(locate func() (string, error), r request) (*Offer, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, err := pack.OpenDir(dir, r.key)
+	p, err := pack.OpenDir(dir, r.keyring)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", filepath.Base(dir), err)
 	}
@@ -137,15 +137,18 @@ type bundleFile struct {
 }
 
 func (b bundleFile) describe() description {
-	d := description{name: b.path, arg: b.path, moves: true, locate: func() (string, error) { return b.path, nil }}
+	d := description{name: b.path, arg: b.path, locate: func() (string, error) { return b.path, nil }}
+	d.publish = func(ref pack.Ref) string {
+		return fmt.Sprintf("envofs pack %v --bundle %s", ref, message.ForShell(b.path))
+	}
 	if !b.ref.IsZero() {
-		d.flags = " --ref " + b.ref.String()
+		d.options.Ref = b.ref.String()
 	}
 	return d
 }
 
 func (b bundleFile) open(_ context.Context, r request) (*Offer, error) {
-	p, err := pack.OpenBundleFile(b.path, r.key, b.ref)
+	p, err := pack.OpenBundleFile(b.path, r.keyring, b.ref)
 	return &Offer{Pack: p}, err
 }
 

@@ -15,7 +15,7 @@ type Progress func(done, total int64)
 
 // A request is one reading of a source.
 type request struct {
-	key      *crypto.Key
+	keyring  pack.Keyring // is set by Spec.read
 	progress Progress
 	purpose  purpose
 	have     registry.Tag // with toRefresh, the bundle that need not be sent again
@@ -47,26 +47,28 @@ type Offer struct {
 // Open reads the version that a source holds, whatever was seen there before.
 // It opens no sealed skill. A Loader is for those who will use the secrets.
 func Open(ctx context.Context, spec Spec, key *crypto.Key, progress Progress) (*Offer, error) {
-	return spec.read(ctx, request{key: key, progress: progress})
+	return spec.read(ctx, key, request{progress: progress})
 }
 
 // OpenToWrite is Open for a writer who will add a version to a registry or a
 // bundle file. If it holds no version yet, the Offer has no Pack. The Offer has its
 // Seen and its Tag even after an error, unless Seen cannot be read.
 func OpenToWrite(ctx context.Context, spec Spec, key *crypto.Key, progress Progress) (*Offer, error) {
-	offer, err := spec.read(ctx, request{key: key, progress: progress, purpose: toWrite})
+	offer, err := spec.read(ctx, key, request{progress: progress, purpose: toWrite})
 	if errors.Is(err, registry.ErrNotFound) {
 		return offer, nil
 	}
 	return offer, err
 }
 
-// read is the one place where a source is opened. It remembers a version that is
-// not Behind. The Offer is never nil.
-func (s Spec) read(ctx context.Context, r request) (*Offer, error) {
+// read is the one place where a source is opened, and where the key that a person
+// holds becomes the Keyring for it. It remembers a version that is not Behind. The
+// Offer is never nil.
+func (s Spec) read(ctx context.Context, key *crypto.Key, r request) (*Offer, error) {
+	r.keyring = key
 	// Another process may record a newer version while this one reads an older,
 	// which is no rollback. So the record is read first.
-	seen, err := s.seen(r.key)
+	seen, err := s.seen(key)
 	if err != nil {
 		return &Offer{}, err
 	}
@@ -86,7 +88,7 @@ func (s Spec) read(ctx context.Context, r request) (*Offer, error) {
 		return offer, fmt.Errorf("cannot open %v: %w", s, err)
 	}
 	if offer.blob != nil && offer.blob.Downloaded() {
-		seen.startFromCache(r.key)
+		seen.startFromCache(r.keyring)
 	}
 	offer.Behind = seen.check(offer.Pack)
 	if offer.Behind == nil {

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/registry"
 	"github.com/envofs/envofs/pack"
 )
@@ -18,8 +16,9 @@ type remote struct {
 
 func (s remote) describe() description {
 	return description{
-		name: fmt.Sprintf("%v at %v", s.ref, s.settings), ref: s.ref, moves: true,
-		arg: s.ref.String(), flags: " --registry " + message.ForShell(s.settings.URL),
+		name: fmt.Sprintf("%v at %v", s.ref, s.settings), ref: s.ref,
+		arg: s.ref.String(), options: Options{Registry: s.settings.URL},
+		publish: func(ref pack.Ref) string { return fmt.Sprintf("envofs push %v", ref) },
 	}
 }
 
@@ -44,12 +43,12 @@ func (s remote) open(ctx context.Context, r request) (*Offer, error) {
 		return nil, err
 	}
 	offer := &Offer{Tag: blob.Tag, Stale: blob.Stale, SkippedDamage: blob.Skipped, blob: blob}
-	offer.Pack, err = pack.OpenBundle(blob.Buffer, r.key, s.ref)
+	offer.Pack, err = pack.OpenBundle(blob.Buffer, r.keyring, s.ref)
 	return offer, err
 }
 
-// cached returns the version that the cache holds, if key opens it.
-func (s remote) cached(key *crypto.Key) (v pack.Version, ok bool) {
+// cached returns the version that the cache holds, if keyring opens it.
+func (s remote) cached(keyring pack.Keyring) (v pack.Version, ok bool) {
 	client, err := registry.New(s.settings)
 	if err != nil {
 		return v, false
@@ -59,7 +58,7 @@ func (s remote) cached(key *crypto.Key) (v pack.Version, ok bool) {
 		return v, false
 	}
 	defer blob.Buffer.Close()
-	p, err := pack.OpenBundle(blob.Buffer, key, s.ref)
+	p, err := pack.OpenBundle(blob.Buffer, keyring, s.ref)
 	if err != nil {
 		return v, false
 	}

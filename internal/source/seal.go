@@ -19,12 +19,14 @@ func (s PackStore) skillsDir(ref pack.Ref) string { return filepath.Join(s.Dir(r
 
 // writeSealed writes a sealed version in dir. The skills that the store lacks go
 // beside dir, and their paths are returned.
-func (w *Writer) writeSealed(dir string, ref pack.Ref, p *pack.Pack, key *crypto.Key) (skills []string, err error) {
+func (w *Writer) writeSealed(dir string, ref pack.Ref, p *pack.Pack) (skills []string, err error) {
+	key := p.Key()
 	byName := map[string]*pack.Tree{} // two skills may have the same files
 	var names []string
 	for _, tree := range p.Skills() {
 		if name := tree.SealedName(key); byName[name] == nil {
-			byName[name], names = tree, append(names, name)
+			byName[name] = tree
+			names = append(names, name)
 		}
 	}
 	skills = make([]string, len(names))
@@ -48,7 +50,7 @@ func (w *Writer) writeSealed(dir string, ref pack.Ref, p *pack.Pack, key *crypto
 		return nil, err
 	}
 	skills = slices.DeleteFunc(skills, func(path string) bool { return path == "" })
-	return skills, os.WriteFile(filepath.Join(dir, pack.SealedFile), p.Sealed(key), 0o644)
+	return skills, os.WriteFile(filepath.Join(dir, pack.SealedFile), p.Sealed(), 0o644)
 }
 
 // placeSkills moves sealed skills to where versions look for them. One that
@@ -90,12 +92,12 @@ func (s PackStore) Plaintext() (names []string) {
 	return names
 }
 
-// SealAll gives the sealed form to each pack directory of the store that key
+// SealAll gives the sealed form to each pack directory of the store that keyring
 // opens. It returns how many it sealed, and why others stay as they are.
 //
 // A version's sealed file is in place, and has been read back, before any of its
 // other files goes. Readers prefer that file, so a kill at any step loses nothing.
-func (w *Writer) SealAll(ctx context.Context, key *crypto.Key) (sealed int, problems []error) {
+func (w *Writer) SealAll(ctx context.Context, keyring pack.Keyring) (sealed int, problems []error) {
 	refs, err := w.Refs()
 	if err != nil {
 		return 0, []error{err}
@@ -106,7 +108,7 @@ func (w *Writer) SealAll(ctx context.Context, key *crypto.Key) (sealed int, prob
 			if ctx.Err() != nil {
 				break // the next writer goes on from here
 			}
-			did, err := w.seal(ctx, ref, number, key)
+			did, err := w.seal(ctx, ref, number, keyring)
 			if did {
 				sealed++
 				runtime.GC() // a pack's memory is outside the heap, and would pile up
@@ -122,7 +124,7 @@ func (w *Writer) SealAll(ctx context.Context, key *crypto.Key) (sealed int, prob
 	return sealed, problems
 }
 
-func (w *Writer) seal(ctx context.Context, ref pack.Ref, number int, key *crypto.Key) (did bool, err error) {
+func (w *Writer) seal(ctx context.Context, ref pack.Ref, number int, keyring pack.Keyring) (did bool, err error) {
 	dir := w.VersionDir(ref, number)
 	if info, err := os.Lstat(dir); err != nil || !info.IsDir() {
 		return false, err // what a symlink leads to is not the store's to change
@@ -133,9 +135,9 @@ func (w *Writer) seal(ctx context.Context, ref pack.Ref, number int, key *crypto
 		return false, err
 	}
 	if pack.IsSealed(dir) { // a killed writer got this far
-		err = readBack(dir, key)
+		err = readBack(dir, keyring)
 	} else {
-		err = w.addSealedFile(ctx, ref, dir, key)
+		err = w.addSealedFile(ctx, ref, dir, keyring)
 	}
 	if err != nil {
 		return false, err
@@ -152,12 +154,12 @@ func (w *Writer) seal(ctx context.Context, ref pack.Ref, number int, key *crypto
 }
 
 // addSealedFile gives a pack directory its sealed form too, or leaves it as it was.
-func (w *Writer) addSealedFile(ctx context.Context, ref pack.Ref, dir string, key *crypto.Key) error {
-	p, err := pack.OpenDir(dir, key)
+func (w *Writer) addSealedFile(ctx context.Context, ref pack.Ref, dir string, keyring pack.Keyring) error {
+	p, err := pack.OpenDir(dir, keyring)
 	if err != nil {
 		return err
 	}
-	staged, err := w.stage(ctx, ref, p, key)
+	staged, err := w.stage(ctx, ref, p)
 	if err != nil {
 		return err
 	}
@@ -165,14 +167,14 @@ func (w *Writer) addSealedFile(ctx context.Context, ref pack.Ref, dir string, ke
 	if err := os.Rename(filepath.Join(staged, pack.SealedFile), path); err != nil {
 		return err
 	}
-	if err := readBack(dir, key); err != nil {
+	if err := readBack(dir, keyring); err != nil {
 		return errors.Join(err, os.Remove(path))
 	}
 	return nil
 }
 
-func readBack(dir string, key *crypto.Key) error {
-	p, err := pack.OpenDir(dir, key)
+func readBack(dir string, keyring pack.Keyring) error {
+	p, err := pack.OpenDir(dir, keyring)
 	if err != nil {
 		return err
 	}

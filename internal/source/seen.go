@@ -29,7 +29,7 @@ type Seen struct {
 
 type seenRecord struct {
 	Format string `json:"format"`
-	Kind   Kind   `json:"kind"`
+	Kind   kind   `json:"kind"`
 	Source string `json:"source"`
 	// Versions is by ref, since a file may hold one environment after another.
 	Versions map[string]pack.Version `json:"versions"`
@@ -41,7 +41,7 @@ func seenDir() string { return filepath.Join(disk.StateDir(), "seen") }
 // again under a new key cannot name the versions before it.
 func (s Spec) seen(key *crypto.Key) (*Seen, error) {
 	seen := &Seen{spec: s}
-	if !s.source().describe().moves {
+	if s.describe().publish == nil {
 		return seen, nil
 	}
 	seen.path = filepath.Join(seenDir(), key.Alias("seen "+strings.TrimRight(s.String(), "/"))+".json")
@@ -64,14 +64,14 @@ func readSeen(path string) (record seenRecord, err error) {
 	return record, nil
 }
 
-// startFromCache stands the cached bundle in for a record that does not exist yet,
-// as on a machine whose envofs kept none.
-func (s *Seen) startFromCache(key *crypto.Key) {
+// startFromCache fills an empty record with the version of the cached bundle, for a
+// machine whose earlier envofs kept no record.
+func (s *Seen) startFromCache(keyring pack.Keyring) {
 	remote, isRegistry := s.spec.source().(remote)
 	if !isRegistry || len(s.record.Versions) > 0 {
 		return
 	}
-	if v, ok := remote.cached(key); ok {
+	if v, ok := remote.cached(keyring); ok {
 		s.advance(remote.ref, v)
 	}
 }
@@ -98,21 +98,17 @@ func (s *Seen) Forget() string {
 func (s *Seen) check(p *pack.Pack) error {
 	ref := s.spec.refOf(p.Manifest)
 	seen, ok := s.Version(ref)
-	if !ok {
+	// A file's path may be used again for another history.
+	if !ok || s.spec.Kind == bundleFileKind && !p.Version.Related(seen) {
 		return nil
 	}
-	remedy := fmt.Sprintf("whoever has v%d can run `envofs push %v`", seen.Number, ref)
-	if file, isFile := s.spec.source().(bundleFile); isFile {
-		if !p.Version.Related(seen) {
-			return nil // a path may be used again for another history
-		}
-		remedy = fmt.Sprintf("whoever has v%d can run `envofs pack %v --bundle %s`", seen.Number, ref, message.ForShell(file.path))
-	}
 	err := refuseGoingBack(p.Version, seen, "the v%d that it gave before")
-	return message.WithHint(err, "%s; or, to accept this one with the secrets that it holds, run `%s`", remedy, s.Forget())
+	return message.WithHint(err, "whoever has v%d can run `%s`; or, to accept this one with the secrets that it holds, run `%s`",
+		seen.Number, s.spec.describe().publish(ref), s.Forget())
 }
 
-// refuseGoingBack is the readers' rule. name describes seen, given its number.
+// refuseGoingBack fails if offered is older than seen, or provably not made from it.
+// name is a format that describes seen, given its number.
 func refuseGoingBack(offered, seen pack.Version, name string) error {
 	name = fmt.Sprintf(name, seen.Number)
 	switch order, proven := pack.Compare(offered, seen); {
@@ -159,7 +155,7 @@ func pushedVersions() (versions []pack.Version) {
 	entries, _ := os.ReadDir(seenDir())
 	for _, entry := range entries {
 		record, err := readSeen(filepath.Join(seenDir(), entry.Name()))
-		if err != nil || record.Kind != Registry {
+		if err != nil || record.Kind != remoteKind {
 			continue
 		}
 		for _, v := range record.Versions {

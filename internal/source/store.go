@@ -10,7 +10,6 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/pack"
 )
@@ -51,6 +50,11 @@ func (s PackStore) Dir(ref pack.Ref) string {
 // VersionDir returns the directory of one version.
 func (s PackStore) VersionDir(ref pack.Ref, number int) string {
 	return filepath.Join(s.Dir(ref), pack.VersionDir(number))
+}
+
+// Open opens one version of ref.
+func (s PackStore) Open(ref pack.Ref, number int, keyring pack.Keyring) (*pack.Pack, error) {
+	return pack.OpenDir(s.VersionDir(ref, number), keyring)
 }
 
 // Versions describes the versions of ref, of which there may be none.
@@ -97,7 +101,7 @@ func (s PackStore) Lock(ctx context.Context) (*Writer, error) {
 	}
 	lock := flock.New(filepath.Join(s.Root, lockFile), flock.SetFlag(os.O_CREATE|os.O_RDWR), flock.SetPermissions(0o666))
 	if _, err := lock.TryLockContext(ctx, 5*time.Millisecond); err != nil {
-		return nil, cmp.Or(context.Cause(ctx), err)
+		return nil, cmp.Or(context.Cause(ctx), err) // the cause names the signal
 	}
 	return &Writer{s, lock}, nil
 }
@@ -107,10 +111,10 @@ func (w *Writer) Close() error { return w.lock.Unlock() }
 
 // Add writes p durably as the version that its manifest names, and returns its
 // directory. A failure before the version appears leaves nothing behind.
-func (w *Writer) Add(ctx context.Context, p *pack.Pack, key *crypto.Key) (dir string, err error) {
+func (w *Writer) Add(ctx context.Context, p *pack.Pack) (dir string, err error) {
 	ref := p.Manifest.Ref()
 	defer w.tidy(ref)
-	staged, err := w.stage(ctx, ref, p, key)
+	staged, err := w.stage(ctx, ref, p)
 	if err != nil {
 		return "", err
 	}
@@ -128,7 +132,7 @@ func (w *Writer) Add(ctx context.Context, p *pack.Pack, key *crypto.Key) (dir st
 
 // stage writes p durably in a directory that no reader looks at, and returns that.
 // The sealed skills that it needs are in their places by then.
-func (w *Writer) stage(ctx context.Context, ref pack.Ref, p *pack.Pack, key *crypto.Key) (dir string, err error) {
+func (w *Writer) stage(ctx context.Context, ref pack.Ref, p *pack.Pack) (dir string, err error) {
 	staging := filepath.Join(w.Dir(ref), stagingDir)
 	if err := os.RemoveAll(staging); err != nil { // a killed writer left it
 		return "", err
@@ -139,7 +143,7 @@ func (w *Writer) stage(ctx context.Context, ref pack.Ref, p *pack.Pack, key *cry
 	}
 	var skills []string
 	if w.Sealed {
-		skills, err = w.writeSealed(dir, ref, p, key)
+		skills, err = w.writeSealed(dir, ref, p)
 	} else {
 		err = p.WriteDir(dir)
 	}
