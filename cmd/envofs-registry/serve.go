@@ -1,14 +1,11 @@
 package main
 
 import (
-	"context"
 	"crypto/tls"
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"os"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -17,9 +14,6 @@ import (
 	"github.com/envofs/envofs/internal/registry/server"
 	"github.com/envofs/envofs/internal/registry/server/bucket"
 )
-
-// stopTimeout is how long requests under way get to finish.
-const stopTimeout = 25 * time.Second
 
 func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "serve [flags]", Args: cli.Args(0, 0), Short: "answer pushes and pulls"}
@@ -55,7 +49,7 @@ func serveCommand() *cobra.Command {
 		log := slog.New(slog.NewJSONHandler(os.Stderr, nil))
 		srv := server.New(store, server.Limits{MaxSize: int64(maxSize), Rate: *rate}, log)
 		srv.TLSConfig = config
-		return serveUntilDone(cmd.Context(), srv, listener, log.With("store", *location))
+		return server.Serve(cmd.Context(), srv, listener, log.With("store", *location))
 	}
 	return cmd
 }
@@ -64,7 +58,8 @@ func serveCommand() *cobra.Command {
 func loadTLS(certFile, keyFile string) (*tls.Config, error) {
 	if (certFile == "") != (keyFile == "") {
 		return nil, cli.Usagef("--tls-cert and --tls-key go together")
-	} else if certFile == "" {
+	}
+	if certFile == "" {
 		return nil, nil
 	}
 	certificate, err := tls.LoadX509KeyPair(certFile, keyFile)
@@ -84,26 +79,4 @@ func listen(address string, beyondLoopback bool) (net.Listener, error) {
 			"give --tls-cert and --tls-key, or --allow-http if a proxy in front does TLS")
 	}
 	return net.Listen("tcp", resolved.String())
-}
-
-func serveUntilDone(ctx context.Context, srv *http.Server, listener net.Listener, log *slog.Logger) error {
-	scheme, serve := "http", srv.Serve
-	if srv.TLSConfig != nil {
-		scheme, serve = "https", func(l net.Listener) error { return srv.ServeTLS(l, "", "") }
-	}
-	log.Info("listening", "url", scheme+"://"+listener.Addr().String())
-	failed := make(chan error, 1)
-	go func() { failed <- serve(listener) }()
-	select {
-	case err := <-failed:
-		return err
-	case <-ctx.Done():
-	}
-	log.Info("stopping")
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopTimeout)
-	defer cancel()
-	if srv.Shutdown(ctx) != nil {
-		return fmt.Errorf("stopped with requests that were still unanswered after %s", stopTimeout)
-	}
-	return nil
 }

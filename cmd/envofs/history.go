@@ -1,78 +1,294 @@
 package main
 
 import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
 	"strings"
-	"time"
 
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
 
 	"github.com/envofs/envofs/cmd/internal/cli"
+	"github.com/envofs/envofs/internal/author"
+	"github.com/envofs/envofs/internal/launch"
 	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/pack"
 )
 
-// parseRef does not repeat its argument, which after `--set NAME value` is a value.
-func parseRef(text string) (pack.Ref, error) {
-	ref, err := pack.ParseRef(text)
+func lsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "ls [flags]",
+		Args:    cli.Args(0, 0),
+		Short:   "list the environments in the local store, and where each is up",
+		Long:    "Needs no key. A version counts as pushed once this machine has seen it, or one made\nfrom it, in a registry.",
+		Example: "envofs ls\nenvofs ls --json",
+	}
+	asJSON := jsonFlag(cmd.Flags())
+	cmd.RunE = func(*cobra.Command, []string) error { return listStore(*asJSON) }
+	return cmd
+}
+
+func listStore(asJSON bool) error {
+	listed, err := launch.Environments(say)
 	if err != nil {
-		return ref, cli.Usagef(`the pack's name is PROJECT/ENV, each part made of letters, digits, ".", "_" and "-"`)
+		return err
 	}
-	return ref, nil
-}
-
-// storedRefs returns the ref that a command was given or, without one, every ref
-// of the local store.
-func storedRefs(args []string) ([]pack.Ref, error) {
-	if len(args) == 0 {
-		return source.LocalStore().Refs()
+	if asJSON {
+		return printJSON(listed)
 	}
-	ref, err := parseRef(args[0])
-	return []pack.Ref{ref}, err
+	if len(listed) == 0 {
+		say("the local store is empty; `envofs pack PROJECT/ENV --from-env FILE` makes a first version")
+		return nil
+	}
+	rows := [][]any{{"ENVIRONMENT", "VERSIONS", "NEWEST MADE", "NOT PUSHED", "UP IN"}}
+	for _, e := range listed {
+		unpushed := slices.DeleteFunc(slices.Clone(e.Versions), func(v source.StoredVersion) bool { return v.Pushed })
+		row := []any{e.Ref, versionRanges(e.Versions), localTime(e.Versions[len(e.Versions)-1].CreatedAt), versionRanges(unpushed), "-"}
+		if len(e.Up) == 0 {
+			rows = append(rows, row)
+		}
+		for _, place := range e.Up {
+			row[4] = fmt.Sprintf("%s (v%d)", place.Dir, place.PackVersion)
+			rows = append(rows, row)
+			row = []any{"", "", "", "", ""}
+		}
+	}
+	return printTable(rows)
 }
 
-func preferFlag(flags *pflag.FlagSet, side *pack.Side) {
-	flags.StringVar((*string)(side), "prefer", "", "where both sides of a merge changed one thing, take this `SIDE`: \"ours\" or \"theirs\"")
+// versionRanges returns text such as "v1-v4, v7", or "-" for no version.
+func versionRanges(versions []source.StoredVersion) string {
+	var ranges []string
+	for len(versions) > 0 {
+		first, length := versions[0].PackVersion, 1
+		for length < len(versions) && versions[length].PackVersion == first+length {
+			length++
+		}
+		text := fmt.Sprint("v", first)
+		if length > 1 {
+			text += fmt.Sprint("-v", first+length-1)
+		}
+		ranges = append(ranges, text)
+		versions = versions[length:]
+	}
+	if len(ranges) == 0 {
+		return "-"
+	}
+	return strings.Join(ranges, ", ")
 }
 
-func checkPrefer(side pack.Side) error {
-	if side != "" && side != pack.Ours && side != pack.Theirs {
-		return cli.Usagef(`--prefer takes "ours" or "theirs"`)
+func logCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "log [PROJECT/ENV] [flags]",
+		Args:    cli.Args(0, 1),
+		Short:   "list the stored versions, with who changed what",
+		Long:    "Lists the versions in the local store, newest first, with names and never values.\nWithout PROJECT/ENV it lists every environment.",
+		Example: "envofs log acme/dev",
+	}
+	flags := cmd.Flags()
+	var f keyFlag
+	f.declare(flags)
+	asJSON := jsonFlag(flags)
+	cmd.RunE = func(_ *cobra.Command, args []string) error { return printLog(&f, args, *asJSON) }
+	return cmd
+}
+
+func printLog(f *keyFlag, args []string, asJSON bool) error {
+	refs, err := storedRefs(args)
+	if err != nil {
+		return err
+	}
+	entries := []author.LogEntry{}
+	for _, ref := range refs {
+		key, err := f.loadKey()
+		if err != nil {
+			return err
+		}
+		more, err := author.Log(context.Background(), ref, key)
+		if err != nil && len(args) > 0 {
+			return err
+		}
+		if err != nil && !errors.Is(err, source.ErrNoPack) {
+			say("%v", err) // another environment may have another key
+			continue
+		}
+		entries = append(entries, more...)
+	}
+	if asJSON {
+		return printJSON(entries)
+	}
+	if len(refs) == 0 {
+		say("the local store is empty")
+	}
+	for i, e := range entries {
+		if i > 0 {
+			fmt.Println()
+		}
+		title := []string{fmt.Sprintf("%s@%d", e.Ref, e.PackVersion), localTime(e.CreatedAt)}
+		if e.Author != "" {
+			title = append(title, e.Author)
+		}
+		if e.Pushed {
+			title = append(title, "(pushed)")
+		}
+		printLine("%s", strings.Join(title, "  "))
+		for line := range strings.Lines(e.Message + e.Error) {
+			printLine("  %s", strings.TrimSuffix(line, "\n"))
+		}
+		for _, line := range changeLines(e.Changes) {
+			printLine("  %-8s %s", line...)
+		}
 	}
 	return nil
 }
 
-// changeLines returns rows of names for each kind of change, the variables first.
-func changeLines(differences []pack.Difference) (lines [][]any) {
-	for _, change := range []pack.Change{pack.Added, pack.Changed, pack.Removed} {
-		var variables, others []string
-		for _, d := range differences {
-			if d.Change == change && d.Kind == pack.VariableItem {
-				variables = append(variables, d.Name)
-			} else if d.Change == change {
-				others = append(others, d.String())
+func diffCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "diff SOURCE SOURCE [flags]",
+		Args:    cli.Args(2, 2),
+		Short:   "list the names and skill files that differ between two packs",
+		Long:    "Says what it takes to get from the first pack to the second, and shows no value.\n\n" + sourceHelp,
+		Example: "envofs diff acme/dev@3 acme/dev@4\nenvofs diff acme/dev team.envopack",
+	}
+	flags := cmd.Flags()
+	var f sourceFlags
+	f.declare(flags)
+	asJSON := jsonFlag(flags)
+	cmd.RunE = func(_ *cobra.Command, args []string) error { return diff(&f, args, *asJSON) }
+	return cmd
+}
+
+type diffSide struct {
+	Source      string `json:"source"`
+	PackVersion int    `json:"packVersion"`
+}
+
+func diff(f *sourceFlags, args []string, asJSON bool) error {
+	var packs [2]*pack.Pack
+	var sides [2]diffSide
+	for i, arg := range args {
+		// --ref is for whichever of the two is a bundle that was saved from a registry.
+		spec, err := source.Resolve(arg, source.Options{Registry: f.Registry})
+		if err != nil {
+			return err
+		}
+		packs[i], err = f.peek(spec)
+		if errors.Is(err, pack.ErrBound) && f.Ref != "" {
+			spec, err = source.Resolve(arg, f.Options)
+			if err == nil {
+				packs[i], err = f.peek(spec)
 			}
 		}
-		if change == pack.Added {
-			lines = appendRow(lines, string(change), message.Some(variables), message.Some(others))
-		} else { // what may be lost is named in full
-			lines = appendRow(lines, string(change), strings.Join(variables, ", "), strings.Join(others, ", "))
+		if err != nil {
+			return err
+		}
+		sides[i] = diffSide{spec.String(), packs[i].Manifest.PackVersion}
+	}
+	differences, err := author.Diff(packs[0], packs[1])
+	if err != nil {
+		return err
+	}
+	if asJSON {
+		return printJSON(struct {
+			From        diffSide            `json:"from"`
+			To          diffSide            `json:"to"`
+			Differences []author.Difference `json:"differences"`
+		}{sides[0], sides[1], differences})
+	}
+	if len(differences) == 0 {
+		say("%v and %v have the same content", packs[0].Manifest, packs[1].Manifest)
+	}
+	for _, d := range differences {
+		printLine("%-8s %v", d.Change, d)
+		for _, file := range d.Files {
+			printLine("  %-8s %s", file.Change, file.Path)
 		}
 	}
-	return lines
+	return nil
 }
 
-// localTime shows a manifest's time to the minute.
-func localTime(createdAt string) string {
-	created, err := time.Parse(time.RFC3339, createdAt)
+func rollbackCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "rollback PROJECT/ENV@N [flags]",
+		Args:  cli.Args(1, 1),
+		Short: "make a new version with the content of an earlier one",
+		Long: `The new version follows the latest one, so mounts move to it as to any other. It has
+the secrets of version N, also those that have been rotated since. Like pack, this
+uploads nothing: envofs push publishes it.`,
+		Example: "envofs log acme/dev\nenvofs rollback acme/dev@3 -m 'the new skill breaks deploys'",
+	}
+	flags := cmd.Flags()
+	var f authoringFlags
+	f.declare(flags)
+	flags.StringVar(&f.base, "base", "", "with the `PLACE` \"store\", do not call the registry")
+	cmd.RunE = func(_ *cobra.Command, args []string) error { return rollback(&f, args[0]) }
+	return cmd
+}
+
+func rollback(f *authoringFlags, arg string) error {
+	spec, err := source.ParseStored(arg)
+	switch {
+	case err != nil || spec.Number == 0:
+		return cli.Usagef("name the version to go back to as PROJECT/ENV@N, such as acme/dev@3")
+	case f.base != "" && f.base != author.FromStore:
+		return cli.Usagef(`--base takes "store"`)
+	}
+	f.Key, err = f.loadKey()
 	if err != nil {
-		return "at no known time"
+		return err
 	}
-	return created.Local().Format("2006-01-02 15:04")
+	if err := f.RollBackTo(context.Background(), spec); err != nil {
+		return err
+	}
+	result, err := f.runJob()
+	if err != nil {
+		return err
+	}
+	if f.Registry != nil {
+		say("`envofs push %v` publishes v%d", f.Ref, result.PackVersion)
+	}
+	return f.print(result)
 }
 
-func sayNotes(notes []string) {
-	for _, note := range notes {
-		say("%s", note)
+func pruneCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "prune [PROJECT/ENV] --keep N | --all [flags]",
+		Args:  cli.Args(0, 1),
+		Short: "delete old versions from the local store",
+		Long: `Also deletes the skills that only those versions hold. Without PROJECT/ENV it prunes
+every environment. If a version is not pushed, it says so and deletes nothing,
+unless --force is given. Live mounts are not disturbed.`,
+		Example: "envofs prune acme/dev --keep 5\nenvofs prune acme/old --all --force",
 	}
+	flags := cmd.Flags()
+	keep := flags.Int("keep", 0, "keep the newest `N` versions")
+	all := flags.Bool("all", false, "keep no version")
+	force := flags.Bool("force", false, "delete versions that are not pushed, too")
+	asJSON := jsonFlag(flags)
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if *all == flags.Changed("keep") || !*all && *keep < 1 {
+			return cli.Usagef("give either --keep N, where N is 1 or more, or --all")
+		}
+		return prune(args, *keep, *force, *asJSON)
+	}
+	return cmd
+}
+
+func prune(args []string, keep int, force, asJSON bool) error {
+	refs, err := storedRefs(args)
+	if err != nil {
+		return err
+	}
+	pruned, err := source.LocalStore().Prune(context.Background(), refs, keep, force)
+	if err != nil {
+		return err
+	}
+	if asJSON {
+		return printJSON(pruned)
+	}
+	printLine("deleted %s and %s", message.Count(len(pruned.Versions), "version"), message.Count(pruned.Skills, "skill"))
+	rows := appendRow(nil, "versions", message.Some(pruned.Versions))
+	return printTable(appendRow(rows, "not pushed", message.Some(pruned.Unpushed)))
 }

@@ -8,9 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/envofs/envofs/cmd/internal/cli"
-	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/internal/agent"
 	"github.com/envofs/envofs/internal/author"
-	"github.com/envofs/envofs/internal/keys"
 	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/pack"
@@ -40,43 +39,17 @@ func inspect(f *sourceFlags, arg string, asJSON bool) error {
 	if err != nil {
 		return err
 	}
-	summary, err := summarise(f, spec)
+	summary, err := author.Inspect(spec, f.file, peek, say)
 	if err != nil {
 		return err
-	} else if asJSON {
+	}
+	if asJSON {
 		return printJSON(struct {
 			Source string `json:"source"`
 			author.Summary
 		}{spec.String(), summary})
 	}
 	return printSummary(spec, summary)
-}
-
-func summarise(f *sourceFlags, spec source.Spec) (author.Summary, error) {
-	dir, err := spec.PlainDir()
-	if err != nil {
-		return author.Summary{}, err
-	}
-	keyOptional := f.file == "" && dir != ""
-	var noKey error
-	if keyOptional {
-		f.key, noKey = keys.LoadQuietly()
-	}
-	if noKey == nil {
-		p, err := f.peek(spec)
-		if err == nil {
-			return author.Describe(p), nil
-		} else if !keyOptional || !errors.Is(err, crypto.ErrMismatch) {
-			return author.Summary{}, err
-		}
-		noKey = err
-	}
-	manifest, err := pack.ReadManifest(dir)
-	if err != nil {
-		return author.Summary{}, fmt.Errorf("cannot open %v: %w", spec, err)
-	}
-	say("showing only what the manifest claims: %v", noKey)
-	return author.DescribeManifest(manifest), nil
 }
 
 func printSummary(spec source.Spec, s author.Summary) error {
@@ -111,12 +84,41 @@ func printSummary(spec source.Spec, s author.Summary) error {
 	return printTable(appendRow(appendRow(rows, "skills", skills...), "providers", providers...))
 }
 
-// appendRow adds a row for each value that is not empty, and labels the first.
-func appendRow(rows [][]any, label string, values ...string) [][]any {
-	for _, value := range values {
-		if value != "" {
-			rows, label = append(rows, []any{label, value}), ""
-		}
+func exportCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "export SOURCE --format pack --output DIR [flags]",
+		Args:    cli.Args(1, 1),
+		Short:   "write a version as a pack directory, for envo",
+		Long:    "In a pack directory the secrets stay encrypted, and the skills are plaintext.\n\n" + sourceHelp,
+		Example: "envofs export acme/dev@3 --format pack --output dev-v3",
 	}
-	return rows
+	flags := cmd.Flags()
+	var f sourceFlags
+	format := flags.String("format", "", "the `FORMAT` to write: pack")
+	output := flags.String("output", "", "the `DIR` to make; it may exist if it is empty")
+	f.declare(flags)
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if *format != "pack" || *output == "" {
+			return cli.Usagef("give --format pack and --output DIR")
+		}
+		return exportPack(&f, args[0], *output)
+	}
+	return cmd
+}
+
+func exportPack(f *sourceFlags, arg, dir string) error {
+	if agent.StartedUs() {
+		return message.WithHint(errors.New("export does not serve an agent"), "run it in a terminal of your own")
+	}
+	p, err := f.openArg(arg)
+	if err != nil {
+		return err
+	}
+	ctx, stop := untilInterrupted()
+	defer stop()
+	if err := author.ExportDir(ctx, p, f.key, dir); err != nil {
+		return err
+	}
+	printLine("exported %v to %s", p.Manifest, dir)
+	return nil
 }

@@ -1,8 +1,9 @@
 package main
 
 import (
+	"cmp"
+	"errors"
 	"math"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -12,11 +13,57 @@ import (
 
 	"github.com/envofs/envofs/cmd/internal/cli"
 	"github.com/envofs/envofs/harness"
-	"github.com/envofs/envofs/internal/disk"
+	"github.com/envofs/envofs/internal/keys"
 	"github.com/envofs/envofs/internal/launch"
+	"github.com/envofs/envofs/internal/message"
+	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/server"
 	"github.com/envofs/envofs/internal/source"
 )
+
+func upCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "up [SOURCE] [--dir DIR] [flags]",
+		Args:  cli.Args(0, 1),
+		Short: "attach the view to a workdir that has files of its own",
+		Long: `Mounts the view at .envo, and links its skills, context and logins to where agents
+look for them. Your own files always win, git sees no content, and "envofs down"
+leaves the workdir as it was.
+
+Running it again refreshes, repairs the links, and applies a new token, key, harness
+or mode. Without SOURCE it repeats the workdir's last "up", as after a reboot.
+
+` + sourceHelp,
+		Example: "cd my-project\nenvofs up acme/dev --harness claude-code,codex",
+	}
+	flags := cmd.Flags()
+	dir := flags.String("dir", "", "attach to `DIR` (default: the current directory)")
+	var f serveFlags
+	f.declare(flags)
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return f.upAgain(*dir)
+		}
+		return f.serve(launch.Up, args[0], *dir)
+	}
+	return cmd
+}
+
+func (f *serveFlags) upAgain(dir string) error {
+	request, err := f.requestFor(dir)
+	if err != nil {
+		return err
+	}
+	request, err = launch.Recall(request, f.Options)
+	if errors.Is(err, launch.ErrNothingToRecall) {
+		return message.WithHint(cli.Usage(err), "name a pack, as in `envofs up acme/dev`")
+	}
+	if err != nil {
+		return err
+	}
+	f.file = cmp.Or(f.file, request.KeyFile)
+	return f.start(launch.Up, request)
+}
 
 func mountCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -65,7 +112,8 @@ func (f *serveFlags) serve(start starter, arg, dir string) error {
 	if err != nil {
 		return err
 	}
-	if request.Source, err = source.Resolve(arg, f.Options); err != nil {
+	request.Source, err = source.Resolve(arg, f.Options)
+	if err != nil {
 		return err
 	}
 	return f.start(start, request)
@@ -96,10 +144,7 @@ func (f *serveFlags) requestFor(dir string) (r server.Request, err error) {
 		}
 		r.AllowUIDs = append(r.AllowUIDs, uint32(uid))
 	}
-	// A pipe, such as stdin or <(…), could not be read again.
-	if info, absent := os.Stat(f.file); absent == nil && info.Mode().IsRegular() && !strings.HasPrefix(f.file, "/dev/fd/") {
-		r.KeyFile, err = disk.Absolute(f.file)
-	}
+	r.KeyFile, err = keys.Rereadable(f.file)
 	return r, err
 }
 
@@ -122,4 +167,33 @@ func printReady(ready server.Ready, asJSON bool) (err error) {
 		return cli.ExitMissing
 	}
 	return err
+}
+
+func downCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "down [DIR]",
+		Aliases: []string{"unmount"},
+		Args:    cli.Args(0, 1),
+		Short:   "undo mount or up",
+		Long: `Unmounts the view, removes the links that are still ours, and ends the server, so
+that no container can read the view either. It works while the view is in use, and
+after a crash or a reboot, even if its journal is lost. "envofs unmount" is the same.
+
+` + dirHelp,
+		Example: "envofs down",
+		RunE:    down,
+	}
+}
+
+func down(_ *cobra.Command, args []string) error {
+	dir, err := launch.Down(optional(args))
+	if errors.Is(err, mount.ErrNone) {
+		say("%v", err) // which is what was asked for
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	printLine("%s is down", dir)
+	return nil
 }

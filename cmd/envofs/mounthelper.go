@@ -15,6 +15,7 @@ import (
 	"github.com/envofs/envofs/fs"
 	"github.com/envofs/envofs/internal/launch"
 	"github.com/envofs/envofs/internal/message"
+	"github.com/envofs/envofs/internal/mount"
 )
 
 const mountHelperUsage = "mount.envofs SOURCE DIR [-sfnv] [-o OPTION,...]"
@@ -87,7 +88,7 @@ func parseMountOptions(options []string, sloppy bool) (*serveFlags, error) {
 		name, value, hasValue := strings.Cut(option, "=")
 		flag := flags.Lookup(name)
 		switch {
-		case flag == nil && (sloppy || isGenericMountOption(name)):
+		case flag == nil && (sloppy || mount.IsGenericOption(name)):
 			continue
 		case flag == nil:
 			var names []string
@@ -99,20 +100,10 @@ func parseMountOptions(options []string, sloppy bool) (*serveFlags, error) {
 		}
 		if value == "" {
 			return nil, cli.Usagef("the mount option %s needs a value", name)
-		} else if err := flags.Set(name, value); err != nil {
+		}
+		if err := flags.Set(name, value); err != nil {
 			return nil, cli.Usagef("the mount option %s is invalid: %w", name, errors.Unwrap(err))
 		}
 	}
 	return f, nil
-}
-
-// isGenericMountOption holds for what is meant for mount(8) or systemd, or for
-// any filesystem. The view is always read-only, nosuid and nodev.
-func isGenericMountOption(name string) bool {
-	switch strings.TrimPrefix(name, "no") {
-	case "", "defaults", "auto", "fail", "_netdev", "comment", "user", "users", "owner", "group", "ro", "rw",
-		"suid", "dev", "exec", "sync", "async", "dirsync", "atime", "diratime", "relatime", "strictatime", "lazytime":
-		return true
-	}
-	return strings.HasPrefix(strings.ToLower(name), "x-")
 }

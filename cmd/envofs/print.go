@@ -4,13 +4,16 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
+	"text/tabwriter"
 	"time"
 
 	"golang.org/x/term"
 
 	"github.com/envofs/envofs/internal/doctor"
 	"github.com/envofs/envofs/internal/message"
+	"github.com/envofs/envofs/pack"
 )
 
 // printLine writes one line of a result to stdout.
@@ -76,7 +79,8 @@ func (p *progress) update(done, total int64) {
 	if time.Now().Before(p.next) {
 		return
 	}
-	if p.next = time.Now().Add(100 * time.Millisecond); !decorated(os.Stderr) {
+	p.next = time.Now().Add(100 * time.Millisecond)
+	if !decorated(os.Stderr) {
 		return
 	}
 	line := fmt.Sprintf("%s %.1f", p.verb, float64(done)/1e6)
@@ -92,5 +96,63 @@ func (p *progress) clear() {
 	defer p.mu.Unlock()
 	if p.shown {
 		fmt.Fprint(os.Stderr, "\r\x1b[K")
+	}
+}
+
+// appendRow adds a row for each value that is not empty, and labels the first.
+func appendRow(rows [][]any, label string, values ...string) [][]any {
+	for _, value := range values {
+		if value != "" {
+			rows = append(rows, []any{label, value})
+			label = ""
+		}
+	}
+	return rows
+}
+
+func printTable(rows [][]any) error {
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		cells := make([]string, len(row))
+		for i, cell := range row {
+			cells[i] = message.ForTerminal(fmt.Sprint(cell))
+		}
+		fmt.Fprintln(table, strings.Join(cells, "\t"))
+	}
+	return table.Flush()
+}
+
+// changeLines returns rows of names for each kind of change, the variables first.
+func changeLines(differences []pack.Difference) (lines [][]any) {
+	for _, change := range []pack.Change{pack.Added, pack.Changed, pack.Removed} {
+		var variables, others []string
+		for _, d := range differences {
+			if d.Change == change && d.Kind == pack.VariableItem {
+				variables = append(variables, d.Name)
+			} else if d.Change == change {
+				others = append(others, d.String())
+			}
+		}
+		if change == pack.Added {
+			lines = appendRow(lines, string(change), message.Some(variables), message.Some(others))
+		} else { // what may be lost is named in full
+			lines = appendRow(lines, string(change), strings.Join(variables, ", "), strings.Join(others, ", "))
+		}
+	}
+	return lines
+}
+
+// localTime shows a manifest's time to the minute.
+func localTime(createdAt string) string {
+	created, err := time.Parse(time.RFC3339, createdAt)
+	if err != nil {
+		return "at no known time"
+	}
+	return created.Local().Format("2006-01-02 15:04")
+}
+
+func sayNotes(notes []string) {
+	for _, note := range notes {
+		say("%s", note)
 	}
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"math"
 	"strings"
@@ -97,7 +96,8 @@ func (f *runFlags) declare(flags *pflag.FlagSet) {
 
 func (f *runFlags) run(flags *pflag.FlagSet, args []string) error {
 	sources, words := splitAtDash(flags, args)
-	if len(sources) > 1 || flags.Changed("command") == (len(words) > 0) {
+	hasScript, hasWords := flags.Changed("command"), len(words) > 0
+	if len(sources) > 1 || hasScript == hasWords {
 		return message.WithHint(cli.Usagef("give either a command after --, or a script with -c"),
 			"envofs run [SOURCE] -- COMMAND, or envofs run [SOURCE] -c 'SCRIPT'")
 	}
@@ -133,7 +133,10 @@ func conclude(result supervise.Result, err error) error {
 	}
 	failed := report(err)
 	result.PassOnInterrupt()
-	return cmp.Or(cli.ExitStatus(result.Status()), failed)
+	if status := result.Status(); status != 0 {
+		return cli.ExitStatus(status)
+	}
+	return failed
 }
 
 // A reporter prints a job's messages.

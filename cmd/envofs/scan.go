@@ -13,7 +13,6 @@ import (
 	"github.com/envofs/envofs/cmd/internal/cli"
 	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/secret"
-	"github.com/envofs/envofs/internal/source"
 )
 
 func scanCommand() *cobra.Command {
@@ -37,27 +36,16 @@ wrapped, escaped for JSON or a URL, or in base64.
 		if f.file == "-" && slices.Contains(args[1:], "-") {
 			return cli.Usagef("stdin cannot be both the key and the text to search")
 		}
-		scanner, err := newScanner(&f, args[0])
+		p, err := f.openArg(args[0])
 		if err != nil {
 			return err
 		}
+		scanner := secret.NewScanner(p, f.key, f.file)
 		defer scanner.Close()
 		scanPaths(scanner, args[1:])
 		return printScan(scanner.Report, *asJSON)
 	}
 	return cmd
-}
-
-func newScanner(f *sourceFlags, arg string) (*secret.Scanner, error) {
-	spec, err := source.Resolve(arg, f.Options)
-	if err != nil {
-		return nil, err
-	}
-	p, err := f.open(spec)
-	if err != nil {
-		return nil, err
-	}
-	return secret.NewScanner(p, f.key, f.file), nil
 }
 
 func scanPaths(scanner *secret.Scanner, paths []string) {

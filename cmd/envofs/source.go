@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/registry"
 	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/pack"
@@ -20,6 +21,15 @@ func (f *sourceFlags) declare(flags *pflag.FlagSet) {
 	f.keyFlag.declare(flags)
 	registryFlag(flags, &f.Registry)
 	flags.StringVar(&f.Ref, "ref", "", "the `PROJECT/ENV` that a bundle file was pushed to, if it was saved from a registry")
+}
+
+// openArg is open for a SOURCE as it was typed.
+func (f *sourceFlags) openArg(arg string) (*pack.Pack, error) {
+	spec, err := source.Resolve(arg, f.Options)
+	if err != nil {
+		return nil, err
+	}
+	return f.open(spec)
 }
 
 // open reads a source into this process for its secrets to be used, and says what
@@ -51,6 +61,10 @@ func (f *sourceFlags) peek(spec source.Spec) (*pack.Pack, error) {
 	if err != nil {
 		return nil, err
 	}
+	return peek(spec, key)
+}
+
+func peek(spec source.Spec, key *crypto.Key) (*pack.Pack, error) {
 	progress := newProgress("downloading")
 	offer, err := source.Open(context.Background(), spec, key, progress.update)
 	progress.clear()

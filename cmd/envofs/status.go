@@ -5,14 +5,16 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/envofs/envofs/cmd/internal/cli"
+	"github.com/envofs/envofs/internal/doctor"
 	"github.com/envofs/envofs/internal/launch"
+	"github.com/envofs/envofs/internal/mcp"
 	"github.com/envofs/envofs/internal/message"
+	"github.com/envofs/envofs/internal/mount"
 )
 
 func statusCommand() *cobra.Command {
@@ -105,14 +107,126 @@ func lastRefresh(l launch.Listing) string {
 	return log.At.Local().Format(time.DateTime) + ", " + outcome
 }
 
-func printTable(rows [][]any) error {
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	for _, row := range rows {
-		cells := make([]string, len(row))
-		for i, cell := range row {
-			cells[i] = message.ForTerminal(fmt.Sprint(cell))
-		}
-		fmt.Fprintln(table, strings.Join(cells, "\t"))
+func doctorCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "doctor [DIR] [flags]",
+		Args:  cli.Args(0, 1),
+		Short: "say what is missing and how to get it",
+		Long: `Prints the report that .envo/doctor holds, and exits with 3 if something is missing.
+Where nothing is mounted, it checks the machine: FUSE, fusermount3 and the key.
+
+` + dirHelp,
+		Example: "envofs doctor\nenvofs doctor --json ~/my-project",
 	}
-	return table.Flush()
+	flags := cmd.Flags()
+	var key keyFlag
+	key.declare(flags)
+	asJSON := jsonFlag(flags)
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		report, err := launch.Doctor(optional(args), key.file)
+		if err != nil {
+			return err
+		}
+		return printReport(report, *asJSON)
+	}
+	return cmd
+}
+
+func printReport(report doctor.Report, asJSON bool) (err error) {
+	if asJSON {
+		err = printJSON(report)
+	} else {
+		_, err = fmt.Print(report.Format(levelLabel(os.Stdout)))
+	}
+	if err == nil && !report.OK {
+		return cli.ExitMissing
+	}
+	return err
+}
+
+func refreshCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "refresh [DIR] [flags]",
+		Args:  cli.Args(0, 1),
+		Short: "move a live mount to the source's newest version",
+		Long: `Returns once the newest version shows. If it cannot be read, the mounted one stays.
+Writing to .envo/control/refresh, or sending the server SIGHUP, does the same.
+
+` + dirHelp,
+		Example: "envofs pack acme/dev --set STRIPE_SECRET_KEY\nenvofs refresh",
+	}
+	flags := cmd.Flags()
+	asJSON := jsonFlag(flags)
+	renew := flags.Bool("renew", false, "first renew the pack's logins, for a token that its provider refuses")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if *renew {
+			if err := renewLogins(optional(args)); err != nil {
+				return err
+			}
+		}
+		return refresh(optional(args), *asJSON)
+	}
+	return cmd
+}
+
+func renewLogins(dir string) error {
+	m, err := launch.Find(dir)
+	if err != nil {
+		return err
+	}
+	if err := m.Renew(); err != nil {
+		return err
+	}
+	say("the logins are renewed")
+	return nil
+}
+
+func refresh(dir string, asJSON bool) error {
+	m, err := launch.Find(dir)
+	if err != nil {
+		return err
+	}
+	status, err := m.Refresh()
+	if err != nil {
+		return err
+	}
+	defer sayNewerInStore(m)
+	switch {
+	case asJSON:
+		return printJSON(status)
+	case status.LastRefresh != nil && status.LastRefresh.Changed:
+		printLine("now at %s, from %s", status.Version(), status.Source)
+	default:
+		printLine("%s is the newest in %s", status.Version(), status.Source)
+	}
+	return nil
+}
+
+// sayNewerInStore tells of a version that the user may have expected to see.
+func sayNewerInStore(m mount.Mount) {
+	var report doctor.Report
+	if m.ReadJSON(mount.DoctorFile, &report) != nil {
+		return // the refresh itself went well
+	}
+	for _, check := range report.Checks {
+		if check.ID == doctor.NewerInStore {
+			fmt.Fprint(os.Stderr, check.Format(levelLabel(os.Stderr)(check.Level)))
+		}
+	}
+}
+
+func mcpCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "mcp [DIR]",
+		Args:  cli.Args(0, 1),
+		Short: "serve a mount's names, doctor and refresh to an MCP client",
+		Long: `Speaks the Model Context Protocol on stdin and stdout. Its tools are secrets_list,
+doctor and refresh. None of them returns a value.
+
+` + dirHelp,
+		Example: "claude mcp add envofs -- envofs mcp",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return mcp.Serve(cmd.Context(), optional(args), version())
+		},
+	}
 }

@@ -24,6 +24,7 @@ func Execute(root *cobra.Command, args []string) error {
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.SetFlagErrorFunc(flagError)
+	showSwitchesPlainly(root)
 	root.InitDefaultHelpCmd()
 	prepare(root)
 	root.SetArgs(args)
@@ -46,11 +47,24 @@ func prepare(cmd *cobra.Command) {
 		cmd.InitDefaultHelpFlag()
 		cmd.Flags().SetInterspersed(false) // an unknown command is a mistake even with --help after it
 	case cmd.Name() == "help":
-		cmd.Args = requireTopic
+		cmd.Args, cmd.Short = requireTopic, "describe a command"
 	}
 	for _, sub := range cmd.Commands() {
 		prepare(sub)
 	}
+}
+
+// showSwitchesPlainly has help show --json, where pflag would show --json[=true|false].
+func showSwitchesPlainly(root *cobra.Command) {
+	usage := root.UsageFunc()
+	root.SetUsageFunc(func(cmd *cobra.Command) error {
+		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+			if flag.Value.Type() == "bool" {
+				flag.Value = struct{ pflag.Value }{flag.Value} // hides the method IsBoolFlag
+			}
+		})
+		return usage(cmd)
+	})
 }
 
 // requireCommand runs when args name none of the commands below parent.
