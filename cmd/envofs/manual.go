@@ -58,8 +58,8 @@ The option remount refreshes. These flags of envofs mount are options too:
 fusermount3(1), mount(8), systemd.mount(5)
 `
 
-// pastable has roff show these characters as they are typed, and not as typography.
-const pastable = ".char - \\-\n.char ' \\(aq\n.char ` \\(ga\n.char ~ \\(ti\n.char ^ \\(ha\n"
+// pastable has roff break no word, and show these characters as they are typed.
+const pastable = ".nh\n.ad l\n.char - \\-\n.char ' \\(aq\n.char ` \\(ga\n.char ~ \\(ti\n.char ^ \\(ha\n"
 
 var escape = strings.NewReplacer(`\`, `\\`, "<", `\<`, "[", `\[`, "*", `\*`, "`", "\\`", "…", "...").Replace
 
@@ -69,12 +69,13 @@ func printManual(self *cobra.Command, _ []string) error {
 		if !cmd.IsAvailableCommand() {
 			continue
 		}
-		fmt.Fprintf(&commands, "## %s\n%s.\n\n%s\n\n%sExample:\n\n```\n%s\n```\n\n", escape(cmd.UseLine()),
+		fmt.Fprintf(&commands, "### %s\n%s.\n\n%s\n\n%sExample:\n\n```\n%s\n```\n\n", escape(cmd.UseLine()),
 			strings.ToUpper(cmd.Short[:1])+cmd.Short[1:], escape(cmd.Long), flagList(cmd.Flags(), "--", " "), cmd.Example)
 	}
 	page := fmt.Sprintf(manualPage, version(), self.Root().Short, escape(mountHelperUsage),
 		&commands, flagList(mountOptions(new(serveFlags)), "", "="), exitStatusHelp)
-	_, err := fmt.Print(pastable, string(md2man.Render([]byte(page))))
+	roff := string(md2man.Render([]byte(page)))
+	_, err := fmt.Print(strings.Replace(roff, ".SH NAME", pastable+".SH NAME", 1))
 	return err
 }
 
