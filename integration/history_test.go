@@ -367,3 +367,70 @@ func TestMarksOverruleTheHeuristicAndOutliveOnlyAHarmlessValue(t *testing.T) {
 	u.packs("PORT=8080").ok()
 	wantPlain("PORT")
 }
+
+func TestStaleProviderKeyInAShellDoesNotUndoARotation(t *testing.T) {
+	t.Parallel()
+	r, ann := startRegistry(newUser(t))
+	const revoked, current = "OPENAI_API_KEY=CANARY-revoked", "OPENAI_API_KEY=CANARY-current"
+	ann.with(revoked).packs("A=1", "--auth", "openai").ok()
+	ann.with(current).envofs("pack", teamRef).ok()
+	ann.pushes().ok()
+	bob := r.teammate().with(revoked)
+	bob.packs("B=1").ok().says("OPENAI_API_KEY", "--auth openai")
+	bob.pushes().ok()
+	ann.gets(teamRef, "OPENAI_API_KEY").prints("CANARY-current\n")
+	bob.packs("B=2", "--auth", "openai").ok()
+	bob.alone().gets(teamRef, "OPENAI_API_KEY").prints("CANARY-revoked\n")
+}
+
+func TestRollbackNamesTheUnpushedChangesThatItLeavesBehind(t *testing.T) {
+	t.Parallel()
+	r, ann := startRegistry(newUser(t))
+	ann.packs("A=1").ok()
+	ann.pushes().ok()
+	ann.packs("MINE=1").ok()
+	bob := r.teammate()
+	bob.packs("B=1").ok()
+	bob.pushes().ok()
+	ann.envofs("rollback", teamRef+"@1").ok().says("left behind", "MINE")
+}
+
+func TestPruneKeepsTheOnlyCopyOfWhatARegistryHasLost(t *testing.T) {
+	t.Parallel()
+	r, ann := startRegistry(newUser(t))
+	for _, vars := range []string{"A=1", "A=2", "A=3"} {
+		ann.packs(vars).ok()
+		ann.pushes().ok()
+	}
+	r.serveFromBackup(2)
+	ann.gets(teamRef, "A").exits(1)
+	ann.envofs("prune", "--all").exits(1).says("not pushed: acme/dev@3")
+	ann.pushes().ok()
+	ann.envofs("prune", "--all").ok()
+}
+
+func TestAuthorRemembersTheBundleThatTheyWroteUnderAnyPath(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.packs("TOKEN=CANARY-revoked", "--bundle", "team.envopack").ok()
+	u.sh("cp team.envopack old; ln -s . here").ok()
+	u.packs("TOKEN=CANARY-current", "--bundle", "team.envopack").ok()
+	u.sh("cp old team.envopack").ok()
+	for _, path := range []string{"team.envopack", "here/team.envopack"} {
+		u.gets(path, "TOKEN").exits(1).says("older").hides("CANARY")
+	}
+}
+
+func TestLiveWorkdirTakesAHistoryThatStartsAgainUnderANewKey(t *testing.T) {
+	t.Parallel()
+	r, ann := startRegistry(newUser(t))
+	ann.packs("A=1").ok()
+	ann.pushes().ok()
+	ann.envofs("up", teamRef).ok()
+	ann.envofs("keygen", "--output", ann.Root+"/new.key").ok()
+	bob := r.teammate().with("ENVO_KEY=" + ann.read(ann.Root+"/new.key"))
+	bob.packs("A=2", "--base", "store").ok()
+	bob.pushes("--force").ok()
+	ann.envofs("up", teamRef, "--key-file", ann.Root+"/new.key").ok()
+	ann.envofs("run", "--", "printenv", "A").prints("2\n")
+}

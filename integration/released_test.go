@@ -111,3 +111,15 @@ func TestReleasedRegistryAndCacheGoOn(t *testing.T) {
 	}
 	reader.gets(oldRef, "TOKEN").prints("fake-CANARY-token-two\n")
 }
+
+// testdata/sealed has the formats that came after the first release.
+func TestCommittedSealedStoreAndSeenRecordStillOpen(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.sh(`mkdir -p ~/.local/share/envofs ~/.local/state/envofs
+		cp -R "$FIXTURES/sealed/packs" ~/.local/share/envofs; cp -R "$FIXTURES/sealed/seen" ~/.local/state/envofs`).ok()
+	u.envofs("log", "acme/sealed").ok().says("acme/sealed@2", "a new token", "changed  TOKEN")
+	u.gets("acme/sealed@1", "TOKEN").prints("fake-CANARY-first\n")
+	u.mount("acme/sealed").run("cat", ".envo/skills/notes/SKILL.md").ok().prints("Write the notes.\n")
+	u.envofs("prune", "acme/sealed", "--keep", "1").ok() // the record says that v1 was pushed
+}

@@ -179,7 +179,7 @@ func TestRunAttachesForAnAgentAndDetachesAfterwards(t *testing.T) {
 			exit 42`)
 		// A key on stdin can be read only once.
 		u.with("ENVO_KEY=").piping(readFile(t, fixture("test.key"))).envofs("run", "--key-file", "-", runSource(), "--", "codex", "exec").
-			exits(42).says("args: --no-daemon -c features.shell_snapshot=false exec\n", "attached\n", "Permission denied", runSecretMasked).hides("CANARY")
+			exits(42).says(`args: --no-daemon -c features.shell_snapshot=false -c shell_environment_policy.set.OPENAI_API_KEY="" exec`+"\n", "attached\n", "Permission denied", runSecretMasked).hides("CANARY")
 		u.run("ls", "-A").ok().prints("")
 	})
 }

@@ -48,7 +48,13 @@ type Capture struct {
 	SourcePath string // where it was read, if not at TargetPath
 	Renewable  bool   // the author asked for the refresh token to travel too
 	Account    string // identifies whose login it is, where that can be told
+	// Replaced has the Fingerprints of a provider's earlier keys, latest first,
+	// with spaces between.
+	Replaced string
 }
+
+// Fingerprint stands for the credential's data in Capture.Replaced.
+func (c Credential) Fingerprint() string { return digestOf(c.Data).String()[:16] }
 
 // parseAuth reads the decrypted payload, overwriting it. Entries of an unknown
 // kind, or without a value, are left out as envo leaves them out.
@@ -58,7 +64,7 @@ func parseAuth(payload []byte) ([]Credential, error) {
 		text := func(field string) string { return string(entry.Get(field)) }
 		c := Credential{
 			Auth:    Auth{text("provider"), AuthKind(text("kind")), text("envKey"), text("targetPath")},
-			Capture: Capture{text("sourcePath"), text("renewable") == "true", text("account")},
+			Capture: Capture{text("sourcePath"), text("renewable") == "true", text("account"), text("replaced")},
 		}
 		switch value, data := entry.Get("value"), entry.Get("data"); {
 		case !ValidName(c.Provider):
@@ -115,6 +121,7 @@ func writeAuth(payload *crypto.Secret, credentials []Credential) {
 		field("envKey", []byte(c.EnvKey))
 		field("targetPath", []byte(c.TargetPath))
 		field("sourcePath", []byte(c.Capture.SourcePath))
+		field("replaced", []byte(c.Capture.Replaced))
 		field("account", []byte(c.Capture.Account))
 		if c.Capture.Renewable {
 			payload.WriteString(`,"renewable":true`)

@@ -106,7 +106,8 @@ func (d Draft) manifest() Manifest {
 	m := d.Manifest
 	m.Version, m.Writer, m.Runtime = formatVersion, writerName, m.Harness
 	m.Profile, m.Target = cmp.Or(m.Profile, m.Environment), cmp.Or(m.Target, "local")
-	m.Lineage, m.IgnoredPlainKeys = nil, nil
+	m.IgnoredPlainKeys = nil
+	m.Lineage = m.Lineage[:min(len(m.Lineage), maxLineage)]
 	m.CreatedAt = time.Now().UTC().Format("2006-01-02T15:04:05.000Z")
 	env := Env{Vars: d.Vars}
 	m.SecretKeys = env.Names(func(Var) bool { return true })

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/testenv"
 )
 
@@ -216,4 +217,36 @@ func FuzzRecord(f *testing.F) {
 			t.Fatal("a merge does not follow both sides")
 		}
 	})
+}
+
+func TestWriterWithoutRecordsCutsNoHistory(t *testing.T) {
+	key := crypto.NewKey()
+	build := func(d *Draft) *Pack {
+		p, err := d.Build(key)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return p
+	}
+	v1 := build(&Draft{Manifest: Manifest{Project: "acme", Environment: "dev", PackVersion: 1}})
+	v2 := build(v1.Next())
+	v3 := build(v2.Next())
+
+	// The first release carries the manifest's lineage on, and drops the record.
+	m := v3.Manifest
+	m.Lineage = append([]string{fmt.Sprintf("v3@%s", m.CreatedAt)}, m.Lineage...)
+	m.PackVersion++
+	if order, proven := Compare(unrecordedVersion(m, Digest{4}), v2.Version); order != Descendant || !proven {
+		t.Errorf("its v4 is %v to v2, proven: %v", order, proven)
+	}
+
+	// envo carries nothing on. What follows v1 and envo's pack may well follow v2 too.
+	m.Lineage = nil
+	envos := unrecordedVersion(m, Digest{5})
+	d := v1.Next()
+	d.Follow(envos)
+	d.past.unrecorded = envos.Unrecorded
+	if order, proven := Compare(build(d).Version, v2.Version); order != Descendant || proven {
+		t.Errorf("the version after envo's is %v to v2, proven: %v", order, proven)
+	}
 }

@@ -15,6 +15,7 @@ import (
 
 const (
 	formatVersion = 1
+	maxLineage    = 100
 	writerName    = "envofs"
 )
 
@@ -43,8 +44,8 @@ type Manifest struct {
 	// and IgnoredPlainKeys has the others.
 	PlainKeys        []string `json:"plainKeys,omitempty"`
 	IgnoredPlainKeys []string `json:"ignoredPlainKeys,omitempty"`
-	// Lineage is how envofs listed a version's ancestors before packs had a
-	// record: up to 500 of them, as "vN@createdAt". It is read and never written.
+	// Lineage names the latest ancestors. A writer that drops the record may
+	// carry this on, and it is read only from a pack that has no record.
 	Lineage []string `json:"lineage,omitempty"`
 }
 

@@ -98,6 +98,7 @@ func (d *Draft) noteChanges(states map[Item]string, by ID) {
 func (d *Draft) Follow(v Version) {
 	if !d.past.ancestors.has(v.ID) {
 		d.past.parents = append(d.past.parents, v.ID)
+		d.Manifest.Lineage = append([]string{v.label()}, d.Manifest.Lineage...)
 	}
 	d.past.ancestors = d.past.ancestors.with(v.ID).with(v.Ancestors...)
 	d.Manifest.PackVersion = max(d.Manifest.PackVersion, v.Number+1)
@@ -109,7 +110,7 @@ func (d *Draft) Includes(v Version) bool { return Version{Ancestors: d.past.ance
 // Restore gives the draft the content of p, and leaves it its past.
 func (d *Draft) Restore(p *Pack) {
 	content := p.content()
-	content.Manifest.PackVersion = d.Manifest.PackVersion
+	content.Manifest.PackVersion, content.Manifest.Lineage = d.Manifest.PackVersion, d.Manifest.Lineage
 	d.Manifest, d.Vars, d.Credentials, d.trees = content.Manifest, content.Vars, content.Credentials, content.trees
 }
 
@@ -167,6 +168,8 @@ func (d *Draft) Merge(theirs *Draft, prefer Side) Merge {
 	d.past.parents = slices.Concat(ours.parents, theirs.past.parents)
 	d.past.ancestors = ours.ancestors.with(theirs.past.ancestors...)
 	d.past.unrecorded = ours.unrecorded.with(theirs.past.unrecorded...)
+	onlyTheirs := slices.DeleteFunc(slices.Clone(theirs.Manifest.Lineage), func(label string) bool { return slices.Contains(d.Manifest.Lineage, label) })
+	d.Manifest.Lineage = append(onlyTheirs, d.Manifest.Lineage...)
 	d.Manifest.PackVersion = max(d.Manifest.PackVersion, theirs.Manifest.PackVersion)
 	d.noteChanges(d.states(), ID{})
 	return merge

@@ -99,7 +99,7 @@ func unrecordedVersion(m Manifest, secretsBox Digest) Version {
 }
 
 // label is how a Manifest.Lineage names v.
-func (v Version) label() ID { return idOf(fmt.Appendf(nil, "v%d@%s", v.Number, v.CreatedAt)) }
+func (v Version) label() string { return fmt.Sprintf("v%d@%s", v.Number, v.CreatedAt) }
 
 // Created returns CreatedAt, or the zero time if that is not a time.
 func (v Version) Created() time.Time {
@@ -112,12 +112,18 @@ func (v Version) HasLineage() bool { return len(v.Ancestors) > 0 || !v.Unrecorde
 
 // Includes reports whether v is other, or was made from it.
 func (v Version) Includes(other Version) bool {
-	return v.ID == other.ID || v.Ancestors.has(other.ID) || v.Ancestors.has(other.label())
+	return v.ID == other.ID || v.Ancestors.has(other.ID) || v.Ancestors.has(idOf([]byte(other.label())))
 }
 
 // Related reports whether the two histories have a version in common.
 func (v Version) Related(other Version) bool {
 	return v.Includes(other) || other.Includes(v) || slices.ContainsFunc(v.Ancestors, other.Ancestors.has)
+}
+
+// hasGapFor reports whether v was made from a version without a record that
+// other does not know. That one may have been made from other.
+func (v Version) hasGapFor(other Version) bool {
+	return slices.ContainsFunc(v.Unrecorded, func(id ID) bool { return id != v.ID && id != other.ID && !other.Ancestors.has(id) })
 }
 
 // After returns v as if it had been made from earlier too. A reader that keeps
@@ -153,7 +159,7 @@ func Compare(a, b Version) (order Order, proven bool) {
 		return Ancestor, true
 	case a.Includes(b):
 		return Descendant, true
-	case a.Related(b), len(a.Unrecorded) == 0 && len(b.Unrecorded) == 0:
+	case a.Related(b) && !a.hasGapFor(b) && !b.hasGapFor(a), len(a.Unrecorded) == 0 && len(b.Unrecorded) == 0:
 		return Fork, true
 	case a.Number < b.Number && !a.Created().After(b.Created()):
 		return Ancestor, false

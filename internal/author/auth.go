@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -93,6 +94,7 @@ func (j *Job) capture(ctx context.Context, d pack.Draft) ([]pack.Credential, err
 	}
 	for _, c := range named {
 		if i := index(credentials, c.Provider); i >= 0 {
+			c.Data, c.Capture.Replaced = credentials[i].Data, credentials[i].Capture.Replaced
 			credentials[i] = c
 		} else {
 			credentials = append(credentials, c)
@@ -108,6 +110,26 @@ func (j *Job) capture(ctx context.Context, d pack.Draft) ([]pack.Credential, err
 		} else if err != nil {
 			return nil, err
 		}
+		if c.Kind == pack.EnvKind {
+			credentials[i] = j.replaceKey(c, credentials[i], carried)
+		}
 	}
 	return credentials, nil
+}
+
+// replaceKey returns the provider's key for the next version. One that was
+// rotated away may linger in a teammate's shell, and comes back only when named.
+func (j *Job) replaceKey(old, captured pack.Credential, carried bool) pack.Credential {
+	const remembered = 50
+	if old.Data.Len() == 0 || old.Data.Sum() == captured.Data.Sum() {
+		return captured
+	}
+	replaced := strings.Fields(old.Capture.Replaced)
+	if carried && slices.Contains(replaced, captured.Fingerprint()) && os.Getenv(old.EnvKey) != "" {
+		j.note("%s in your environment is a key that the pack has replaced, so the pack's stays; `--auth %s` takes yours", old.EnvKey, message.ForShell(old.Provider))
+		return old
+	}
+	replaced = slices.Insert(replaced, 0, old.Fingerprint())
+	captured.Capture.Replaced = strings.Join(replaced[:min(len(replaced), remembered)], " ")
+	return captured
 }

@@ -190,6 +190,7 @@ func (j *Job) write(ctx context.Context, writer *source.Writer, bundle *bundleFi
 		if err := bundle.staged.Commit(); err != nil {
 			return "", fmt.Errorf("%v is stored, but its bundle cannot be written: %w", p.Manifest, err)
 		}
+		source.InBundle(bundle.name, j.Ref).Remember(p, j.Key)
 	}
 	return dir, nil
 }

@@ -93,13 +93,10 @@ func (j *Job) join(h history, published *source.Offer) (start, error) {
 		return start{draft: &pack.Draft{Manifest: pack.Manifest{Harness: DefaultHarness}}}, nil
 	case j.Restore != nil:
 		slices.Reverse(h.tips) // the changes are told from the version that others see
+		j.noteLeftBehind(h.tips[1:], j.Restore)
 		return start{m.override(h, j.Restore), h.tips[:1]}, checkWhole(newBase(FromStore, j.Restore))
 	case j.OnlyPublished:
-		for _, tip := range h.tips {
-			if dropped := pack.Diff(published.Pack, tip.pack); len(dropped) > 0 {
-				j.note("%v is left behind; it differs in %s", tip, message.Some(itemsOf(dropped)))
-			}
-		}
+		j.noteLeftBehind(h.tips, published.Pack)
 		base := newBase(FromRegistry, published.Pack)
 		return start{m.override(h, published.Pack), []*Base{base}}, checkWhole(base)
 	}
@@ -111,6 +108,15 @@ func (j *Job) join(h history, published *source.Offer) (start, error) {
 		j.note("--prefer %s settled %s", j.Prefer, message.Some(settled))
 	}
 	return start{d, h.tips}, checkWhole(h.tips...)
+}
+
+// noteLeftBehind names what some versions have that the chosen content overrides.
+func (j *Job) noteLeftBehind(tips []*Base, chosen *pack.Pack) {
+	for _, tip := range tips {
+		if dropped := pack.Diff(chosen, tip.pack); len(dropped) > 0 {
+			j.note("%v is left behind; it differs in %s", tip, message.Some(itemsOf(dropped)))
+		}
+	}
 }
 
 // checkNothingLost stops a version that readers would refuse, because they have

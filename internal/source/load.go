@@ -42,7 +42,11 @@ type Loader struct {
 // With returns a loader that goes on from l with other credentials. Its next Load
 // reads and authenticates the source in full. l does not change.
 func (l *Loader) With(spec Spec, key *crypto.Key) *Loader {
-	return &Loader{Spec: spec, Key: key, NoSkills: l.NoSkills, Pack: l.Pack, Stale: l.Stale, passed: l.passed}
+	next := &Loader{Spec: spec, Key: key, NoSkills: l.NoSkills, Pack: l.Pack, Stale: l.Stale}
+	if key.Equal(l.Key) { // a history that starts again under a new key cannot name the versions before it
+		next.passed = l.passed
+	}
+	return next
 }
 
 // Load reads the source's newest version and reports whether it differs from
@@ -80,7 +84,7 @@ func (l *Loader) vet(offer *Offer) error {
 	if l.Pack != nil && l.Spec.describe().ref.IsZero() {
 		err = expectRef(offer.Pack, l.Pack.Manifest.Ref())
 	}
-	if l.Pack != nil && err == nil {
+	if l.passed.ID != (pack.ID{}) && err == nil {
 		err = refuseGoingBack(offer.Pack.Version, l.passed, "the mounted v%d")
 		err = message.WithHint(err, "`envofs rollback` makes old content a new version; to mount this very one, run `envofs down` first")
 	}

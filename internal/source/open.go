@@ -83,6 +83,9 @@ func (s Spec) read(ctx context.Context, key *crypto.Key, r request) (*Offer, err
 			offer.blob = nil // it would keep the bundle's memory alive
 		}()
 	}
+	if errors.Is(err, registry.ErrNotFound) {
+		seen.fellBehind(pack.Version{})
+	}
 	if err != nil {
 		offer.Pack = nil
 		return offer, fmt.Errorf("cannot open %v: %w", s, err)
@@ -91,11 +94,13 @@ func (s Spec) read(ctx context.Context, key *crypto.Key, r request) (*Offer, err
 		seen.startFromCache(r.keyring)
 	}
 	offer.Behind = seen.check(offer.Pack)
-	if offer.Behind == nil {
-		seen.Advance(offer.Pack)
-		if offer.blob != nil {
-			offer.blob.Commit()
-		}
+	if offer.Behind != nil {
+		seen.fellBehind(offer.Pack.Version)
+		return offer, nil
+	}
+	seen.Advance(offer.Pack)
+	if offer.blob != nil {
+		offer.blob.Commit()
 	}
 	return offer, nil
 }

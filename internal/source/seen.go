@@ -33,6 +33,8 @@ type seenRecord struct {
 	Source string `json:"source"`
 	// Versions is by ref, since a file may hold one environment after another.
 	Versions map[string]pack.Version `json:"versions"`
+	// Behind is what a registry held instead, while it has lost those.
+	Behind *pack.Version `json:"behind,omitempty"`
 }
 
 func seenDir() string { return filepath.Join(disk.StateDir(), "seen") }
@@ -44,7 +46,11 @@ func (s Spec) seen(key *crypto.Key) (*Seen, error) {
 	if s.describe().publish == nil {
 		return seen, nil
 	}
-	seen.path = filepath.Join(seenDir(), key.Alias("seen "+strings.TrimRight(s.String(), "/"))+".json")
+	name := strings.TrimRight(s.String(), "/")
+	if dir, err := filepath.EvalSymlinks(filepath.Dir(s.Path)); s.Kind == bundleFileKind && err == nil {
+		name = filepath.Join(dir, filepath.Base(s.Path))
+	}
+	seen.path = filepath.Join(seenDir(), key.Alias("seen "+name)+".json")
 	var err error
 	seen.record, err = readSeen(seen.path)
 	return seen, err
@@ -124,10 +130,39 @@ func refuseGoingBack(offered, seen pack.Version, name string) error {
 // without, so that a mount works on a read-only system.
 func (s *Seen) Advance(p *pack.Pack) { s.advance(s.spec.refOf(p.Manifest), p.Version) }
 
+// Remember records that this machine has written p to the source.
+func (s Spec) Remember(p *pack.Pack, key *crypto.Key) {
+	if seen, err := s.seen(key); err == nil {
+		seen.Advance(p)
+	}
+}
+
 func (s *Seen) advance(ref pack.Ref, v pack.Version) {
-	if seen, _ := s.Version(ref); s.path == "" || seen.ID == v.ID {
+	if seen, _ := s.Version(ref); s.path == "" || seen.ID == v.ID && s.record.Behind == nil {
 		return
 	}
+	s.update(func() {
+		if seen, ok := s.Version(ref); ok {
+			if refuseGoingBack(v, seen, "v%d") != nil && v.Related(seen) {
+				return // another process has gone further meanwhile
+			}
+			v = v.After(seen)
+		}
+		s.record.Versions[ref.String()] = v
+		s.record.Behind = nil
+	})
+}
+
+// fellBehind records that a registry holds only v, which may be zero. The
+// versions after that then count as not pushed, so that prune keeps them.
+func (s *Seen) fellBehind(v pack.Version) {
+	if s.record.Kind == remoteKind && (s.record.Behind == nil || s.record.Behind.ID != v.ID) {
+		s.update(func() { s.record.Behind = &v })
+	}
+}
+
+// update changes the latest record, under a lock.
+func (s *Seen) update(change func()) {
 	if os.MkdirAll(seenDir(), 0o700) == nil {
 		if unlock, err := disk.LockDir(seenDir(), 5*time.Second); err == nil {
 			defer unlock()
@@ -137,15 +172,9 @@ func (s *Seen) advance(ref pack.Ref, v pack.Version) {
 		s.record = latest
 	}
 	if s.record.Versions == nil {
-		s.record = seenRecord{seenFormat, s.spec.Kind, s.spec.String(), map[string]pack.Version{}}
+		s.record = seenRecord{Format: seenFormat, Kind: s.spec.Kind, Source: s.spec.String(), Versions: map[string]pack.Version{}}
 	}
-	if seen, ok := s.Version(ref); ok {
-		if refuseGoingBack(v, seen, "v%d") != nil && v.Related(seen) {
-			return // another process has gone further meanwhile
-		}
-		v = v.After(seen)
-	}
-	s.record.Versions[ref.String()] = v
+	change()
 	text, _ := json.Marshal(s.record) // it has no type that can fail
 	_ = disk.Replace(s.path, append(text, '\n'), 0o600)
 }
@@ -156,6 +185,10 @@ func pushedVersions() (versions []pack.Version) {
 	for _, entry := range entries {
 		record, err := readSeen(filepath.Join(seenDir(), entry.Name()))
 		if err != nil || record.Kind != remoteKind {
+			continue
+		}
+		if record.Behind != nil {
+			versions = append(versions, *record.Behind)
 			continue
 		}
 		for _, v := range record.Versions {
