@@ -129,17 +129,19 @@ func (a *Attachment) attach(plan Plan, mounter Mounter) (incomplete, err error) 
 		return nil, unusable(err)
 	}
 	r.Note = plan.Note
-	incomplete = r.sync(plan.Links(a.envoDir))
-	if incomplete != nil && !errors.As(incomplete, new(IncompleteError)) {
-		return nil, incomplete
+	var failed failures
+	if err := r.sync(plan.Links(a.envoDir), &failed); err != nil {
+		return nil, err
 	}
 	if err := os.MkdirAll(r.Mountpoint, 0o755); err != nil {
 		return nil, err
 	}
 	// In another mount namespace the workdir looks abandoned. This lock says that it is not.
 	a.unmark, _ = disk.LockDir(r.Mountpoint, 0)
-	a.mounted, err = mounter(Site{r.Mountpoint, ignoredByGit(r.Mountpoint), SocketPath(r.Dir, r.Server)})
-	return incomplete, err
+	seen := r.hideFromGit(&failed, r.Mountpoint)
+	ignored := findRepository(filepath.Dir(r.Mountpoint)).top != "" && !seen[r.Mountpoint]
+	a.mounted, err = mounter(Site{r.Mountpoint, ignored, SocketPath(r.Dir, r.Server)})
+	return failed.err(), err
 }
 
 // clearDead removes whatever a dead server left in dir, and returns the records
@@ -242,7 +244,12 @@ func (a *Attachment) Sync(plan Plan) error {
 		}
 		defer a.settle(plan)
 		r.Note = plan.Note
-		return r.sync(plan.Links(a.envoDir))
+		var failed failures
+		if err := r.sync(plan.Links(a.envoDir), &failed); err != nil {
+			return err
+		}
+		r.hideFromGit(&failed)
+		return failed.err()
 	})
 }
 

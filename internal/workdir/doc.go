@@ -22,7 +22,7 @@
 //   - A workdir is locked for the whole of a change to it, mounting included.
 //   - The journal is locked while links outside a workdir change, such as those
 //     in the home directory.
-//   - A repository's git directory is locked while its exclude file is edited.
+//   - A repository's git directory is locked while its exclude file or a .gitignore is edited.
 //
 // They are taken in that order. The last two are held for a few system calls,
 // and only if something there has to change.

@@ -71,8 +71,6 @@ func lockGitDir(exclude string) (unlock func(), err error) {
 	return disk.LockDir(filepath.Dir(filepath.Dir(exclude)), mount.Patience)
 }
 
-// editExcludeFile rewrites the file in place. Renaming a new one over it would
-// lose a line that the user appends meanwhile.
 func editExcludeFile(path string, edit func([]byte) []byte) error {
 	unlock, err := lockGitDir(path)
 	if err != nil {
@@ -82,6 +80,12 @@ func editExcludeFile(path string, edit func([]byte) []byte) error {
 	if err := os.Mkdir(filepath.Dir(path), 0o777); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
+	return editInPlace(path, edit)
+}
+
+// editInPlace rewrites a file. Renaming a new one over it would lose a line that
+// the user appends meanwhile.
+func editInPlace(path string, edit func([]byte) []byte) error {
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o666)
 	if err != nil {
 		return err
@@ -148,8 +152,10 @@ func removeEmptyExcludeFile(path string) {
 	}
 }
 
+const blockStart = "# >>> envofs "
+
 func blockMarkers(label string) (begin, end string) {
-	return fmt.Sprintf("# >>> envofs %q (`envofs down` removes this block)", label), fmt.Sprintf("# <<< envofs %q", label)
+	return fmt.Sprintf("%s%q (`envofs down` removes this block)", blockStart, label), fmt.Sprintf("# <<< envofs %q", label)
 }
 
 // withBlock puts the block first in the file, where it needs no line end that

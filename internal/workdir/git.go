@@ -2,7 +2,6 @@ package workdir
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -69,17 +68,49 @@ func follow(dir, file, prefix, otherwise string) string {
 	return filepath.Join(dir, path)
 }
 
-// ignoredByGit asks git, since a .gitignore such as "!*/" overrules the exclude file.
-func ignoredByGit(path string) bool {
-	if findRepository(filepath.Dir(path)).top == "" {
-		return false
+// seenByGit returns those of the paths that are in a repository which does not ignore
+// them. It asks git, since a .gitignore such as "!*/" overrules the exclude file.
+func seenByGit(paths []string) map[string]bool {
+	tops, byTop := map[string]string{}, map[string][]string{}
+	for _, path := range paths {
+		dir := filepath.Dir(path)
+		if _, known := tops[dir]; !known {
+			tops[dir] = findRepository(dir).top
+		}
+		if relative, _ := below(tops[dir], path); tops[dir] != "" && !strings.HasPrefix(relative, ".git/") {
+			byTop[tops[dir]] = append(byTop[tops[dir]], "./"+relative) // a leading colon would have a meaning
+		}
 	}
+	seen := map[string]bool{}
+	for top, relatives := range byTop {
+		for _, relative := range notIgnored(top, relatives) {
+			seen[filepath.Join(top, relative)] = true
+		}
+	}
+	return seen
+}
+
+// notIgnored returns nothing where git is missing or does not answer.
+func notIgnored(top string, paths []string) (found []string) {
 	ctx, cancel := context.WithTimeout(context.Background(), mount.Patience)
 	defer cancel()
-	git := exec.CommandContext(ctx, "git", "check-ignore", "--quiet", "--no-index", "--", filepath.Base(path))
-	git.Dir = filepath.Dir(path)
-	exit, ok := errors.AsType[*exec.ExitError](git.Run())
-	return !ok || exit.ExitCode() != 1
+	git := exec.CommandContext(ctx, "git", "check-ignore", "--no-index", "--verbose", "--non-matching", "--stdin", "-z")
+	git.Dir = top
+	git.Stdin = strings.NewReader(strings.Join(paths, "\x00") + "\x00")
+	output, _ := git.Output() // it also fails if it ignores none
+	// Each answer is a file, a line number, the pattern that decided, and the path.
+	for fields := strings.Split(string(output), "\x00"); len(fields) > 4; fields = fields[4:] {
+		if pattern := fields[2]; pattern == "" || strings.HasPrefix(pattern, "!") {
+			found = append(found, fields[3])
+		}
+	}
+	return found
+}
+
+// linkPatterns hide a symlink. A pattern with a final slash misses one, and shows a real directory again.
+func linkPatterns(path string) []string {
+	pattern := message.ForGitIgnore(path)
+	return []string{pattern, "!" + pattern + "/"}
 }
 
 // promiseGit returns, for each exclude file, the patterns that keep paths out of
@@ -99,12 +130,11 @@ func (r *record) promiseGit(paths []string) map[string][]string {
 			continue
 		}
 		r.willExclude(repo.exclude)
-		pattern := message.ForGitIgnore(relative)
-		blocks[repo.exclude] = append(blocks[repo.exclude], pattern)
-		if path != r.Mountpoint {
-			// A pattern with a final slash misses a symlink, and shows a real directory again.
-			blocks[repo.exclude] = append(blocks[repo.exclude], "!"+pattern+"/")
+		patterns := linkPatterns(relative)
+		if path == r.Mountpoint {
+			patterns = []string{message.ForGitIgnore(relative)}
 		}
+		blocks[repo.exclude] = append(blocks[repo.exclude], patterns...)
 	}
 	r.WorktreeLock = repositories[r.Dir].lock
 	return blocks
@@ -150,6 +180,7 @@ func (r *record) clearGit(failed *failures) {
 	for _, file := range r.Excludes {
 		failed.add(r.writeBlock(file, nil))
 	}
+	r.updateIgnoreFiles(nil, failed)
 	failed.add(r.editWorktreeLock(false))
 }
 

@@ -34,6 +34,8 @@ type record struct {
 	// file that keeps git from removing the work tree.
 	Excludes     []string `json:"excludes"`
 	WorktreeLock string   `json:"worktreeLock,omitempty"`
+	// IgnoreFiles are the .gitignore files that have a block of ours.
+	IgnoreFiles []string `json:"ignoreFiles,omitempty"`
 
 	// Note is the caller's. A record that has one outlives a mishap, as Ended.
 	Note  json.RawMessage `json:"note,omitempty"`
@@ -44,6 +46,9 @@ type record struct {
 	version1 bool
 	// sharedCopy are the shared changes that concern it, in case shared.json lacks them.
 	sharedCopy changes
+	// exposed are the links that git would commit. mustAskGit is set if there may be more.
+	exposed    []string
+	mustAskGit bool
 }
 
 // An Ending is why a workdir lost its mount.
@@ -60,6 +65,7 @@ func (r record) withPaths(convert, convertText func(string) string) record {
 	r.Links = convertMap(r.Links, convert, convertText)
 	r.SharedLinks = convertMap(r.SharedLinks, convert, convertText)
 	r.Excludes = convertList(r.Excludes, convert)
+	r.IgnoreFiles, r.exposed = convertList(r.IgnoreFiles, convert), convertList(r.exposed, convert)
 	r.changes = r.changes.withPaths(convert)
 	return r
 }

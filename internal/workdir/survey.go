@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
@@ -44,6 +45,9 @@ type Place struct {
 	State State
 	// Real is the absolute Path, without symlinks in its parents.
 	Real string
+	// IgnoreLine is set if git would commit the link. It is the line that the
+	// .gitignore in the link's directory lacks.
+	IgnoreLine string
 
 	text        string   // of the link
 	missingDirs []string // parents to make, outermost first
@@ -101,6 +105,9 @@ func (s *surveyor) examine(link Link) Place {
 		p.State = Taken
 	default:
 		p.State = s.judge(p)
+	}
+	if p.State == Linked && slices.Contains(s.exposed, p.Real) {
+		p.IgnoreLine = ignoreLineFor(p.Real)
 	}
 	return p
 }

@@ -15,8 +15,8 @@ import (
 // with wildcards for the last element of Path and Target.
 //
 // It removes those links where they dangle, the directories that are then empty,
-// and our lines in git's files. A workdir that is mounted is left alone. If that is
-// in another mount namespace, the error is mount.ErrHidden.
+// and our lines in git's files and in .gitignore files. A workdir that is mounted is left
+// alone. If that is in another mount namespace, the error is mount.ErrHidden.
 func Sweep(dir string, usual []Link) (found bool, err error) {
 	if j, err := readJournal(); err == nil {
 		j.dropDamaged(dir)
@@ -74,7 +74,7 @@ func (j journal) sweep(dir string, usual []Link) (found bool, err error) {
 	return true, r.undo(nil)
 }
 
-// claimLeftovers enters in r the dangling links that match a usual one.
+// claimLeftovers enters in r the dangling links that match a usual one, and our .gitignore beside them.
 func (r *record) claimLeftovers(usual Link, dirs *resolver) {
 	pattern := disk.ExpandHome(usual.Path)
 	relative := !filepath.IsAbs(pattern)
@@ -84,6 +84,10 @@ func (r *record) claimLeftovers(usual Link, dirs *resolver) {
 	parent := dirs.resolve(filepath.Dir(pattern))
 	if parent.inMount || parent.blocked {
 		return
+	}
+	if file := filepath.Join(parent.path, ignoreName); hasBlock(file, r.ignoreLabel(file)) {
+		r.IgnoreFiles = append(r.IgnoreFiles, file)
+		r.claimDirs(parent.path)
 	}
 	entries, _ := os.ReadDir(parent.path)
 	for _, entry := range entries {
@@ -105,9 +109,14 @@ func (r *record) claimLeftovers(usual Link, dirs *resolver) {
 			continue
 		}
 		r.Links[link] = text
-		for dir := parent.path; strings.HasPrefix(dir, r.Dir+"/"); dir = filepath.Dir(dir) {
-			r.willMake(dir + "/")
-		}
+		r.claimDirs(parent.path)
+	}
+}
+
+// claimDirs has dir and its parents inside the workdir removed, if they end up empty.
+func (r *record) claimDirs(dir string) {
+	for ; strings.HasPrefix(dir, r.Dir+"/"); dir = filepath.Dir(dir) {
+		r.willMake(dir + "/")
 	}
 }
 

@@ -9,18 +9,18 @@ import (
 )
 
 // sync makes the links that r lacks, and removes those that are no longer wanted.
-// If the error is an IncompleteError, all the rest was done.
-func (r *record) sync(links []Link) error {
+// It goes on after a step that it adds to failed. After an error, nothing was done.
+func (r *record) sync(links []Link, failed *failures) error {
 	unwanted, unwantedShared := maps.Clone(r.Links), maps.Clone(r.SharedLinks)
 	var toLink []Place
 	var toShare []Link
-	ignored := []string{r.Mountpoint}
+	var ours []string
 	for _, p := range r.survey(links) {
 		recorded := r.Links[p.Real] != "" || r.SharedLinks[p.Real] != ""
 		if p.State == Taken || p.State == Linked && !recorded {
 			continue // it is the user's
 		}
-		ignored = append(ignored, p.Real)
+		ours = append(ours, p.Real)
 		delete(unwanted, p.Real)
 		delete(unwantedShared, p.Real)
 		switch {
@@ -33,30 +33,31 @@ func (r *record) sync(links []Link) error {
 			r.promise(p)
 		}
 	}
-	blocks := r.promiseGit(ignored)
+	r.mustAskGit = r.mustAskGit || len(toLink)+len(toShare) > 0
+	blocks := r.promiseGit(append([]string{r.Mountpoint}, ours...))
 	if err := r.save(); err != nil {
 		return err
 	}
 
-	var failed failures
 	for _, file := range r.Excludes {
 		failed.add(r.writeBlock(file, blocks[file]))
 	}
+	r.updateIgnoreFiles(ours, failed)
 	failed.add(r.lockWorktree())
 	for _, p := range toLink {
 		failed.add(r.link(p))
 	}
-	r.unlinkAll(unwanted, &failed)
+	r.unlinkAll(unwanted, failed)
 	r.tidy(append(r.paths(), r.Mountpoint))
 	if len(toShare)+len(unwantedShared) > 0 {
 		failed.add(r.withShared(func(s *sharedChanges) {
-			s.linkAll(r, toShare, &failed)
-			s.releaseAll(r, unwantedShared, &failed)
+			s.linkAll(r, toShare, failed)
+			s.releaseAll(r, unwantedShared, failed)
 			failed.add(r.save()) // before another workdir could hand it a link that it no longer wants
 		}))
 	}
 	failed.add(r.save())
-	return failed.err()
+	return nil
 }
 
 func (r *record) unlinkAll(links map[string]string, failed *failures) {
