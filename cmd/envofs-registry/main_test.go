@@ -20,7 +20,7 @@ import (
 
 	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/registry"
-	"github.com/envofs/envofs/internal/registry/server/tokens"
+	"github.com/envofs/envofs/internal/registry/server"
 	"github.com/envofs/envofs/internal/testenv"
 	"github.com/envofs/envofs/pack"
 )
@@ -125,7 +125,7 @@ func TestATokenIsCreatedListedUsedAndRevoked(t *testing.T) {
 	if who, err := c.Whoami(t.Context()); err != nil || who.Name != "ci" || who.Scope != "push" || who.Only != "acme" {
 		t.Errorf("whoami: %+v, %v", who, err)
 	}
-	var list []tokens.Token
+	var list []server.Token
 	if err := json.Unmarshal([]byte(output(t, "token", "list", "--json")), &list); err != nil || len(list) != 1 {
 		t.Fatalf("got %v, %v", list, err)
 	}

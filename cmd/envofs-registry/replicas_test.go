@@ -18,8 +18,8 @@ import (
 	"testing"
 
 	"github.com/envofs/envofs/internal/registry"
+	"github.com/envofs/envofs/internal/registry/server"
 	"github.com/envofs/envofs/internal/registry/server/bucket"
-	"github.com/envofs/envofs/internal/registry/server/packs"
 	"github.com/envofs/envofs/internal/testenv"
 )
 
@@ -95,11 +95,11 @@ func (c *cluster) verify() {
 	}
 	defer store.Close()
 	for number, want := range c.acknowledged {
-		var v packs.Version
+		var v server.Version
 		if err := store.ReadJSON(ctx, fmt.Sprintf("packs/%s/versions/%d", ref, number), &v); err != nil {
 			c.t.Fatal(err)
 		}
-		bundle, err := packs.New(store).Open(ctx, ref, v)
+		bundle, err := server.NewPacks(store).Open(ctx, ref, v)
 		if err != nil {
 			c.t.Fatal(err)
 		}

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/envofs/envofs/cmd/internal/cli"
+	"github.com/envofs/envofs/internal/registry/server"
 	"github.com/envofs/envofs/internal/registry/server/bucket"
-	"github.com/envofs/envofs/internal/registry/server/tokens"
 )
 
 func tokenCommand() *cobra.Command {
@@ -29,14 +29,14 @@ func tokenCreateCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "create NAME [flags]", Args: cli.Args(1, 1), Short: "mint a token and print it, once"}
 	location := storeFlag(cmd)
 	flags := cmd.Flags()
-	scope := flags.String("scope", string(tokens.Pull), "the `SCOPE`: pull, push or admin")
+	scope := flags.String("scope", string(server.Pull), "the `SCOPE`: pull, push or admin")
 	only := flags.String("only", "", "confine the token to `PROJECT[/ENVIRONMENT]`")
 	expires := lifetime(90 * day)
 	flags.Var(&expires, "expires", "how long the token lasts, such as 12h or 30d")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		token := tokens.Token{
-			Name: args[0], Scope: tokens.Scope(*scope), Only: *only,
+		token := server.Token{
+			Name: args[0], Scope: server.Scope(*scope), Only: *only,
 			ExpiresAt: time.Now().Add(time.Duration(expires)).UTC(),
 		}
 		if flags.Changed("only") && *only == "" { // as from an unset shell variable
@@ -50,7 +50,7 @@ func tokenCreateCommand() *cobra.Command {
 			return err
 		}
 		defer store.Close()
-		secret, err := tokens.New(store).Create(cmd.Context(), &token)
+		secret, err := server.NewTokens(store).Create(cmd.Context(), &token)
 		if err != nil {
 			return err
 		}
@@ -62,7 +62,7 @@ func tokenCreateCommand() *cobra.Command {
 	return cmd
 }
 
-func reach(token tokens.Token) string { return cmp.Or(token.Only, "every project") }
+func reach(token server.Token) string { return cmp.Or(token.Only, "every project") }
 
 func tokenListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list [flags]", Args: cli.Args(0, 0), Short: "list the tokens, without their secrets"}
@@ -75,7 +75,7 @@ func tokenListCommand() *cobra.Command {
 			return err
 		}
 		defer store.Close()
-		list, err := tokens.New(store).List(cmd.Context())
+		list, err := server.NewTokens(store).List(cmd.Context())
 		if err != nil {
 			return err
 		}
@@ -105,7 +105,7 @@ func tokenRevokeCommand() *cobra.Command {
 			return err
 		}
 		defer store.Close()
-		token, err := tokens.New(store).Revoke(cmd.Context(), args[0])
+		token, err := server.NewTokens(store).Revoke(cmd.Context(), args[0])
 		if err != nil {
 			return err
 		}

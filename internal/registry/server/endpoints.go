@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/envofs/envofs/internal/registry"
-	"github.com/envofs/envofs/internal/registry/server/packs"
 	"github.com/envofs/envofs/pack"
 )
 
@@ -46,21 +45,21 @@ func (c *call) authorize(may func(pack.Ref) error) (pack.Ref, error) {
 
 // etag uses the blob's random name, so that a store that starts again from
 // version 1 cannot confirm what a client cached from the old one.
-func etag(v packs.Version) string { return fmt.Sprintf(`"%d-%s"`, v.Number, v.Blob) }
+func etag(v Version) string { return fmt.Sprintf(`"%d-%s"`, v.Number, v.Blob) }
 
 func (a *api) pull(ctx context.Context, c *call) error {
-	ref, err := c.authorize(c.token.MayPull)
+	ref, err := c.authorize(c.token.mayPull)
 	if err != nil {
 		return err
 	}
-	head, err := a.packs.Latest(ctx, ref)
-	if errors.Is(err, packs.ErrNone) {
+	head, err := a.packs.latest(ctx, ref)
+	if errors.Is(err, errNothingPushed) {
 		return refusal{http.StatusNotFound, err}
 	} else if err != nil {
 		return err
 	}
 	latest := head.Version
-	if head.Damaged() {
+	if head.damaged() {
 		damage := c.damaged(head.Highest, fmt.Sprintf("its record, versions/%d, cannot be read", head.Highest))
 		if c.r.Header.Get(registry.SkipDamagedHeader) == "" || latest.Number == 0 {
 			return damage
@@ -70,7 +69,7 @@ func (a *api) pull(ctx context.Context, c *call) error {
 	header := c.w.Header()
 	// The header may be a list, and a proxy may have marked the tag as weak.
 	have := c.r.Header.Get("If-None-Match")
-	if !head.Damaged() && (have == "*" || strings.Contains(have, etag(latest))) {
+	if !head.damaged() && (have == "*" || strings.Contains(have, etag(latest))) {
 		header.Set("ETag", etag(latest))
 		c.writeHeader(http.StatusNotModified)
 		return nil
@@ -106,7 +105,7 @@ func (c *call) damaged(number int, how string) error {
 }
 
 func (a *api) push(ctx context.Context, c *call) error {
-	ref, err := c.authorize(c.token.MayPush)
+	ref, err := c.authorize(c.token.mayPush)
 	if err != nil {
 		return err
 	}
@@ -114,7 +113,7 @@ func (a *api) push(ctx context.Context, c *call) error {
 		return a.tooLarge()
 	}
 	c.allow(stepTimeout, maxRequest)
-	v, err := a.packs.Push(ctx, ref, &upload{api: a, call: c}, c.token.ID, c.mayReplace)
+	v, err := a.packs.push(ctx, ref, &upload{call: c, api: a})
 	if err != nil {
 		return err
 	}
@@ -124,7 +123,8 @@ func (a *api) push(ctx context.Context, c *call) error {
 	return nil
 }
 
-func (c *call) mayReplace(latest packs.Version) error {
+// mayReplace refuses a push that names the version it replaces, unless that is the latest.
+func (c *call) mayReplace(latest Version) error {
 	seen := c.r.Header.Get(registry.ReplacesHeader)
 	if seen == "" || seen == registry.NoVersion && latest.Number == 0 || strings.Contains(seen, etag(latest)) {
 		return nil
@@ -139,24 +139,27 @@ func (a *api) tooLarge() error {
 // An upload is a push's body. It fails unless the bundle arrives whole, within
 // the size limit, and at a step a minute or faster.
 type upload struct {
-	api  *api
-	call *call
+	*call
+	api     *api
+	failure error // a refusal, once Read has returned one
 }
 
 func (u *upload) Read(p []byte) (int, error) {
-	c := u.call
-	n, err := c.r.Body.Read(p)
-	step := c.bytes / stepSize
-	c.bytes += int64(n)
+	n, err := u.r.Body.Read(p)
+	step := u.bytes / stepSize
+	u.bytes += int64(n)
 	switch {
-	case c.bytes > u.api.MaxSize:
-		return 0, u.api.tooLarge()
-	case errors.Is(err, io.EOF) && c.bytes == 0:
-		return 0, refusal{http.StatusBadRequest, errors.New("the bundle is empty")}
+	case u.bytes > u.api.MaxSize:
+		u.failure = u.api.tooLarge()
+	case errors.Is(err, io.EOF) && u.bytes == 0:
+		u.failure = refusal{http.StatusBadRequest, errors.New("the bundle is empty")}
 	case err != nil && !errors.Is(err, io.EOF):
-		return 0, refusal{http.StatusBadRequest, fmt.Errorf("the bundle did not arrive whole: %w", err)}
-	case err == nil && c.bytes/stepSize > step:
-		c.allow(stepTimeout, maxRequest)
+		u.failure = refusal{http.StatusBadRequest, fmt.Errorf("the bundle did not arrive whole: %w", err)}
+	case err == nil && u.bytes/stepSize > step:
+		u.allow(stepTimeout, maxRequest)
+	}
+	if u.failure != nil {
+		return 0, u.failure
 	}
 	return n, err
 }

@@ -1,6 +1,6 @@
-// Package server is the registry's HTTP API. It never looks inside a bundle,
-// and keeps no state of its own but rate limits, so any number of replicas may
-// share a store.
+// Package server is the registry: its HTTP API, and the packs and tokens that it
+// keeps in a bucket. It never looks inside a bundle, and has no state of its own
+// but rate limits, so any number of replicas may share a store.
 package server
 
 import (
@@ -18,8 +18,6 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/envofs/envofs/internal/registry/server/bucket"
-	"github.com/envofs/envofs/internal/registry/server/packs"
-	"github.com/envofs/envofs/internal/registry/server/tokens"
 )
 
 const (
@@ -40,14 +38,14 @@ type api struct {
 	Limits
 	log      *slog.Logger
 	bucket   *bucket.Bucket
-	packs    *packs.Store
-	tokens   *tokens.Store
+	packs    *Packs
+	tokens   *Tokens
 	limiters sync.Map // of token id to *rate.Limiter
 }
 
 // New returns a server of the store, with its time-outs set.
 func New(store *bucket.Bucket, limits Limits, log *slog.Logger) *http.Server {
-	a := &api{Limits: limits, log: log, bucket: store, packs: packs.New(store), tokens: tokens.New(store)}
+	a := &api{Limits: limits, log: log, bucket: store, packs: NewPacks(store), tokens: NewTokens(store)}
 	mux := http.NewServeMux()
 	mux.Handle("PUT /v1/packs/{project}/{environment}", a.endpoint(a.push))
 	mux.Handle("GET /v1/packs/{project}/{environment}/latest", a.endpoint(a.pull))
@@ -69,7 +67,7 @@ type call struct {
 	w http.ResponseWriter
 	r *http.Request
 
-	token   tokens.Token
+	token   Token
 	ref     string
 	version int
 	bytes   int64 // of a bundle, in or out
@@ -94,15 +92,14 @@ func (a *api) endpoint(handle func(context.Context, *call) error) http.HandlerFu
 		if err == nil {
 			err = handle(ctx, c)
 		}
-		level := slog.LevelInfo
 		if refused, ok := errors.AsType[refusal](err); ok {
-			if refused.status >= http.StatusInternalServerError {
-				level = slog.LevelError
-			}
 			c.reply(refused.status, problem{refused.Error()})
 		} else if err != nil && c.status == 0 {
-			level = slog.LevelError
 			c.reply(http.StatusServiceUnavailable, storeFailed)
+		}
+		level := slog.LevelInfo
+		if c.status >= http.StatusInternalServerError {
+			level = slog.LevelError
 		}
 		// The route stands in for the URL, where a client may have put a token.
 		attrs := []any{
@@ -125,8 +122,8 @@ func (a *api) admit(ctx context.Context, c *call) (err error) {
 	if !strings.EqualFold(scheme, "Bearer") {
 		return unauthorized(errors.New("a bearer token is required"))
 	}
-	c.token, err = a.tokens.Check(ctx, secret)
-	if errors.Is(err, tokens.ErrUnknown) || errors.Is(err, tokens.ErrExpired) {
+	c.token, err = a.tokens.check(ctx, secret)
+	if errors.Is(err, errUnknownToken) || errors.Is(err, errExpiredToken) {
 		return unauthorized(err)
 	} else if err != nil {
 		return err

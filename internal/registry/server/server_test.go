@@ -17,7 +17,6 @@ import (
 
 	"github.com/envofs/envofs/internal/registry/server"
 	"github.com/envofs/envofs/internal/registry/server/bucket"
-	"github.com/envofs/envofs/internal/registry/server/tokens"
 )
 
 var roomy = server.Limits{MaxSize: 1 << 20, Rate: 1e6}
@@ -26,7 +25,7 @@ type replica struct {
 	*httptest.Server
 	t      *testing.T
 	dir    string
-	tokens *tokens.Store
+	tokens *server.Tokens
 	log    bytes.Buffer // read it after Close
 	admin  string
 }
@@ -38,16 +37,16 @@ func start(t *testing.T, dir string, limits server.Limits) *replica {
 		t.Fatal(err)
 	}
 	t.Cleanup(store.Close)
-	r := &replica{t: t, dir: dir, tokens: tokens.New(store)}
+	r := &replica{t: t, dir: dir, tokens: server.NewTokens(store)}
 	r.Server = httptest.NewServer(server.New(store, limits, slog.New(slog.NewJSONHandler(&r.log, nil))).Handler)
 	t.Cleanup(r.Close)
-	r.admin, _ = r.mint(tokens.Admin, "", time.Hour)
+	r.admin, _ = r.mint(server.Admin, "", time.Hour)
 	return r
 }
 
-func (r *replica) mint(scope tokens.Scope, only string, life time.Duration) (secret, id string) {
+func (r *replica) mint(scope server.Scope, only string, life time.Duration) (secret, id string) {
 	r.t.Helper()
-	token := tokens.Token{Name: "test", Scope: scope, Only: only, ExpiresAt: time.Now().Add(life)}
+	token := server.Token{Name: "test", Scope: scope, Only: only, ExpiresAt: time.Now().Add(life)}
 	secret, err := r.tokens.Create(r.t.Context(), &token)
 	if err != nil {
 		r.t.Fatal(err)
@@ -122,12 +121,12 @@ func TestEachTokenAgainstEachEndpointAndRef(t *testing.T) {
 	for _, ref := range refs {
 		r.push(ref, "CANARY")
 	}
-	mint := func(scope tokens.Scope, only string) string {
+	mint := func(scope server.Scope, only string) string {
 		secret, _ := r.mint(scope, only, time.Hour)
 		return secret
 	}
-	expired, _ := r.mint(tokens.Admin, "", -time.Second)
-	revoked, id := r.mint(tokens.Admin, "", time.Hour)
+	expired, _ := r.mint(server.Admin, "", -time.Second)
+	revoked, id := r.mint(server.Admin, "", time.Hour)
 	r.revoke(id)
 
 	const all, none, nobody = "200 200 200 200", "403 403 403 403", "401 401 401 401"
@@ -137,15 +136,15 @@ func TestEachTokenAgainstEachEndpointAndRef(t *testing.T) {
 		whoami        int
 		pulls, pushes string
 	}{
-		"pull":               {mint(tokens.Pull, ""), 200, all, none},
-		"pull, project":      {mint(tokens.Pull, "acme"), 200, project, none},
-		"pull, environment":  {mint(tokens.Pull, "acme/prod"), 200, environment, none},
-		"push":               {mint(tokens.Push, ""), 200, all, all},
-		"push, project":      {mint(tokens.Push, "acme"), 200, project, project},
-		"push, environment":  {mint(tokens.Push, "acme/prod"), 200, environment, environment},
-		"admin":              {mint(tokens.Admin, ""), 200, all, all},
-		"admin, project":     {mint(tokens.Admin, "acme"), 200, project, project},
-		"admin, environment": {mint(tokens.Admin, "acme/prod"), 200, environment, environment},
+		"pull":               {mint(server.Pull, ""), 200, all, none},
+		"pull, project":      {mint(server.Pull, "acme"), 200, project, none},
+		"pull, environment":  {mint(server.Pull, "acme/prod"), 200, environment, none},
+		"push":               {mint(server.Push, ""), 200, all, all},
+		"push, project":      {mint(server.Push, "acme"), 200, project, project},
+		"push, environment":  {mint(server.Push, "acme/prod"), 200, environment, environment},
+		"admin":              {mint(server.Admin, ""), 200, all, all},
+		"admin, project":     {mint(server.Admin, "acme"), 200, project, project},
+		"admin, environment": {mint(server.Admin, "acme/prod"), 200, environment, environment},
 		"expired":            {expired, 401, nobody, nobody},
 		"revoked":            {revoked, 401, nobody, nobody},
 		"absent":             {"", 401, nobody, nobody},
@@ -175,7 +174,7 @@ func TestEachTokenAgainstEachEndpointAndRef(t *testing.T) {
 
 func TestRevocationReachesARunningReplica(t *testing.T) {
 	r := start(t, t.TempDir(), roomy)
-	secret, id := r.mint(tokens.Pull, "", time.Hour)
+	secret, id := r.mint(server.Pull, "", time.Hour)
 	before := r.do(secret, "GET /v1/whoami", nil).status
 	r.revoke(id)
 	time.Sleep(2100 * time.Millisecond)
@@ -258,7 +257,7 @@ func TestABadPushStoresNothing(t *testing.T) {
 
 func TestRateLimitIsPerToken(t *testing.T) {
 	r := start(t, t.TempDir(), server.Limits{MaxSize: 10, Rate: 0.01})
-	other, _ := r.mint(tokens.Pull, "", time.Hour)
+	other, _ := r.mint(server.Pull, "", time.Hour)
 	first, second := r.do(r.admin, "GET /v1/whoami", nil), r.do(r.admin, "GET /v1/whoami", nil)
 	if first.status != 200 || second.status != 429 || second.header.Get("Retry-After") != "100" {
 		t.Errorf("got %v, then %v", first, second)
@@ -285,7 +284,7 @@ func TestALostStoreIsAnOutageAndNotARefusal(t *testing.T) {
 	if got := r.do("", "GET /healthz", nil); got.status != 200 {
 		t.Errorf("health: %v", got)
 	}
-	unused, _ := r.mint(tokens.Pull, "", time.Hour)
+	unused, _ := r.mint(server.Pull, "", time.Hour)
 	r.push("acme/dev", "bundle") // so that the replica remembers this token
 	if err := os.RemoveAll(r.dir); err != nil {
 		t.Fatal(err)

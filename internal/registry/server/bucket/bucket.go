@@ -100,7 +100,8 @@ func open(ctx context.Context, location string, create bool) (*Bucket, error) {
 // Some S3 servers ignore If-None-Match, and would lose pushes.
 func (b *Bucket) mark(ctx context.Context) error {
 	for range 2 {
-		if err := b.CreateJSON(ctx, markerKey, thisLayout); errors.Is(err, fs.ErrExist) {
+		err := b.CreateJSON(ctx, markerKey, thisLayout)
+		if errors.Is(err, fs.ErrExist) {
 			return nil
 		} else if err != nil {
 			return err

@@ -1,7 +1,6 @@
 package bucket
 
 import (
-	"errors"
 	"io"
 	"os"
 	"path"
@@ -54,11 +53,11 @@ func (d directory) create(key string, content io.Reader) error {
 		return err
 	}
 	defer os.Remove(upload.Name())
+	defer upload.Close() // Sync reports a write that failed
 	if _, err := io.Copy(upload, content); err != nil {
-		_ = upload.Close()
 		return err
 	}
-	if err := errors.Join(upload.Sync(), upload.Close()); err != nil {
+	if err := upload.Sync(); err != nil {
 		return err
 	}
 	if err := os.MkdirAll(filepath.Dir(d.path(key)), 0o700); err != nil {

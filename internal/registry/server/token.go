@@ -1,8 +1,4 @@
-// Package tokens mints, checks and revokes a registry's bearer tokens.
-//
-// A token is 256 random bits, so one round of SHA-256 is enough to make the
-// stored form useless to a thief. That hash is the name of the token's record.
-package tokens
+package server
 
 import (
 	"errors"
@@ -60,18 +56,18 @@ func (t Token) Validate() error {
 // Expired reports whether the token's time is up.
 func (t Token) Expired() bool { return !time.Now().Before(t.ExpiresAt) }
 
-// MayPull returns why the token may not read a ref, or nil.
-func (t Token) MayPull(ref pack.Ref) error {
+// mayPull returns why the token may not read a ref, or nil.
+func (t Token) mayPull(ref pack.Ref) error {
 	if t.Only != "" && t.Only != ref.Project && t.Only != ref.String() {
 		return fmt.Errorf("this token is only for %s", t.Only)
 	}
 	return nil
 }
 
-// MayPush returns why the token may not write a ref, or nil.
-func (t Token) MayPush(ref pack.Ref) error {
+// mayPush returns why the token may not write a ref, or nil.
+func (t Token) mayPush(ref pack.Ref) error {
 	if t.Scope != Push && t.Scope != Admin {
 		return errors.New("this token may pull but not push")
 	}
-	return t.MayPull(ref)
+	return t.mayPull(ref)
 }

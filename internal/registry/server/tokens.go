@@ -1,4 +1,4 @@
-package tokens
+package server
 
 import (
 	"context"
@@ -20,20 +20,23 @@ const (
 	secretPrefix = "envo_"
 	secretBytes  = 32
 	idLength     = 12 // hex digits of the hash
-	keyPrefix    = "tokens/"
+	tokensPrefix = "tokens/"
 	// trustFor is how long a record is believed without reading it again, and
 	// so how long a revocation takes to reach every replica.
 	trustFor = 2 * time.Second
 )
 
-// The reasons for which Check refuses a secret.
+// The reasons for which check refuses a secret.
 var (
-	ErrUnknown = errors.New("the token is unknown or was revoked")
-	ErrExpired = errors.New("the token has expired")
+	errUnknownToken = errors.New("the token is unknown or was revoked")
+	errExpiredToken = errors.New("the token has expired")
 )
 
-// A Store is one process's view of the tokens.
-type Store struct {
+// Tokens mints, checks and revokes a registry's bearer tokens.
+//
+// A token is 256 random bits, so one round of SHA-256 is enough to make the
+// stored form useless to a thief. That hash is the name of the token's record.
+type Tokens struct {
 	bucket *bucket.Bucket
 	recent sync.Map // of hash to reading; unknown secrets add nothing
 }
@@ -43,8 +46,8 @@ type reading struct {
 	at    time.Time
 }
 
-// New returns the tokens in a bucket.
-func New(b *bucket.Bucket) *Store { return &Store{bucket: b} }
+// NewTokens returns the tokens in a bucket.
+func NewTokens(b *bucket.Bucket) *Tokens { return &Tokens{bucket: b} }
 
 func hashOf(secret string) string {
 	sum := sha256.Sum256([]byte(secret))
@@ -53,7 +56,7 @@ func hashOf(secret string) string {
 
 // Create fills in t's id and time, stores it, and returns its secret, which
 // cannot be had again.
-func (s *Store) Create(ctx context.Context, t *Token) (secret string, err error) {
+func (s *Tokens) Create(ctx context.Context, t *Token) (secret string, err error) {
 	if err := t.Validate(); err != nil {
 		return "", err
 	}
@@ -62,37 +65,38 @@ func (s *Store) Create(ctx context.Context, t *Token) (secret string, err error)
 	secret = secretPrefix + hex.EncodeToString(random[:])
 	hash := hashOf(secret)
 	t.ID, t.CreatedAt = hash[:idLength], time.Now().UTC()
-	if err := s.bucket.CreateJSON(ctx, keyPrefix+hash, t); err != nil {
+	if err := s.bucket.CreateJSON(ctx, tokensPrefix+hash, t); err != nil {
 		return "", err
 	}
 	return secret, nil
 }
 
-// Check returns the token of a secret. An expired one comes with ErrExpired.
-func (s *Store) Check(ctx context.Context, secret string) (Token, error) {
+// check returns the token of a secret. An expired one comes with errExpiredToken.
+func (s *Tokens) check(ctx context.Context, secret string) (Token, error) {
 	if len(secret) != len(secretPrefix)+2*secretBytes || !strings.HasPrefix(secret, secretPrefix) {
-		return Token{}, ErrUnknown
+		return Token{}, errUnknownToken
 	}
 	t, err := s.lookUp(ctx, hashOf(secret))
 	if err == nil && t.Expired() {
-		err = ErrExpired
+		err = errExpiredToken
 	}
 	return t, err
 }
 
-func (s *Store) lookUp(ctx context.Context, hash string) (Token, error) {
+func (s *Tokens) lookUp(ctx context.Context, hash string) (Token, error) {
 	if last, ok := s.recent.Load(hash); ok && time.Since(last.(reading).at) < trustFor {
 		return last.(reading).token, nil
 	}
 	fresh := reading{at: time.Now()}
-	err := s.bucket.ReadJSON(ctx, keyPrefix+hash, &fresh.token)
+	err := s.bucket.ReadJSON(ctx, tokensPrefix+hash, &fresh.token)
 	if errors.Is(err, fs.ErrNotExist) {
 		s.recent.Delete(hash)
 		// A refusal makes clients drop their caches, so a lost store must not
 		// pass for one.
-		if err = s.bucket.Check(ctx); err == nil {
-			err = ErrUnknown
+		if err := s.bucket.Check(ctx); err != nil {
+			return Token{}, err
 		}
+		return Token{}, errUnknownToken
 	}
 	if err != nil {
 		return Token{}, err
@@ -102,15 +106,15 @@ func (s *Store) lookUp(ctx context.Context, hash string) (Token, error) {
 }
 
 // List returns the tokens that are not revoked, oldest first.
-func (s *Store) List(ctx context.Context) ([]Token, error) {
-	hashes, err := s.bucket.List(ctx, keyPrefix)
+func (s *Tokens) List(ctx context.Context) ([]Token, error) {
+	hashes, err := s.bucket.List(ctx, tokensPrefix)
 	if err != nil {
 		return nil, err
 	}
 	list := []Token{}
 	for _, hash := range hashes {
 		var t Token
-		if err := s.bucket.ReadJSON(ctx, keyPrefix+hash, &t); err == nil {
+		if err := s.bucket.ReadJSON(ctx, tokensPrefix+hash, &t); err == nil {
 			list = append(list, t)
 		} else if !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
@@ -121,8 +125,8 @@ func (s *Store) List(ctx context.Context) ([]Token, error) {
 }
 
 // Revoke deletes the token with an id, and returns what it was.
-func (s *Store) Revoke(ctx context.Context, id string) (t Token, err error) {
-	hashes, err := s.bucket.List(ctx, keyPrefix)
+func (s *Tokens) Revoke(ctx context.Context, id string) (t Token, err error) {
+	hashes, err := s.bucket.List(ctx, tokensPrefix)
 	if err != nil {
 		return Token{}, err
 	}
@@ -131,8 +135,8 @@ func (s *Store) Revoke(ctx context.Context, id string) (t Token, err error) {
 		// The argument is left out, since it may be the secret by mistake.
 		return Token{}, message.WithHint(errors.New("no token has that id"), "`envofs-registry token list` shows the ids")
 	}
-	if err := s.bucket.ReadJSON(ctx, keyPrefix+hashes[i], &t); err != nil {
+	if err := s.bucket.ReadJSON(ctx, tokensPrefix+hashes[i], &t); err != nil {
 		return Token{}, err
 	}
-	return t, s.bucket.Delete(ctx, keyPrefix+hashes[i])
+	return t, s.bucket.Delete(ctx, tokensPrefix+hashes[i])
 }
