@@ -61,8 +61,12 @@ func (k *Key) Equal(other *Key) bool {
 // BoxKey makes k a pack.Keyring for the packs that it sealed itself.
 func (k *Key) BoxKey() (*Key, error) { return k, nil }
 
-// Close wipes the key.
-func (k *Key) Close() { k.raw.Close() }
+// Close wipes the key, if there is one.
+func (k *Key) Close() {
+	if k != nil {
+		k.raw.Close()
+	}
+}
 
 // String returns the key's origin, never the key.
 func (k Key) String() string { return "the key from " + k.Origin }

@@ -39,19 +39,21 @@ var ErrTooLong = errors.New("input is too long")
 // ReadSecret reads r to its end, which must come within limit bytes.
 func ReadSecret(r io.Reader, limit int) (*Secret, error) {
 	s := new(Secret)
-	for s.size <= limit {
+	for {
 		filled := s.size
 		n, err := r.Read(s.Extend(2048)) // small, since what a short read leaves is wiped
 		s.Truncate(filled + n)
-		if err == io.EOF && s.size <= limit {
+		if s.size > limit {
+			err = ErrTooLong
+		}
+		if err == io.EOF {
 			return s, nil
-		} else if err != nil && err != io.EOF {
+		}
+		if err != nil {
 			s.Close()
 			return nil, err
 		}
 	}
-	s.Close()
-	return nil, ErrTooLong
 }
 
 // Bytes returns the plaintext. It is valid until the next write or Close.

@@ -104,8 +104,10 @@ func (d Draft) recordText(m Manifest, boxes map[string]Digest) []byte {
 
 func (d Draft) manifest() Manifest {
 	m := d.Manifest
-	m.Version, m.Writer, m.Runtime = formatVersion, writerName, m.Harness
-	m.Profile, m.Target = cmp.Or(m.Profile, m.Environment), cmp.Or(m.Target, "local")
+	m.Version, m.Writer = formatVersion, writerName
+	m.Runtime = m.Harness
+	m.Profile = cmp.Or(m.Profile, m.Environment)
+	m.Target = cmp.Or(m.Target, "local")
 	m.IgnoredPlainKeys = nil
 	m.Lineage = m.Lineage[:min(len(m.Lineage), maxLineage)]
 	m.CreatedAt = time.Now().UTC().Format("2006-01-02T15:04:05.000Z")
@@ -113,7 +115,9 @@ func (d Draft) manifest() Manifest {
 	m.SecretKeys = env.Names(func(Var) bool { return true })
 	m.PlainKeys = env.Names(func(v Var) bool { return v.Mark == MarkedPlain })
 	// envo needs these as arrays, never null.
-	m.RequiredKeys, m.Skills, m.Auth = append([]string{}, m.RequiredKeys...), append([]Skill{}, m.Skills...), []Auth{}
+	m.RequiredKeys = append([]string{}, m.RequiredKeys...)
+	m.Skills = append([]Skill{}, m.Skills...)
+	m.Auth = []Auth{}
 	for _, c := range d.Credentials {
 		m.Auth = append(m.Auth, c.Auth)
 	}

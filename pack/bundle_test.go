@@ -181,7 +181,7 @@ func FuzzBundle(f *testing.F) {
 func FuzzManifest(f *testing.F) {
 	f.Add(must(os.ReadFile(testenv.Fixture("packs/fleet-agent/v1/manifest.json"))))
 	f.Fuzz(func(t *testing.T, text []byte) {
-		m, err := readManifest(bytes.NewReader(text), int64(len(text)))
+		m, err := parseManifest(bytes.Clone(text))
 		if err != nil {
 			return
 		}

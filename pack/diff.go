@@ -129,8 +129,8 @@ func (t *Tree) byPath() (map[string]indexEntry, error) {
 	index, err := t.list()
 	files := map[string]indexEntry{}
 	for _, e := range index {
-		if !e.isDir() {
-			files[strings.TrimPrefix(e.path, t.prefix())] = e
+		if !e.IsDir() {
+			files[strings.TrimPrefix(e.Path, t.prefix())] = e
 		}
 	}
 	return files, err

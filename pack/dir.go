@@ -180,7 +180,8 @@ func (t *treeReader) list(dir, prefix string) ([]dirEntry, error) {
 	children, err := os.ReadDir(dir)
 	if err != nil {
 		return nil, err
-	} else if len(children) > maxFiles {
+	}
+	if len(children) > maxFiles {
 		return nil, errTooManyFiles
 	}
 	entries := make([]dirEntry, 0, len(children))
@@ -272,7 +273,8 @@ func readExactly(path string, content []byte) error {
 		n, err := unix.Readv(fd, [][]byte{content, beyond[:]})
 		if err != nil {
 			return &fs.PathError{Op: "read", Path: path, Err: err}
-		} else if n == 0 || n > len(content) {
+		}
+		if n == 0 || n > len(content) {
 			return errChanged(path)
 		}
 		content = content[n:]
@@ -309,4 +311,19 @@ func openRegular(path string) (*os.File, int64, error) {
 		return nil, 0, err
 	}
 	return file, info.Size(), nil
+}
+
+// readRegular returns a whole file, or tooLarge if that has more than limit bytes.
+func readRegular(path string, limit int64, tooLarge error) ([]byte, error) {
+	file, size, err := openRegular(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	if size > limit {
+		return nil, tooLarge
+	}
+	text := make([]byte, size)
+	_, err = io.ReadFull(file, text)
+	return text, err
 }

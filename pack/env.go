@@ -61,7 +61,8 @@ func (e Env) Missing(names []string) []string {
 	missing := []string{}
 	for _, name := range names {
 		if !settled[name] {
-			missing, settled[name] = append(missing, name), true
+			missing = append(missing, name)
+			settled[name] = true
 		}
 	}
 	return missing

@@ -44,6 +44,25 @@ type File struct {
 // IsDir reports whether f stands for an empty directory.
 func (f File) IsDir() bool { return strings.HasSuffix(f.Path, "/") }
 
+// A Header describes a File.
+type Header struct {
+	Path       string
+	Executable bool
+	Size       int
+}
+
+// IsDir reports whether h stands for an empty directory.
+func (h Header) IsDir() bool { return strings.HasSuffix(h.Path, "/") }
+
+func (f File) header() Header { return Header{f.Path, f.Executable, f.Content.Len()} }
+
+// text puts the content on the heap, so it is for a file that holds no plaintext secret.
+func (f File) text() []byte {
+	text := make([]byte, f.Content.Len())
+	_, _ = f.Content.ReadAt(text, 0) // memory cannot fail to be read
+	return text
+}
+
 // HasFile reports whether files holds more than empty directories.
 func HasFile(files []File) bool {
 	return slices.ContainsFunc(files, func(f File) bool { return !f.IsDir() })
@@ -74,7 +93,8 @@ func checkPath(path string) error {
 	for name := range strings.SplitSeq(path, "/") {
 		if len(name) > maxNameLength {
 			return fmt.Errorf("the name %.60q… is longer than the limit of %d bytes", name, maxNameLength)
-		} else if !ValidName(name) {
+		}
+		if !ValidName(name) {
 			return fmt.Errorf(`the path %.200q is unsafe: it starts with "/" or has a NUL, "..", "." or an empty part`, path)
 		}
 	}
@@ -93,17 +113,23 @@ func sortFiles(files []File) error {
 			prefixes = prefixes[:len(prefixes)-1]
 		}
 		if len(prefixes) > 0 {
-			if last := prefixes[len(prefixes)-1]; last == f.Path {
+			last := prefixes[len(prefixes)-1]
+			if last == f.Path {
 				return fmt.Errorf("the path %q appears twice", last)
-			} else if f.Path[len(last)] == '/' {
+			}
+			if f.Path[len(last)] == '/' {
 				return fmt.Errorf("the path %q is both a file and a directory", last)
 			}
 		}
 		prefixes = append(prefixes, f.Path)
 		size += int64(f.Content.Len())
 	}
+	return checkLimits(len(files), size)
+}
+
+func checkLimits(files int, size int64) error {
 	switch {
-	case len(files) > maxFiles:
+	case files > maxFiles:
 		return errTooManyFiles
 	case size > MaxSize:
 		return ErrTooLarge

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"io"
 	"path/filepath"
 	"strings"
 
@@ -66,22 +65,15 @@ const (
 
 // ReadManifest reads the manifest of a pack directory, which needs no key.
 func ReadManifest(dir string) (Manifest, error) {
-	file, size, err := openRegular(filepath.Join(dir, ManifestFile))
+	text, err := readRegular(filepath.Join(dir, ManifestFile), maxManifestSize, errManifestTooLarge)
 	if err != nil {
 		return Manifest{}, err
 	}
-	defer file.Close()
-	return readManifest(file, size)
+	return parseManifest(text)
 }
 
-func readManifest(r io.Reader, size int64) (Manifest, error) {
-	if size > maxManifestSize {
-		return Manifest{}, errManifestTooLarge
-	}
-	text := make([]byte, size)
-	if _, err := io.ReadFull(r, text); err != nil {
-		return Manifest{}, fmt.Errorf("%s: %w", ManifestFile, err)
-	}
+// parseManifest wipes text.
+func parseManifest(text []byte) (Manifest, error) {
 	defer clear(text)
 	var m Manifest
 	err := json.Unmarshal(trimBOM(text), &m)
@@ -139,7 +131,8 @@ func (m Manifest) SkillNames(kind SkillKind) []string {
 	names, seen := []string{}, map[string]bool{}
 	for _, skill := range m.Skills {
 		if skill.Kind == kind && !seen[skill.Name] {
-			names, seen[skill.Name] = append(names, skill.Name), true
+			names = append(names, skill.Name)
+			seen[skill.Name] = true
 		}
 	}
 	return names

@@ -2,7 +2,6 @@ package pack
 
 import (
 	"encoding/json"
-	"io"
 	"slices"
 	"strings"
 
@@ -65,15 +64,15 @@ func (p *Pack) applyMarks(trust manifestTrust) {
 // A bundle or a sealed version of the pack would otherwise authenticate them.
 func (p *Pack) rewritePlainKeys() {
 	i := slices.IndexFunc(p.files, func(f File) bool { return f.Path == ManifestFile })
-	text, _ := io.ReadAll(p.files[i].Content.Reader()) // memory cannot fail to be read
 	fields := map[string]any{}
-	_ = json.Unmarshal(trimBOM(text), &fields) // it has been parsed before
+	_ = json.Unmarshal(trimBOM(p.files[i].text()), &fields) // it has been parsed before
 	for name := range fields {
 		if strings.EqualFold(name, "plainKeys") { // as encoding/json matches a field
 			delete(fields, name)
 		}
 	}
-	fields["plainKeys"], fields["ignoredPlainKeys"] = append([]string{}, p.Manifest.PlainKeys...), p.Manifest.IgnoredPlainKeys
-	text, _ = json.MarshalIndent(fields, "", "  ") // all of it came from JSON
+	fields["plainKeys"] = append([]string{}, p.Manifest.PlainKeys...)
+	fields["ignoredPlainKeys"] = p.Manifest.IgnoredPlainKeys
+	text, _ := json.MarshalIndent(fields, "", "  ") // all of it came from JSON
 	p.files[i].Content = crypto.Seal(append(text, '\n'))
 }

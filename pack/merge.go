@@ -146,7 +146,8 @@ func (d *Draft) Merge(theirs *Draft, prefer Side) Merge {
 	for _, item := range sortedItems(ours.changes, theirs.past.changes) {
 		winner, clash := decide(item, ours, theirs.past)
 		if clash {
-			merge.Clashes, winner = append(merge.Clashes, item), prefer
+			merge.Clashes = append(merge.Clashes, item)
+			winner = prefer
 		}
 		last := ours.changes[item]
 		if winner == Theirs {

@@ -70,8 +70,11 @@ func open(files []File, trees map[string]*Tree, key *crypto.Key, trust manifestT
 	if !ok {
 		return nil, errors.New("it has no " + ManifestFile)
 	}
+	if manifest.Content.Len() > maxManifestSize {
+		return nil, errManifestTooLarge
+	}
 	var err error
-	p.Manifest, err = readManifest(manifest.Content.Reader(), int64(manifest.Content.Len()))
+	p.Manifest, err = parseManifest(manifest.text())
 	if err != nil {
 		return nil, err
 	}
@@ -100,8 +103,9 @@ func gatherSkills(m Manifest, files []File, known map[string]*Tree) (trees map[s
 	slices.SortFunc(names, func(a, b string) int { return strings.Compare(a+"/", b+"/") })
 	for _, name := range names {
 		first, _ := searchFiles(files, skillPrefix(name))
-		end, _ := searchFiles(files, SkillsDir+"/"+name+string('/'+1))
-		others, done = append(others, files[done:first]...), end
+		end, _ := searchFiles(files, SkillsDir+"/"+name+string('/'+1)) // the first path after those with the prefix
+		others = append(others, files[done:first]...)
+		done = end
 		tree := known[name]
 		if first < end {
 			tree = newTree(name, slices.Clone(files[first:end])) // a slice of files would keep every skill alive
@@ -109,15 +113,11 @@ func gatherSkills(m Manifest, files []File, known map[string]*Tree) (trees map[s
 		if tree == nil {
 			return nil, nil, fmt.Errorf("the bundled skill %q is missing", name)
 		}
-		trees[name], size, count = tree, size+tree.Bytes, count+tree.Files
+		trees[name] = tree
+		size += tree.Bytes
+		count += tree.Files
 	}
-	switch {
-	case size > MaxSize:
-		return nil, nil, ErrTooLarge
-	case count > maxFiles:
-		return nil, nil, errTooManyFiles
-	}
-	return trees, append(others, files[done:]...), nil
+	return trees, append(others, files[done:]...), checkLimits(count, int64(size))
 }
 
 func (p *Pack) openBoxes() error {
@@ -142,7 +142,8 @@ func (p *Pack) openAuth() error {
 	payload, err := p.openBox(authFile, "auth")
 	if errors.Is(err, crypto.ErrMismatch) {
 		return errors.New(authFile + " was altered, or belongs to another environment or version")
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	defer payload.Close()

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"hash/maphash"
-	"io"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -65,8 +64,7 @@ func (p *Pack) Sealed() []byte {
 	version := Version{ID: p.Version.ID, Number: p.Version.Number, CreatedAt: p.Version.CreatedAt}
 	header, body := SealedHeader{sealedFormat, version, []string{}}, sealedBody{}
 	for _, f := range p.files {
-		data, _ := io.ReadAll(f.Content.Reader()) // memory cannot fail to be read
-		body.Files = append(body.Files, sealedBodyFile{f.Path, f.Executable, data})
+		body.Files = append(body.Files, sealedBodyFile{f.Path, f.Executable, f.text()})
 	}
 	for _, t := range p.Skills() {
 		header.Skills = append(header.Skills, t.SealedName(p.key))
@@ -95,26 +93,13 @@ func PeekVersion(dir string) (Version, error) {
 	if err != nil {
 		return Version{}, err
 	}
-	box, _, err := openRegular(filepath.Join(dir, secretsFile))
-	if err != nil {
-		return Version{}, err
-	}
-	defer box.Close()
-	text, err := io.ReadAll(io.LimitReader(box, maxBoxSize))
+	text, err := readRegular(filepath.Join(dir, secretsFile), maxBoxSize, errBoxTooLarge(secretsFile))
 	return unrecordedVersion(m, sha256.Sum256(text)), err
 }
 
 func readSealedFile(dir string) (header SealedHeader, line, sealed []byte, err error) {
-	file, size, err := openRegular(filepath.Join(dir, SealedFile))
+	text, err := readRegular(filepath.Join(dir, SealedFile), MaxSize, ErrTooLarge)
 	if err != nil {
-		return header, nil, nil, err
-	}
-	defer file.Close()
-	if size > MaxSize {
-		return header, nil, nil, ErrTooLarge
-	}
-	text := make([]byte, size)
-	if _, err := io.ReadFull(file, text); err != nil {
 		return header, nil, nil, err
 	}
 	line, sealed, _ = bytes.Cut(text, []byte("\n"))

@@ -67,11 +67,11 @@ func (t *Tree) damaged(cause error) error {
 func formatIndex(index []indexEntry, prefix string) (text []byte) {
 	for _, e := range index {
 		var executable byte
-		if e.executable {
+		if e.Executable {
 			executable = 1
 		}
-		text = append(append(text, strings.TrimPrefix(e.path, prefix)...), 0, executable)
-		text = append(binary.BigEndian.AppendUint32(text, uint32(e.size)), e.digest[:]...)
+		text = append(append(text, strings.TrimPrefix(e.Path, prefix)...), 0, executable)
+		text = append(binary.BigEndian.AppendUint32(text, uint32(e.Size)), e.digest[:]...)
 	}
 	return text
 }
@@ -84,12 +84,13 @@ func parseIndex(text, prefix string) ([]indexEntry, error) {
 		if len(rest) < fixedSize {
 			return nil, errAlteredSkill
 		}
-		e := indexEntry{path: prefix + path, executable: rest[0] != 0, size: int(binary.BigEndian.Uint32([]byte(rest[1:5])))}
+		e := indexEntry{Header: Header{Path: prefix + path, Executable: rest[0] != 0, Size: int(binary.BigEndian.Uint32([]byte(rest[1:5])))}}
 		copy(e.digest[:], rest[5:])
-		if err := checkPath(strings.TrimSuffix(e.path, "/")); err != nil {
+		if err := checkPath(strings.TrimSuffix(e.Path, "/")); err != nil {
 			return nil, err
 		}
-		index, text = append(index, e), rest[fixedSize:]
+		index = append(index, e)
+		text = rest[fixedSize:]
 	}
 	return index, nil
 }
@@ -151,7 +152,7 @@ func (s *sealedFile) readPiece(scratch []byte, i, total int) ([]byte, error) {
 func (s *sealedFile) readFiles(index []indexEntry) ([]File, error) {
 	starts := make([]int, len(index)+1)
 	for i, e := range index {
-		starts[i+1] = starts[i] + e.size
+		starts[i+1] = starts[i] + e.Size
 	}
 	total := starts[len(index)]
 	buffer, err := crypto.NewBuffer(total)
@@ -172,32 +173,27 @@ func (s *sealedFile) readFiles(index []indexEntry) ([]File, error) {
 	}
 	files := make([]File, len(index))
 	return files, crypto.InParallel(len(files), func(i int) error {
-		files[i] = File{index[i].path, index[i].executable, buffer.Seal(buffer.Bytes()[starts[i]:starts[i+1]])}
+		files[i] = File{index[i].Path, index[i].Executable, buffer.Seal(buffer.Bytes()[starts[i]:starts[i+1]])}
 		return nil
 	})
 }
 
 // A contentStream reads a sealed skill's content, one authenticated piece at a time.
 type contentStream struct {
-	file        *sealedFile
-	total, next int
-	scratch     []byte
-	piece       []byte // what is left of the current one
-	damaged     func(error) error
-}
-
-func (s *sealedFile) stream(total int, damaged func(error) error) *contentStream {
-	return &contentStream{file: s, total: total, scratch: make([]byte, min(total, pieceSize)+crypto.VaultOverhead), damaged: damaged}
+	tree    *Tree
+	next    int // the number of the next piece
+	scratch []byte
+	piece   []byte // what is left of the current one
 }
 
 func (c *contentStream) Read(p []byte) (n int, err error) {
-	if len(c.piece) == 0 {
-		if c.next*pieceSize >= c.total {
-			return 0, c.damaged(errAlteredSkill) // the index promised more
+	if t := c.tree; len(c.piece) == 0 {
+		if c.next*pieceSize >= t.Bytes {
+			return 0, t.damaged(errAlteredSkill) // the index promised more
 		}
-		c.piece, err = c.file.readPiece(c.scratch, c.next, c.total)
+		c.piece, err = t.sealed.readPiece(c.scratch, c.next, t.Bytes)
 		if err != nil {
-			return 0, c.damaged(err)
+			return 0, t.damaged(err)
 		}
 		c.next++
 	}
@@ -205,16 +201,6 @@ func (c *contentStream) Read(p []byte) (n int, err error) {
 	c.piece = c.piece[n:]
 	return n, nil
 }
-
-func (c *contentStream) skip(n int) error {
-	if n == 0 {
-		return nil
-	}
-	_, err := io.CopyN(io.Discard, c, int64(n))
-	return err
-}
-
-func (c *contentStream) close() { clear(c.scratch) }
 
 // SealedName returns the name of the skill's sealed file. Skills with the same
 // files have the same name, and without the key it tells nothing of them.
@@ -249,13 +235,15 @@ func (t *Tree) WriteSealed(w io.Writer, key *crypto.Key) error {
 	filled, pieces := 0, 0
 	flush := func() error {
 		_, err := w.Write(vault.Seal(scratch[:0], scratch[:filled], pieceContext(name, pieces)))
-		filled, pieces = 0, pieces+1
+		filled = 0
+		pieces++
 		return err
 	}
 	err = t.EachFile(func(f Header, content io.Reader) error {
 		for left := f.Size; left > 0; {
 			n, err := io.ReadFull(content, scratch[filled:min(filled+left, pieceSize)])
-			filled, left = filled+n, left-n
+			filled += n
+			left -= n
 			if err == nil && filled == pieceSize {
 				err = flush()
 			}

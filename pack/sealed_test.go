@@ -111,8 +111,8 @@ func FuzzSkillIndex(f *testing.F) {
 			return
 		}
 		for _, e := range index {
-			if !filepath.IsLocal(e.path) {
-				t.Fatalf("%q was accepted", e.path)
+			if !filepath.IsLocal(e.Path) {
+				t.Fatalf("%q was accepted", e.Path)
 			}
 		}
 		if again := must(parseIndex(string(formatIndex(index, "skills/s/")), "skills/s/")); !slices.Equal(again, index) {

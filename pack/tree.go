@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"io"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -32,13 +31,9 @@ type Tree struct {
 
 // An indexEntry describes a file of a Tree without its content.
 type indexEntry struct {
-	path       string // as File.Path
-	executable bool
-	size       int
-	digest     Digest
+	Header
+	digest Digest
 }
-
-func (e indexEntry) isDir() bool { return strings.HasSuffix(e.path, "/") }
 
 func skillPrefix(name string) string { return SkillsDir + "/" + name + "/" }
 
@@ -49,7 +44,8 @@ func newTree(name string, files []File) *Tree {
 	t := &Tree{Name: name, files: files, sum: sumFiles(files)}
 	for _, f := range files {
 		if !f.IsDir() {
-			t.Files, t.Bytes = t.Files+1, t.Bytes+f.Content.Len()
+			t.Files++
+			t.Bytes += f.Content.Len()
 		}
 	}
 	return t
@@ -61,7 +57,7 @@ func (t *Tree) Digest() Digest {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.digest == (Digest{}) {
-		files := slices.DeleteFunc(slices.Clone(t.computeIndex()), indexEntry.isDir)
+		files := slices.DeleteFunc(slices.Clone(t.computeIndex()), indexEntry.IsDir)
 		t.digest = sha256.Sum256(formatIndex(files, t.prefix()))
 	}
 	return t.digest
@@ -73,7 +69,7 @@ func (t *Tree) computeIndex() []indexEntry {
 		t.index = make([]indexEntry, len(t.files))
 		_ = crypto.InParallel(len(t.files), func(i int) error { // no job fails
 			f := t.files[i]
-			t.index[i] = indexEntry{f.Path, f.Executable, f.Content.Len(), digestOf(f.Content)}
+			t.index[i] = indexEntry{f.header(), digestOf(f.Content)}
 			return nil
 		})
 	}
@@ -130,7 +126,7 @@ func (t *Tree) Load() ([]File, error) {
 func (t *Tree) EachFile(visit func(f Header, content io.Reader) error) error {
 	if files := t.inMemory(); files != nil {
 		for _, f := range files {
-			if err := visit(Header{f.Path, f.Executable, f.Content.Len()}, f.Content.Reader()); err != nil {
+			if err := visit(f.header(), f.Content.Reader()); err != nil {
 				return err
 			}
 		}
@@ -140,14 +136,14 @@ func (t *Tree) EachFile(visit func(f Header, content io.Reader) error) error {
 	if err != nil {
 		return err
 	}
-	stream := t.sealed.stream(t.Bytes, t.damaged)
-	defer stream.close()
+	stream := &contentStream{tree: t, scratch: make([]byte, min(t.Bytes, pieceSize)+crypto.VaultOverhead)}
+	defer clear(stream.scratch)
 	for _, e := range index {
-		rest := &io.LimitedReader{R: stream, N: int64(e.size)}
-		if err := visit(Header{e.path, e.executable, e.size}, rest); err != nil {
+		rest := &io.LimitedReader{R: stream, N: int64(e.Size)}
+		if err := visit(e.Header, rest); err != nil {
 			return err
 		}
-		if err := stream.skip(int(rest.N)); err != nil {
+		if _, err := io.Copy(io.Discard, rest); err != nil {
 			return err
 		}
 	}
@@ -157,16 +153,6 @@ func (t *Tree) EachFile(visit func(f Header, content io.Reader) error) error {
 
 // Verify reads and authenticates all of a sealed skill, and keeps nothing.
 func (t *Tree) Verify() error { return t.EachFile(func(Header, io.Reader) error { return nil }) }
-
-// A Header describes a File.
-type Header struct {
-	Path       string
-	Executable bool
-	Size       int
-}
-
-// IsDir reports whether h stands for an empty directory.
-func (h Header) IsDir() bool { return strings.HasSuffix(h.Path, "/") }
 
 // Content is the bytes of a file, which may not have been read from disk yet.
 type Content interface {
@@ -181,7 +167,7 @@ type Content interface {
 func (t *Tree) Walk(visit func(f Header, content Content)) error {
 	if t.sealed == nil {
 		for _, f := range t.files {
-			visit(Header{f.Path, f.Executable, f.Content.Len()}, f.Content)
+			visit(f.header(), f.Content)
 		}
 		return nil
 	}
@@ -189,7 +175,7 @@ func (t *Tree) Walk(visit func(f Header, content Content)) error {
 	contents := make([]deferredContent, len(index))
 	for i, e := range index {
 		contents[i] = deferredContent{t, &index[i], i}
-		visit(Header{e.path, e.executable, e.size}, &contents[i])
+		visit(e.Header, &contents[i])
 	}
 	return err
 }
@@ -200,7 +186,7 @@ type deferredContent struct {
 	position int
 }
 
-func (c *deferredContent) Len() int    { return c.entry.size }
+func (c *deferredContent) Len() int    { return c.entry.Size }
 func (c *deferredContent) Sum() uint64 { return binary.BigEndian.Uint64(c.entry.digest[:]) }
 
 func (c *deferredContent) ReadAt(p []byte, offset int64) (int, error) {

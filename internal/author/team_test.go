@@ -14,7 +14,6 @@ import (
 	"github.com/envofs/envofs/internal/registry"
 	"github.com/envofs/envofs/internal/registry/server"
 	"github.com/envofs/envofs/internal/registry/server/bucket"
-	"github.com/envofs/envofs/internal/registry/server/tokens"
 	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/internal/testenv"
 	"github.com/envofs/envofs/pack"
@@ -45,7 +44,7 @@ type team struct {
 func newTeam(t *testing.T) *team {
 	m := &team{t: t, root: testenv.Home(t), key: crypto.NewKey()}
 	store := m.startRegistry()
-	secret, err := tokens.New(store).Create(t.Context(), &tokens.Token{Name: "test", Scope: tokens.Push, ExpiresAt: time.Now().Add(time.Hour)})
+	secret, err := server.NewTokens(store).Create(t.Context(), &server.Token{Name: "test", Scope: server.Push, ExpiresAt: time.Now().Add(time.Hour)})
 	must(t, err)
 	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodPut {

@@ -1,7 +1,6 @@
 package disk
 
 import (
-	"cmp"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -18,14 +17,16 @@ func Sync(path string) error {
 	if err != nil {
 		return err
 	}
-	return cmp.Or(file.Sync(), file.Close())
+	defer file.Close()
+	return file.Sync()
 }
 
 // SyncTree flushes dir and everything below it.
 func SyncTree(dir string) error {
 	var paths []string
 	err := filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
-		if paths = append(paths, path); len(paths) > fewEntries {
+		paths = append(paths, path)
+		if len(paths) > fewEntries {
 			return fs.SkipAll
 		}
 		return err
@@ -33,8 +34,13 @@ func SyncTree(dir string) error {
 	if len(paths) > fewEntries {
 		return syncFilesystem(dir)
 	}
-	for _, path := range paths {
-		err = cmp.Or(err, Sync(path))
+	if err != nil {
+		return err
 	}
-	return err
+	for _, path := range paths {
+		if err := Sync(path); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -40,14 +40,7 @@ func (f Facts) checkLinks(r *Report) {
 	if f.LinkErr != nil {
 		r.add(Warn, "links", "%v", f.LinkErr).Hint = cmp.Or(message.HintOf(f.LinkErr), "put that right, and run `envofs refresh`")
 	}
-	if len(lost) > 0 {
-		r.add(Fail, "lost-links", "links that are missing: %s", message.Some(lost)).Hint = f.howToRelink()
-	}
-	if len(shared) > 0 {
-		r.add(Warn, "shared-links", "these lead to another workdir's mount until that is down: %s", message.Some(shared))
-	}
-	if len(clashes) > 0 {
-		r.add(Warn, "clash", "these were there first, and stay in place of the pack's: %s", message.Some(clashes)).
-			fix("to use the pack's, move them away and %s", f.howToRelink())
-	}
+	r.addList(Fail, "lost-links", lost, "links that are missing", f.howToRelink())
+	r.addList(Warn, "shared-links", shared, "these lead to another workdir's mount until that is down", "")
+	r.addList(Warn, "clash", clashes, "these were there first, and stay in place of the pack's", "to use the pack's, move them away and "+f.howToRelink())
 }

@@ -16,11 +16,12 @@ func Machine(keyFile string) Report {
 	} else {
 		r.add(OK, "fuse", "/dev/fuse is usable")
 	}
-	if helper, err := mount.Fusermount(); err == nil {
+	switch helper, err := mount.Fusermount(); {
+	case err == nil:
 		r.add(OK, "fusermount", "%s is installed", helper)
-	} else if os.Geteuid() == 0 {
+	case os.Geteuid() == 0:
 		r.add(OK, "fusermount", "fusermount3 is not installed, and root does not need it")
-	} else {
+	default:
 		r.AddError(Fail, "fusermount", err)
 	}
 	if origin, err := keys.Locate(keyFile); err != nil {

@@ -8,6 +8,7 @@ import (
 	"github.com/envofs/envofs/internal/login"
 	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/source"
+	"github.com/envofs/envofs/internal/view"
 	"github.com/envofs/envofs/internal/workdir"
 	"github.com/envofs/envofs/pack"
 )
@@ -38,7 +39,10 @@ type Facts struct {
 	// DenyRules are those of the agents' own settings that cover the mount.
 	DenyRules []DenyRule
 
-	Protection
+	// LastRefused is the latest open that the guard turned away.
+	LastRefused *view.OpenAttempt
+	// Dynamic is set if .envo/enter needs the host's shared libraries.
+	Dynamic bool
 }
 
 // Mount reports on a mounted environment.
@@ -62,11 +66,12 @@ func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 func (f Facts) when(t time.Time) string {
 	gap := t.Sub(f.Now).Abs()
 	rough := message.Count(int(gap.Minutes()), "minute")
-	if gap < time.Minute {
+	switch {
+	case gap < time.Minute:
 		rough = "less than a minute"
-	} else if gap >= 48*time.Hour {
+	case gap >= 48*time.Hour:
 		rough = message.Count(int(gap.Hours()/24), "day")
-	} else if gap >= 2*time.Hour {
+	case gap >= 2*time.Hour:
 		rough = message.Count(int(gap.Hours()), "hour")
 	}
 	if t.After(f.Now) {

@@ -27,13 +27,13 @@ func (f Facts) checkProviders(r *Report) {
 	for _, declared := range f.Pack.Manifest.Auth {
 		captured := slices.ContainsFunc(f.Pack.Credentials, func(c pack.Credential) bool { return c.Provider == declared.Provider })
 		if _, isVariable := slices.BinarySearch(variables, declared.EnvKey); !captured && !isVariable {
-			r.add(Fail, "provider", "the credential of %s is declared, but is not in the pack", declared.Provider).Hint = f.howToCapture(declared.Provider)
+			r.add(Fail, "provider", credentialPrefix+"%s is declared, but is not in the pack", declared.Provider).Hint = f.howToCapture(declared.Provider)
 		}
 	}
 	for _, c := range f.Pack.Credentials {
 		empty := func(v pack.Var) bool { return v.Name == c.EnvKey && v.Value.Len() == 0 }
 		if slices.ContainsFunc(f.Pack.Env.Vars, empty) {
-			r.add(Fail, "provider", "the credential of %s is hidden by an empty %s", c.Provider, c.EnvKey).Hint = f.howToCapture(c.Provider)
+			r.add(Fail, "provider", credentialPrefix+"%s is hidden by an empty %s", c.Provider, c.EnvKey).Hint = f.howToCapture(c.Provider)
 		} else if c.Kind == pack.EnvKind {
 			r.add(OK, "provider", "%s has its key in %s", c.Provider, c.EnvKey)
 		}

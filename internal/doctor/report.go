@@ -47,6 +47,13 @@ func (r *Report) AddError(level Level, id string, err error) {
 	r.add(level, id, "%v", err).Hint = message.HintOf(err)
 }
 
+// addList records a problem that some names have, unless there are none.
+func (r *Report) addList(level Level, id string, names []string, problem, fix string) {
+	if len(names) > 0 {
+		r.add(level, id, "%s: %s", problem, message.Some(names)).Hint = fix
+	}
+}
+
 func (c *Check) fix(format string, args ...any) { c.Hint = fmt.Sprintf(format, args...) }
 
 // Pressing reports whether a command that mounts should mention the check. How
@@ -55,13 +62,16 @@ func (c Check) Pressing() bool {
 	return c.Level != OK && !slices.Contains([]string{shellValues, dockerValues, dynamicBuild, plaintextKey}, c.ID)
 }
 
+// credentialPrefix starts the findings about a credential that the pack itself lacks.
+const credentialPrefix = "the credential of "
+
 // InContainer returns the findings that hold wherever the view is bound. An
 // expired login is only a warning there, since a command may not need it.
 func (r Report) InContainer() Report {
 	inside := Report{OK: true, Subject: r.Subject}
 	for _, c := range r.Checks {
 		switch {
-		case c.ID == "required-key", c.ID == "provider" && strings.HasPrefix(c.Message, "the credential of "):
+		case c.ID == "required-key", c.ID == "provider" && strings.HasPrefix(c.Message, credentialPrefix):
 			inside.OK = inside.OK && c.Level != Fail
 		case c.ID == "expiry" && c.Level != OK, c.ID == "undeliverable":
 			c.Level = Warn

@@ -49,10 +49,7 @@ func (f Facts) checkSkills(r *Report) {
 			r.AddError(Fail, "damaged-skill", err)
 		}
 	}
-	if referenced := m.SkillNames(pack.Referenced); len(referenced) > 0 {
-		r.add(Warn, "ref-skills", "skills that are named but not bundled: %s", message.Some(referenced)).
-			fix("install them yourself, or %s", f.howToChange("--skill DIR"))
-	}
+	r.addList(Warn, "ref-skills", m.SkillNames(pack.Referenced), "skills that are named but not bundled", "install them yourself, or "+f.howToChange("--skill DIR"))
 	for _, h := range f.Harnesses {
 		switch _, known := harness.Named(h.Name); {
 		case !known:

@@ -83,7 +83,7 @@ func TestReadRefusesWhatIsNotOneBoundedObject(t *testing.T) {
 		"{" + strings.Repeat(`"a":1,`, 1000) + `"a":1}`,
 		`{"list":[{` + strings.Repeat(`"a":1,`, 1000) + `"a":1}]}`,
 	} {
-		if _, err := Read([]byte(text), "list", func(Object) error { return nil }); !errors.Is(err, ErrSyntax) {
+		if _, err := Read([]byte(text), "list", func(Object) error { return nil }); !errors.Is(err, errSyntax) {
 			t.Errorf("%.30s gave %v", text, err)
 		}
 	}

@@ -16,8 +16,8 @@ const (
 	maxFields = 128     // in the objects that Read holds at one time
 )
 
-// ErrSyntax stands in for the tokenizer's own errors, which quote the input.
-var ErrSyntax = errors.New("it is cut short or is not a JSON object")
+// errSyntax stands in for the tokenizer's own errors, which quote the input.
+var errSyntax = errors.New("it is cut short or is not a JSON object")
 
 // A Value is a JSON value and its place in a text. Its bytes are slices of that
 // text. The zero Value stands for an absent one.
@@ -84,7 +84,7 @@ func walk(text []byte, limit int, keep func(v *Value, around []Value) (bool, err
 		v = Value{Key: key, Span: Span{end - len(tokens.Value), end}}
 		switch delim := tokens.Delim; {
 		case len(open) == 0 && delim != '{':
-			return Value{}, ErrSyntax
+			return Value{}, errSyntax
 		case delim == '{' || delim == '[':
 			v.Members, spare = spare, nil
 			open, key = append(open, v), nil
@@ -118,5 +118,5 @@ func walk(text []byte, limit int, keep func(v *Value, around []Value) (bool, err
 			spare = v.Members[:0]
 		}
 	}
-	return Value{}, ErrSyntax
+	return Value{}, errSyntax
 }

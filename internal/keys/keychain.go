@@ -47,7 +47,8 @@ func (item keychainItem) fetch() (*crypto.Key, error) {
 	if errors.Is(err, keyring.ErrNotFound) {
 		return nil, message.WithHint(fmt.Errorf("the keychain has no item for service %q and account %q", keychainService, item.Account),
 			"restore the item, or delete %s and bring the key back with `envofs keygen --keychain --import --key-file FILE`", recordPath())
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, message.WithHint(fmt.Errorf("cannot read the key from the keychain: %w", err),
 			"unlock the keychain in a desktop session, or give the key in ENVO_KEY or --key-file")
 	}

@@ -43,7 +43,8 @@ func LoadQuietly() (*crypto.Key, error) {
 	found, err := find("")
 	if err != nil {
 		return nil, err
-	} else if found.locked {
+	}
+	if found.locked {
 		return nil, fmt.Errorf("the key from %s was left locked", found.origin)
 	}
 	return found.open()
@@ -76,7 +77,8 @@ func masterPath() string { return filepath.Join(disk.EnvoDir(), "master.key") }
 func find(keyFile string) (place, error) {
 	if keyFile == "-" {
 		return onStdin(), nil
-	} else if keyFile != "" {
+	}
+	if keyFile != "" {
 		return inFile(keyFile), nil
 	}
 	if text := os.Getenv(keyVariable); text != "" {
@@ -146,7 +148,8 @@ func read(r io.Reader, origin string) (*crypto.Key, error) {
 	text, err := crypto.ReadSecret(r, maxKeyText)
 	if errors.Is(err, crypto.ErrTooLong) {
 		return nil, malformed(origin)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("cannot read the key: %w", err)
 	}
 	defer text.Close()

@@ -35,27 +35,19 @@ func newPassphrase(label string) (*crypto.Secret, error) {
 	if err != nil {
 		return nil, err
 	}
+	defer first.Close()
 	if len(first.Bytes()) == 0 {
-		first.Close()
 		return nil, errNoPassphrase
 	}
-	if err := confirm(first); err != nil {
-		first.Close()
-		return nil, err
-	}
-	return first, nil
-}
-
-func confirm(passphrase *crypto.Secret) error {
 	again, err := Prompt("The same again")
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer again.Close()
-	if !bytes.Equal(passphrase.Bytes(), again.Bytes()) {
-		return errors.New("the two differ")
+	if !bytes.Equal(first.Bytes(), again.Bytes()) {
+		again.Close()
+		return nil, errors.New("the two differ")
 	}
-	return nil
+	return again, nil
 }
 
 // wrap uses the costs that RFC 9106 recommends where memory is limited.

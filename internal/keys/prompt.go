@@ -13,9 +13,7 @@ import (
 )
 
 var (
-	// ErrNoTerminal is the error of Prompt where no one can be asked.
-	ErrNoTerminal = errors.New("there is no terminal to ask on")
-
+	errNoTerminal   = errors.New("there is no terminal to ask on")
 	errCancelled    = errors.New("the prompt was cancelled")
 	errSeveralLines = errors.New("the prompt takes one line, and several were pasted")
 	errEditingKey   = errors.New("the line had an arrow or control key in it, and only Backspace and Ctrl-U can edit here")
@@ -35,12 +33,12 @@ const (
 func Prompt(label string) (*crypto.Secret, error) {
 	tty, err := os.OpenFile("/dev/tty", os.O_RDWR, 0)
 	if err != nil {
-		return nil, ErrNoTerminal
+		return nil, errNoTerminal
 	}
 	defer tty.Close()
 	cooked, err := term.MakeRaw(int(tty.Fd()))
 	if err != nil {
-		return nil, ErrNoTerminal
+		return nil, errNoTerminal
 	}
 	defer term.Restore(int(tty.Fd()), cooked) //nolint:errcheck // only a terminal that has gone refuses
 	if _, err := tty.WriteString(label + ": "); err != nil {
@@ -67,7 +65,8 @@ func readLine(tty *os.File, line *crypto.Secret) error {
 		case '\r', '\n':
 			if discardPaste(tty, key.Bytes()) {
 				return errSeveralLines
-			} else if bytes.ContainsFunc(line.Bytes(), func(r rune) bool { return r < ' ' && r != '\t' }) {
+			}
+			if bytes.ContainsFunc(line.Bytes(), func(r rune) bool { return r < ' ' && r != '\t' }) {
 				return errEditingKey // without an echo, no one would notice
 			}
 			return nil
@@ -93,7 +92,8 @@ func discardPaste(tty *os.File, key []byte) (text bool) {
 		n, err := unix.Select(int(tty.Fd())+1, &readable, nil, nil, &unix.Timeval{Usec: 30_000})
 		if errors.Is(err, unix.EINTR) {
 			continue
-		} else if n < 1 {
+		}
+		if n < 1 {
 			return text
 		}
 		if _, err := tty.Read(key); err != nil {

@@ -82,7 +82,7 @@ func saveSafest(key *crypto.Key) (origin string, err error) {
 	}
 	if term.IsTerminal(int(os.Stdin.Fd())) {
 		origin, err = saveWithPassphrase(key, "Passphrase for the key (empty for none)")
-		if !errors.Is(err, errNoPassphrase) && !errors.Is(err, ErrNoTerminal) {
+		if !errors.Is(err, errNoPassphrase) && !errors.Is(err, errNoTerminal) {
 			return origin, err
 		}
 	}
@@ -149,7 +149,8 @@ func create(path string, write func(io.Writer) error) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if errors.Is(err, fs.ErrExist) {
 		return errExists(path)
-	} else if err != nil {
+	}
+	if err != nil {
 		return fmt.Errorf("cannot store the key: %w", err)
 	}
 	defer file.Close()

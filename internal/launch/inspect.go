@@ -18,9 +18,10 @@ import (
 func Doctor(dir, keyFile string) (report doctor.Report, err error) {
 	m, err := Find(dir)
 	if err == nil {
-		if err = m.ReadJSON(mount.DoctorFile, &report); err == nil {
-			return report, nil
-		}
+		err = m.ReadJSON(mount.DoctorFile, &report)
+	}
+	if err == nil {
+		return report, nil
 	}
 	report = doctor.Machine(keyFile)
 	switch {

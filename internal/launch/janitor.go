@@ -46,7 +46,7 @@ func hireJanitor(dir string, attached bool) (*janitor, error) {
 	return j, nil
 }
 
-// dismiss ends the janitor, its chore undone.
+// dismiss ends the janitor before it does anything.
 func (j *janitor) dismiss() {
 	_ = j.process.Process.Kill()
 	_ = j.process.Wait()

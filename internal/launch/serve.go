@@ -95,8 +95,8 @@ func beginInBackground(ctx context.Context, request server.Request, key *crypto.
 	// $(envofs mount … 2>&1) returns only once we have let go of its stderr.
 	_ = unix.Dup2(int(j.pipe.Fd()), 2)
 	ready, err := s.Ready()
-	untold := server.Reply{Ready: ready}.Send(os.Stdout, err) != nil
-	if request.Visit || untold {
+	err = server.Reply{Ready: ready}.Send(os.Stdout, err)
+	if request.Visit || err != nil { // a command that was killed before its reply leaves no mount
 		go func() {
 			<-hungUp
 			s.FounderLeaves(os.Stdout)

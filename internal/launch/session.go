@@ -37,22 +37,17 @@ func (s *session) ask(request server.Request, key *crypto.Key) (server.Ready, er
 // await reads a reply. A server may take long over a download, so it is given up
 // on early only if it is stopped.
 func (s *session) await() (server.Reply, error) {
-	replies := make(chan *server.Reply, 1)
-	go func() {
-		var reply *server.Reply
-		if s.replies.Decode(&reply) != nil {
-			reply = nil
-		}
-		replies <- reply
-	}()
+	var reply server.Reply
+	decoded := make(chan error, 1)
+	go func() { decoded <- s.replies.Decode(&reply) }()
 	start := time.Now()
 	for lastRunning := start; ; {
 		select {
-		case reply := <-replies:
-			if reply == nil {
+		case err := <-decoded:
+			if err != nil {
 				return server.Reply{}, errNoReply
 			}
-			return *reply, reply.Err()
+			return reply, reply.Err()
 		case <-time.After(time.Second / 2):
 		}
 		if !proc.Stopped(s.pid) {

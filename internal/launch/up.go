@@ -84,7 +84,8 @@ func join(request server.Request, loadKey KeyFunc) (ready server.Ready, line *se
 		if key, err = loadKey(); err != nil {
 			return ready, nil, err
 		}
-	} else if key, _ = keys.LoadQuietly(); key != nil {
+	} else {
+		key, _ = keys.LoadQuietly() // the server can do without
 		defer key.Close()
 	}
 
@@ -144,11 +145,12 @@ func Recall(request server.Request, options source.Options) (server.Request, err
 	if len(request.AllowUIDs) == 0 {
 		request.AllowUIDs = recipe.AllowUIDs
 	}
-	options.Ref, options.Registry = cmp.Or(options.Ref, recipe.Ref), cmp.Or(options.Registry, recipe.Registry)
+	options.Ref = cmp.Or(options.Ref, recipe.Ref)
+	options.Registry = cmp.Or(options.Registry, recipe.Registry)
 	options.Local = options.Registry == ""
 	request.Source, err = source.Resolve(recipe.Source, options)
 	return request, err
 }
 
-// ErrNothingToRecall is wrapped by Recall.
+// ErrNothingToRecall means that the journal has no recipe for a workdir.
 var ErrNothingToRecall = errors.New("no SOURCE is given, and there is no earlier `envofs up` to repeat")

@@ -28,12 +28,9 @@ func Enter(request server.Request, key KeyFunc) (*Visit, error) {
 	if err != nil {
 		return nil, err
 	}
-	v := &Visit{Ready: ready, line: line}
 	table, err := mount.ReadTable()
-	m, mounted := table.In(line.dir)
-	if mounted {
-		v.Mount = m
-		return v, nil
+	if m, mounted := table.In(line.dir); mounted {
+		return &Visit{Ready: ready, Mount: m, line: line}, nil
 	}
 	line.close()
 	if err != nil {

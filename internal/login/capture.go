@@ -153,7 +153,8 @@ func (c capture) writeBack(path string, granted tokenSet) error {
 	held := false
 	for i, e := range file.entries {
 		if e.refresh.Sum() == granted.spent.Sum() {
-			file.entries[i].tokenSet, held = granted, true
+			file.entries[i].tokenSet = granted
+			held = true
 		}
 	}
 	if !held {

@@ -76,7 +76,8 @@ func (i *issuer) refresh(old tokenSet) (tokenSet, error) {
 	if err != nil {
 		return tokenSet{}, err
 	}
-	host, asked := request.URL.Host, time.UnixMilli(time.Now().UnixMilli())
+	host := request.URL.Host
+	asked := time.UnixMilli(time.Now().UnixMilli()) // as precise as a record keeps it
 	// Unlike a Client, a transport follows no redirect, which could take the token elsewhere.
 	response, err := http.DefaultTransport.RoundTrip(request)
 	if err != nil {

@@ -32,7 +32,7 @@ func withPlain(sealed crypto.Sealed, use func(plain []byte)) {
 
 // number returns a number that can stand for a time or a duration.
 func number(v inplace.Value) (n float64, ok bool) {
-	if len(v.Raw) == 0 || v.Raw[0] < '0' || v.Raw[0] > '9' {
+	if len(v.Raw) == 0 || !inplace.IsDigit(v.Raw[0]) {
 		return 0, false
 	}
 	n, err := strconv.ParseFloat(string(v.Raw), 64)

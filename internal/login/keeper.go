@@ -51,7 +51,8 @@ func (k *Keeper) Adopt(p *pack.Pack, key *crypto.Key) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	previous := k.files
-	k.files, k.secrets = nil, Secrets(p, key)
+	k.files = nil
+	k.secrets = Secrets(p, key)
 	for _, c := range p.Credentials {
 		if c.Kind != pack.FileKind {
 			continue

@@ -57,14 +57,17 @@ func readOwnFile(path string) (content crypto.Sealed, err error) {
 		return content, err
 	}
 	defer file.Close()
-	if info, err := file.Stat(); err != nil {
+	info, err := file.Stat()
+	if err != nil {
 		return content, err
-	} else if !info.Mode().IsRegular() {
+	}
+	if !info.Mode().IsRegular() {
 		return content, errNotAFile
 	}
 	crypto.Discreetly(func() {
 		var text *crypto.Secret
-		if text, err = crypto.ReadSecret(file, pack.MaxSecretsSize); err == nil {
+		text, err = crypto.ReadSecret(file, pack.MaxSecretsSize)
+		if err == nil {
 			defer text.Close()
 			content = crypto.Seal(text.Bytes())
 		}

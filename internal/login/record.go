@@ -67,7 +67,8 @@ func (r record) latest(known tokenSet) (tokenSet, error) {
 	text, err := os.ReadFile(r.path)
 	if disk.IsAbsent(err) {
 		return known, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return known, err
 	}
 	line, box, _ := bytes.Cut(text, []byte("\n"))
@@ -152,7 +153,8 @@ func (r record) lock(ctx context.Context) (unlock func(), err error) {
 	if err != nil && ctx.Err() != nil {
 		return nil, message.WithHint(errors.New("another envofs process has not finished renewing it"),
 			"`envofs status` lists the mounts, and `envofs doctor` says what holds one up")
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, unwritable(err)
 	}
 	return func() { _ = lock.Close() }, nil

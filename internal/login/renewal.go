@@ -64,7 +64,8 @@ func (n *Renewal) Run(looked <-chan struct{}) {
 
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	r.tokens, r.problem, r.unlock, n.problem = tokens, problem, unlock, problem
+	r.tokens, r.problem, r.unlock = tokens, problem, unlock
+	n.problem = problem
 	for _, f := range k.files {
 		f.render()
 	}
@@ -78,7 +79,8 @@ func (n *Renewal) End() {
 	close(n.ended)
 	r.renewal = nil
 	if n.problem == nil {
-		r.armed, r.refused, r.pause, r.retryAt = false, crypto.Sealed{}, 0, time.Time{}
+		r.armed, r.refused = false, crypto.Sealed{}
+		r.pause, r.retryAt = 0, time.Time{}
 		return
 	}
 	// Past the expiry, only another open is a reason to try again.

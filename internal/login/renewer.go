@@ -51,7 +51,9 @@ func (r *renewer) arm() {
 
 // force starts a renewal now, even of a token that the issuer has rejected, and returns it.
 func (r *renewer) force() *Renewal {
-	r.refused, r.problem, r.retryAt, r.armed = r.tokens.access, nil, time.Time{}, true
+	r.armed = true
+	r.refused = r.tokens.access
+	r.problem, r.retryAt = nil, time.Time{}
 	r.check()
 	return r.renewal
 }

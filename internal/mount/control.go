@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/fs"
 	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/proc"
@@ -17,6 +18,7 @@ import (
 const (
 	DoctorFile  = "doctor.json"
 	RefreshFile = "control/refresh"
+	RenewFile   = "control/renew"
 	StatusFile  = "control/status"
 	EnvironFile = "secrets/environ"
 )
@@ -95,3 +97,30 @@ func (m Mount) Status() (status Status, err error) {
 // IsAt reports whether the server's own mountpoint is point. JSON has replaced
 // any bytes of the former that are not UTF-8, and so does a conversion to runes.
 func (s Status) IsAt(point string) bool { return s.Mountpoint == string([]rune(point)) }
+
+// maxEnviron is more than the listing of any pack that is within the limits.
+const maxEnviron = 32 << 20
+
+// Envo returns the path of the view's .envo.
+func (m Mount) Envo() string { return m.path("") }
+
+// Environ returns the listing of the mount's variables, for secret.Read.
+func (m Mount) Environ() (*crypto.Secret, error) {
+	listing, err := readEnviron(func() string { return m.path(EnvironFile) })
+	return listing, m.explain(err)
+}
+
+// ReadEnviron is Environ for a view that is known only by the path of its .envo.
+func ReadEnviron(envo string) (*crypto.Secret, error) {
+	return readEnviron(func() string { return filepath.Join(envo, EnvironFile) })
+}
+
+// readEnviron takes the path from a function, since finding it may wait for the server too.
+func readEnviron(path func() string) (*crypto.Secret, error) {
+	file, err := ask(func() (*os.File, error) { return os.Open(path()) })
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return crypto.ReadSecret(file, maxEnviron)
+}

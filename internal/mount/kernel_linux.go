@@ -22,9 +22,10 @@ func (m Mount) Unmount() error {
 		return Hidden(m.Workdir())
 	}
 	err := unix.Unmount(m.Point, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW)
-	if errors.Is(err, unix.EPERM) && m.owner != os.Geteuid() {
-		return m.foreign()
-	} else if errors.Is(err, unix.EPERM) {
+	if errors.Is(err, unix.EPERM) {
+		if m.owner != os.Geteuid() {
+			return m.foreign()
+		}
 		err = fusermountUnmount(m.Point)
 	}
 	if err != nil && m.Mounted() {

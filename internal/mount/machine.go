@@ -58,9 +58,8 @@ func Check(shared bool) error {
 		return err
 	}
 	conf, err := os.ReadFile(fuseConf)
-	if !errors.Is(err, fs.ErrPermission) && !slices.ContainsFunc(strings.Split(string(conf), "\n"), func(line string) bool {
-		return strings.HasPrefix(strings.TrimSpace(line), "user_allow_other")
-	}) {
+	allows := func(line string) bool { return strings.HasPrefix(strings.TrimSpace(line), "user_allow_other") }
+	if !errors.Is(err, fs.ErrPermission) && !slices.ContainsFunc(strings.Split(string(conf), "\n"), allows) {
 		return message.WithHint(errors.New("--allow-uid needs user_allow_other in "+fuseConf),
 			"add it with `echo user_allow_other | sudo tee -a %s`", fuseConf)
 	}

@@ -39,6 +39,16 @@ func (m Mount) Refresh() (Status, error) {
 	return status, fmt.Errorf("%s stays mounted: %w", status.Version(), err)
 }
 
+// Renew has the server renew every renewable login now, whatever its expiry.
+func (m Mount) Renew() error {
+	err := m.trigger(RenewFile)
+	if errors.Is(err, syscall.EIO) {
+		return message.WithHint(errors.New("a login could not be renewed, or the pack has no renewable one"),
+			"`envofs doctor %s` says which, and why", message.ForShell(m.Workdir()))
+	}
+	return err
+}
+
 // trigger writes to a control file, and returns once the server has done its
 // job. The error is EIO if that failed.
 //

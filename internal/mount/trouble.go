@@ -17,7 +17,7 @@ const Patience = 8 * time.Second
 // ServeCommand is the hidden subcommand that a server runs as.
 const ServeCommand = "_serve"
 
-// ErrDead is wrapped by ServerGone.
+// ErrDead means that a mount has lost its server.
 var ErrDead = errors.New("dead")
 
 // ServerGone is the error for a mountpoint or workdir that has lost its server.
@@ -26,7 +26,7 @@ func ServerGone(dir string) error {
 		"mount it again, or clean up with `envofs down %s`; `envofs status` says what is known of it", message.ForShell(dir))
 }
 
-// ErrHidden is wrapped by Hidden.
+// ErrHidden means that a mount is out of this process's reach.
 var ErrHidden = errors.New("hidden from this command")
 
 // Hidden is the error for a mount that is live, but not for this process.
@@ -71,20 +71,18 @@ func (m Mount) foreign() error {
 }
 
 // ask runs a call on the mount that a stopped server would leave waiting for ever.
-func ask[T any](call func() (T, error)) (answer T, err error) {
-	type outcome struct {
-		answer T
-		err    error
-	}
-	done := make(chan outcome, 1)
+func ask[T any](call func() (T, error)) (none T, _ error) {
+	var answer T
+	done := make(chan error, 1)
 	go func() {
-		answer, err := call()
-		done <- outcome{answer, err}
+		var err error
+		answer, err = call()
+		done <- err
 	}()
 	select {
-	case o := <-done:
-		return o.answer, o.err
+	case err := <-done:
+		return answer, err
 	case <-time.After(Patience):
-		return answer, errSilent
+		return none, errSilent
 	}
 }

@@ -48,7 +48,7 @@ func (s slot) confirm(etag string) {
 	if err != nil {
 		return
 	}
-	defer cached.close()
+	defer cached.file.Close()
 	if etag != "" && cached.etag == etag {
 		_ = os.Chtimes(s.path(), time.Time{}, time.Now())
 	}
@@ -82,8 +82,6 @@ func (s slot) open() (*entry, error) {
 	}
 	return &entry{file, etag, info.Size() - int64(len(line)) - crc32.Size, info.ModTime()}, nil
 }
-
-func (e *entry) close() { _ = e.file.Close() }
 
 func (e *entry) read() (*Blob, error) {
 	if e.size <= 0 || e.size > MaxSize {

@@ -17,10 +17,12 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+
+	"github.com/envofs/envofs/pack"
 )
 
 // MaxSize is the size in bytes of the largest bundle.
-const MaxSize = 2 << 30
+const MaxSize = pack.MaxSize
 
 const (
 	maxAnswer    = 64 << 10 // of a JSON answer or an error's text

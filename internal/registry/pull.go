@@ -90,7 +90,7 @@ func (c *Client) open(ctx context.Context, ref pack.Ref, limit patience) (*Blob,
 	if err != nil {
 		return c.Pull(ctx, ref, Tag{})
 	}
-	defer cached.close()
+	defer cached.file.Close()
 	blob, err := c.pull(ctx, ref, Tag{etag: cached.etag}, limit)
 	if !errors.Is(err, ErrNotModified) && !errors.Is(err, ErrUnreachable) {
 		return blob, err
@@ -112,7 +112,7 @@ func (c *Client) Cached(ref pack.Ref) *Blob {
 	if err != nil {
 		return nil
 	}
-	defer cached.close()
+	defer cached.file.Close()
 	blob, _ := cached.read()
 	return blob
 }
@@ -165,9 +165,11 @@ func (c *Client) get(ctx context.Context, ref pack.Ref, have Tag, silence time.D
 	}
 	body := bufio.NewReader(&meter{Reader: response.Body, dog: dog, progress: c.Progress, total: size})
 	// A captive portal or a wrong URL must not be reported as a wrong key.
-	if start, err := body.Peek(64); isMarkup(start) || len(start) == 0 && errors.Is(err, io.EOF) {
+	start, err := body.Peek(64)
+	if isMarkup(start) || len(start) == 0 && errors.Is(err, io.EOF) {
 		return nil, c.unreachable(errNotRegistry)
-	} else if err != nil && !errors.Is(err, io.EOF) {
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, c.cutShort(dog, err)
 	}
 

@@ -5,13 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/netip"
 	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 
 	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/message"
@@ -71,7 +69,7 @@ type config struct {
 
 func readConfig(path string) (saved config, err error) {
 	text, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+	if disk.IsAbsent(err) {
 		return config{}, nil
 	}
 	if err != nil {

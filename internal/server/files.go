@@ -2,12 +2,16 @@ package server
 
 import (
 	"encoding/json"
+	"path"
+	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/envofs/envofs/fs"
 	"github.com/envofs/envofs/internal/doctor"
 	"github.com/envofs/envofs/internal/mount"
+	"github.com/envofs/envofs/internal/proc"
 	"github.com/envofs/envofs/internal/view"
 	"github.com/envofs/envofs/pack"
 )
@@ -19,7 +23,8 @@ func (s *Server) tree() *fs.Dir {
 		Pack: now.pack, Logins: s.logins.Logins(),
 		Harnesses: all.harnesses(), Secrets: s.guard.Mode(),
 		Source: now.spec.Arg(), LoadedAt: now.loadedAt,
-		EnvoDir: mount.EnvoDir, OnlyRuns: all.up() == nil, Access: s.access(),
+		EnvoDir: mount.EnvoDir, OnlyRuns: all.up() == nil,
+		Access: view.Access{Tokens: slices.Concat(s.logins.Tokens(), s.retired.After(now.pack)), Program: proc.Program(), Admit: s.admit},
 
 		Doctor:     func() []byte { return []byte(through(s.reporting, s.report).Format(doctor.Level.Label)) },
 		DoctorJSON: func() []byte { return asJSON(through(s.reporting, s.report)) },
@@ -37,16 +42,32 @@ func (s *Server) tree() *fs.Dir {
 	return v.Attached(s.site.IgnoredByGit)
 }
 
+// admit decides an open of a secret file.
+func (s *Server) admit(caller fs.Caller, file string, class view.FileClass) syscall.Errno {
+	admitted := through(s.admitting, func() bool { return s.guard.Admit(caller, file, class) })
+	switch {
+	case !admitted:
+		return syscall.EACCES
+	case class == view.Credential && s.logins.Opened(path.Base(file), caller.Thread):
+		return syscall.ESTALE // it was renewed, and the kernel will open the new file
+	}
+	return 0
+}
+
 func (s *Server) report() doctor.Report {
 	<-s.mounted
 	now := s.pack.state()
 	facts := doctor.Facts{
 		Now: time.Now(), Pack: now.pack, Logins: s.logins.Logins(), Harnesses: s.users().harnesses(),
 		Source: now.spec, State: now.source, RefreshErr: now.loadErr, KeyFiles: now.keyFiles,
-		Attached: s.request.Attach, Protection: s.protection(),
+		Attached: s.request.Attach, Dynamic: proc.IsDynamic(),
+	}
+	if attempt, refused := s.guard.LastRefused(); refused {
+		facts.LastRefused = &attempt
 	}
 	if s.workdir != nil {
-		facts.Places, facts.LinkErr = s.workdir.Survey(s.plan()), *s.linkErr.Load()
+		facts.Places = s.workdir.Survey(s.plan())
+		facts.LinkErr = *s.linkErr.Load()
 		facts.BarredLogins = s.barredLogins(facts.Logins)
 		facts.OwnLogins = ownLogins(facts.Places)
 		facts.DenyRules = doctor.DenyRules(s.workdir.Dir(), facts.Harnesses)

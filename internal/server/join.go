@@ -82,9 +82,7 @@ func (s *Server) FounderLeaves(w io.Writer) { s.leave(s.founder, w) }
 // join refreshes, and adds the user of a request. If it fails, nothing has changed.
 func (s *Server) join(request Request, key *crypto.Key) (u *user, warnings []string, err error) {
 	if err := s.conflict(request); err != nil {
-		if key != nil {
-			key.Close()
-		}
+		key.Close()
 		return nil, nil, message.WithHint(err, "run `envofs down %s` first", message.ForShell(request.Dir))
 	}
 	err = s.takeCredentials(request, key)

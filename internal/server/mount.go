@@ -30,13 +30,32 @@ func (s *Server) Mount(ctx context.Context) error {
 	return nil
 }
 
+// mountAlone mounts at a directory where that hides nothing. It holds the
+// directory's lock meanwhile, so that two servers cannot both find it empty.
 func (s *Server) mountAlone(ctx context.Context) error {
-	dir, err := claim(s.request.Dir)
-	if err != nil {
+	point := s.request.Dir
+	if err := vacate(point); err != nil {
 		return err
 	}
+	dir, err := os.OpenFile(point, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	if err != nil {
+		return fmt.Errorf("cannot mount there: %w", err)
+	}
 	defer dir.Close()
-	return s.serveAt(ctx, workdir.Site{Mountpoint: s.request.Dir})
+	if err := disk.Lock(dir, mount.Patience); err != nil {
+		return err
+	}
+	if err := vacate(point); err != nil { // the last holder of the lock may have mounted
+		return err
+	}
+	switch _, err := dir.ReadDir(1); {
+	case err == nil:
+		return message.WithHint(fmt.Errorf("%s is not empty, and a mount would hide its files", point),
+			"`envofs up SOURCE --dir %s` attaches to a directory that has files", message.ForShell(point))
+	case !errors.Is(err, io.EOF):
+		return err
+	}
+	return s.serveAt(ctx, workdir.Site{Mountpoint: point})
 }
 
 func (s *Server) attach(ctx context.Context) (err error) {
@@ -72,41 +91,6 @@ func (s *Server) serveAt(ctx context.Context, site workdir.Site) (err error) {
 		return message.WithHint(fmt.Errorf("%s was unmounted as soon as it was mounted", site.Mountpoint), "try again")
 	}
 	return mount.Unlisted(site.Mountpoint)
-}
-
-// claim checks that a mount at point would hide nothing, and keeps other
-// servers from passing that check until the result is closed.
-func claim(point string) (io.Closer, error) {
-	if err := vacate(point); err != nil {
-		return nil, err
-	}
-	dir, err := os.OpenFile(point, os.O_RDONLY|syscall.O_DIRECTORY, 0)
-	if err != nil {
-		return nil, fmt.Errorf("cannot mount there: %w", err)
-	}
-	if err := claimOpened(dir); err != nil {
-		dir.Close()
-		return nil, err
-	}
-	return dir, nil
-}
-
-func claimOpened(dir *os.File) error {
-	if err := disk.Lock(dir, mount.Patience); err != nil {
-		return err
-	}
-	if err := vacate(dir.Name()); err != nil {
-		return err
-	}
-	_, err := dir.ReadDir(1)
-	switch {
-	case errors.Is(err, io.EOF):
-		return nil
-	case err != nil:
-		return err
-	}
-	return message.WithHint(fmt.Errorf("%s is not empty, and a mount would hide its files", dir.Name()),
-		"`envofs up SOURCE --dir %s` attaches to a directory that has files", message.ForShell(dir.Name()))
 }
 
 // vacate removes a dead mount at point, and refuses a live one.

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -25,8 +26,8 @@ type follower struct {
 	unlinked bool          // the last link failed
 	closed   bool
 
-	// latest is read without the lock, since a refresh waits for the doctor's and
-	// the status file's lookups.
+	// latest is read without the lock. A refresh holds that while it waits for the
+	// kernel, which may be waiting for a read of the doctor's report or the status.
 	latest atomic.Pointer[state]
 }
 
@@ -54,7 +55,8 @@ type state struct {
 
 func (s *state) takeFrom(l *source.Loader) {
 	s.pack, s.spec, s.source = l.Pack, l.Spec, l.State()
-	s.key, s.keyFiles = l.Key, keys.PlaintextCopies(l.Key)
+	s.key = l.Key
+	s.keyFiles = keys.PlaintextCopies(l.Key)
 }
 
 // follow starts from the pack that loader has loaded.
@@ -71,25 +73,23 @@ func (f *follower) state() *state { return f.latest.Load() }
 // refresh moves to the newest version, and repairs the links. If the source
 // cannot be read, the version that is shown stays.
 func (f *follower) refresh(ctx context.Context) error {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	_, err := f.loader.Load(ctx)
-	return f.conclude(err, true)
+	return f.update(ctx, (*source.Loader).Load, true)
 }
 
 // poll is refresh for a timer. While nothing changes, it does not bring back
 // links that the user has removed, as `git stash -a` does.
 func (f *follower) poll(ctx context.Context) error {
+	return f.update(ctx, (*source.Loader).Poll, false)
+}
+
+func (f *follower) update(ctx context.Context, load func(*source.Loader, context.Context) (bool, error), relink bool) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	_, err := f.loader.Poll(ctx)
-	return f.conclude(err, false)
+	_, err := load(f.loader, ctx)
+	return f.conclude(err, relink)
 }
 
 // reopen reads the source with another token or key, which it keeps if they work.
@@ -100,18 +100,13 @@ func (f *follower) reopen(ctx context.Context, token string, key *crypto.Key) er
 	defer f.mu.Unlock()
 	spec := f.loader.Spec
 	spec.Registry.Token = token
-	next := f.loader.With(spec, f.loader.Key)
-	if key != nil {
-		next = f.loader.With(spec, key)
-	}
+	next := f.loader.With(spec, cmp.Or(key, f.loader.Key))
 	err := ctx.Err()
 	if err == nil {
 		_, err = next.Load(ctx)
 	}
 	if err != nil {
-		if key != nil {
-			key.Close()
-		}
+		key.Close()
 		return err
 	}
 	if key != nil {

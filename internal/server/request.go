@@ -80,34 +80,25 @@ func (r Request) Send(w io.Writer, key *crypto.Key) error {
 }
 
 // Receive reads what Send wrote.
-func Receive(r io.Reader) (Request, *crypto.Key, error) {
-	request, key, err := receive(r)
+func Receive(r io.Reader) (request Request, key *crypto.Key, err error) {
+	const keyDigits = 64
+	var digits crypto.Secret
+	defer digits.Close()
+	var kind [1]byte
+	_, err = io.ReadFull(r, kind[:])
+	if kind[0] == withKey {
+		_, err = io.ReadFull(r, digits.Extend(keyDigits))
+	}
+	if err == nil {
+		err = json.NewDecoder(r).Decode(&request)
+	}
+	if err == nil && kind[0] == withKey {
+		crypto.Discreetly(func() { key, err = crypto.ParseKey(digits.Bytes(), request.KeyOrigin) })
+	}
 	if err != nil {
 		return request, nil, fmt.Errorf("the server got no request: %w", err)
 	}
 	return request.withPaths(message.FromUTF8), key, nil
-}
-
-func receive(r io.Reader) (request Request, key *crypto.Key, err error) {
-	var kind [1]byte
-	if _, err := io.ReadFull(r, kind[:]); err != nil {
-		return request, nil, err
-	}
-	if kind[0] != withKey {
-		err := json.NewDecoder(r).Decode(&request)
-		return request, nil, err
-	}
-	const keyDigits = 64
-	digits := crypto.NewSecret(keyDigits)
-	defer digits.Close()
-	if _, err := io.ReadFull(r, digits.Bytes()); err != nil {
-		return request, nil, err
-	}
-	if err := json.NewDecoder(r).Decode(&request); err != nil {
-		return request, nil, err
-	}
-	crypto.Discreetly(func() { key, err = crypto.ParseKey(digits.Bytes(), request.KeyOrigin) })
-	return request, key, err
 }
 
 // Ready describes a mount that has begun to serve.

@@ -39,9 +39,11 @@ func (all users) with(request Request, packHarness string) (users, *user) {
 	switch {
 	case !u.visit && earlier != nil: // a second `up` adds to the first
 		u.harnesses = union(earlier.harnesses, u.harnesses)
-		u.secrets, u.watch, u.keyFile = cmp.Or(u.secrets, earlier.secrets), cmp.Or(u.watch, earlier.watch), cmp.Or(u.keyFile, earlier.keyFile)
+		u.secrets = cmp.Or(u.secrets, earlier.secrets)
+		u.watch = cmp.Or(u.watch, earlier.watch)
+		u.keyFile = cmp.Or(u.keyFile, earlier.keyFile)
 		all = all.without(earlier)
-	case len(u.harnesses) > 0:
+	case len(u.harnesses) > 0: // it has named its own
 	case packHarness != "" && (!u.visit || len(all) == 0):
 		u.harnesses = []string{packHarness}
 	default:

@@ -97,7 +97,7 @@ func assignment(text, dst []byte) (name, value, rest []byte, ok bool) {
 	if after, exported := bytes.CutPrefix(name, []byte("export")); exported && startsBlank(after) {
 		name = bytes.TrimLeft(after, blanks)
 	}
-	if !found || !validName(name) {
+	if !found || !ValidName(name) {
 		return nil, nil, nil, false
 	}
 	start := bytes.TrimLeft(right, blanks)
@@ -146,7 +146,8 @@ func closingQuote(text []byte) int {
 	for i := 1; i < len(text); i++ {
 		if text[i] == text[0] {
 			return i
-		} else if text[0] == '"' && text[i] == '\\' {
+		}
+		if text[0] == '"' && text[i] == '\\' {
 			i++
 		}
 	}

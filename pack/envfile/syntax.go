@@ -10,22 +10,18 @@ import (
 // only reports whether text has nothing but ASCII letters, digits and others.
 func only[T string | []byte](text T, others string) bool {
 	for i := range len(text) {
-		c := text[i]
-		letter, digit := 'a' <= c|0x20 && c|0x20 <= 'z', '0' <= c && c <= '9'
-		if !letter && !digit && strings.IndexByte(others, c) < 0 {
+		if !inplace.IsAlphanumeric(text[i]) && strings.IndexByte(others, text[i]) < 0 {
 			return false
 		}
 	}
 	return true
 }
 
-func validName[T string | []byte](name T) bool {
-	return len(name) > 0 && len(name) <= 255 && only(name, "_.-") && string(name) != "." && string(name) != ".."
-}
-
 // ValidName reports whether an env file can hold name: letters, digits, "_",
 // "." and "-". Such a name is also a usable file name.
-func ValidName(name string) bool { return validName(name) }
+func ValidName[T string | []byte](name T) bool {
+	return len(name) > 0 && len(name) <= 255 && only(name, "_.-") && string(name) != "." && string(name) != ".."
+}
 
 // ShellName reports whether a shell can hold a variable of this name.
 func ShellName(name string) bool {
@@ -36,7 +32,7 @@ func ShellName(name string) bool {
 		"BASH_VERSINFO", "BASH_SUBSHELL", "BASH_COMMAND", "BASH_SOURCE", "BASH_LINENO", "BASH_ARGC", "BASH_ARGV", "BASH_ALIASES", "BASH_CMDS":
 		return false
 	}
-	return name != "" && only(name, "_") && (name[0] < '0' || name[0] > '9')
+	return name != "" && only(name, "_") && !inplace.IsDigit(name[0])
 }
 
 // WriteLine writes an assignment in envo's own form.
@@ -108,7 +104,8 @@ func (e Entry) ShellMisreads() bool {
 			return true
 		case '\\':
 			// These two are the only escapes that JSON and the shell share.
-			if i++; written[i] != '"' && written[i] != '\\' {
+			i++
+			if written[i] != '"' && written[i] != '\\' {
 				return true
 			}
 		}

@@ -55,7 +55,8 @@ func (a *api) pull(ctx context.Context, c *call) error {
 	head, err := a.packs.latest(ctx, ref)
 	if errors.Is(err, errNothingPushed) {
 		return refusal{http.StatusNotFound, err}
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	latest := head.Version
@@ -77,7 +78,8 @@ func (a *api) pull(ctx context.Context, c *call) error {
 	bundle, err := a.packs.Open(ctx, ref, latest)
 	if errors.Is(err, fs.ErrNotExist) {
 		return c.damaged(latest.Number, "its bundle, blobs/"+latest.Blob+", is missing")
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	defer bundle.Close()

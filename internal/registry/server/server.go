@@ -125,7 +125,8 @@ func (a *api) admit(ctx context.Context, c *call) (err error) {
 	c.token, err = a.tokens.check(ctx, secret)
 	if errors.Is(err, errUnknownToken) || errors.Is(err, errExpiredToken) {
 		return unauthorized(err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	limiter, _ := a.limiters.LoadOrStore(c.token.ID, rate.NewLimiter(rate.Limit(a.Rate), int(math.Ceil(2*a.Rate))))

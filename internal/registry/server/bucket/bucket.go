@@ -103,7 +103,8 @@ func (b *Bucket) mark(ctx context.Context) error {
 		err := b.CreateJSON(ctx, markerKey, thisLayout)
 		if errors.Is(err, fs.ErrExist) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -188,7 +189,8 @@ func (b *Bucket) List(ctx context.Context, prefix string) ([]string, error) {
 		cancel()
 		if errors.Is(err, io.EOF) {
 			return names, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 		names = append(names, strings.TrimPrefix(object.Key, prefix))
