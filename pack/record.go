@@ -51,13 +51,7 @@ func (d Digest) String() string { return hex.EncodeToString(d[:]) }
 func (d Digest) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
 
 // UnmarshalText reads what MarshalText wrote.
-func (d *Digest) UnmarshalText(text []byte) error {
-	if len(text) != hex.EncodedLen(len(d)) {
-		return errors.New("a digest has the wrong length")
-	}
-	_, err := hex.Decode(d[:], text)
-	return err
-}
+func (d *Digest) UnmarshalText(text []byte) error { return decodeHex(d[:], text) }
 
 func digestOf(content crypto.Sealed) (digest Digest) {
 	sum := sha256.New()

@@ -26,11 +26,13 @@ func (id ID) String() string { return hex.EncodeToString(id[:]) }
 func (id ID) MarshalText() ([]byte, error) { return []byte(id.String()), nil }
 
 // UnmarshalText reads what MarshalText wrote.
-func (id *ID) UnmarshalText(text []byte) error {
-	if len(text) != hex.EncodedLen(len(id)) {
-		return errors.New("a version's id has the wrong length")
+func (id *ID) UnmarshalText(text []byte) error { return decodeHex(id[:], text) }
+
+func decodeHex(dst, text []byte) error {
+	if len(text) != hex.EncodedLen(len(dst)) {
+		return errors.New("an id or a digest has the wrong length")
 	}
-	_, err := hex.Decode(id[:], text)
+	_, err := hex.Decode(dst, text)
 	return err
 }
 

@@ -118,7 +118,8 @@ func (l *Locker) Answer(update func()) {
 		bell, err := unix.Open(filepath.Join(l.Dir, bellFile), unix.O_WRONLY|unix.O_CLOEXEC, 0)
 		if errors.Is(err, unix.EINTR) {
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return
 		}
 		update()
@@ -151,7 +152,8 @@ func ReadLocker(dir string) (*crypto.Secret, error) {
 	text, err := os.ReadFile(filepath.Join(dir, valuesFile))
 	if errors.Is(err, os.ErrNotExist) {
 		return nil, errors.New("the `envofs run` that started the agent has ended")
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	listing := new(crypto.Secret)

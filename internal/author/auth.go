@@ -105,9 +105,11 @@ func (j *Job) capture(ctx context.Context, d pack.Draft) ([]pack.Credential, err
 		if carried && j.Changes.KeepAuth {
 			continue
 		}
-		if credentials[i], err = login.Capture(ctx, j.Key, j.Ref, c, d.Vars); err != nil && carried {
+		credentials[i], err = login.Capture(ctx, j.Key, j.Ref, c, d.Vars)
+		if err != nil && carried {
 			return nil, orElse(err, "`--keep-auth` carries the credentials over as they are, and `--drop-auth %s` takes this one out", message.ForShell(c.Provider))
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 		if c.Kind == pack.EnvKind {

@@ -136,7 +136,8 @@ func stdinOffers() bool {
 	info, err := os.Stdin.Stat()
 	if err != nil || info.Mode().IsRegular() {
 		return err == nil && info.Size() > 0
-	} else if info.Mode().Type() != fs.ModeNamedPipe {
+	}
+	if info.Mode().Type() != fs.ModeNamedPipe {
 		return false
 	}
 	const patience = 3000 // milliseconds, enough for a password manager's CLI
@@ -144,7 +145,8 @@ func stdinOffers() bool {
 		ready, err := unix.Poll([]unix.PollFd{{Fd: 0, Events: unix.POLLIN}}, patience)
 		if errors.Is(err, unix.EINTR) {
 			continue
-		} else if ready < 1 {
+		}
+		if ready < 1 {
 			return false
 		}
 		n, _ := os.Stdin.Read(make([]byte, 1))

@@ -90,7 +90,8 @@ func (s PackStore) Prune(ctx context.Context, refs []pack.Ref, keep int, force b
 		}
 		for _, v := range environment.Versions[:firstKept] {
 			name := fmt.Sprintf("%v@%d", ref, v.PackVersion)
-			doomed[ref], pruned.Versions = append(doomed[ref], v.PackVersion), append(pruned.Versions, name)
+			doomed[ref] = append(doomed[ref], v.PackVersion)
+			pruned.Versions = append(pruned.Versions, name)
 			if !v.Pushed {
 				pruned.Unpushed = append(pruned.Unpushed, name)
 			}

@@ -115,7 +115,8 @@ func (w *Writer) SealAll(ctx context.Context, keyring pack.Keyring) (sealed int,
 			}
 			if errors.Is(err, crypto.ErrMismatch) {
 				continue // it waits for a pack with its own key
-			} else if err != nil {
+			}
+			if err != nil {
 				problems = append(problems, fmt.Errorf("%v@%d stays unsealed: %w", ref, number, err))
 			}
 		}

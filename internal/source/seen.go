@@ -60,7 +60,8 @@ func readSeen(path string) (record seenRecord, err error) {
 	text, err := os.ReadFile(path)
 	if disk.IsAbsent(err) || errors.Is(err, os.ErrPermission) { // a mount needs no home of its own
 		return record, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return record, err
 	}
 	if json.Unmarshal(text, &record) != nil || record.Format != seenFormat {
