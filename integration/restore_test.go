@@ -37,6 +37,9 @@ func randomWorkdir(t *testing.T, seed uint64) (u *user, up []string, before stri
 			traits = append(traits, trait)
 		}
 	}
+	if seed%4 == 1 { // so that each link needs a .gitignore beside it
+		traits = append(traits, `git init -q; echo '!*' > .gitignore`)
+	}
 	u.run("bash", "-c", strings.Join(traits, "\n"))
 	t.Logf("the workdir was made by:\n%s", strings.Join(traits, "\n"))
 	harnesses := []string{"claude-code", "codex", "opencode", "cursor", "hermes"}

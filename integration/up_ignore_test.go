@@ -76,3 +76,14 @@ func TestWorkdirsShareAGitignoreWhereTheirLinksShareADirectory(t *testing.T) {
 	u.sh(`envofs down sub2; rm -r sub2`).ok()
 	u.wantSnapshot(before, ".")
 }
+
+func TestUpWarnsOfLinksThatTheUsersOwnGitignoreLetsGitSee(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.write(".claude/skills/.gitignore", "!*\n")
+	source := u.inRepository().publish(skillRelease(1, "deploy"))
+	u.envofs("up", source).ok().says("git would commit", ".claude/skills/deploy", "`/deploy`", ".claude/skills/.gitignore").hides("envo.md")
+	u.sh(wouldCommit).prints("?? .claude/skills/deploy\n")
+	u.sh(`echo /deploy >> .claude/skills/.gitignore; envofs refresh; envofs doctor`).ok().hides("warn")
+	u.sh(`envofs down >&2; cat .claude/skills/.gitignore`).ok().prints("!*\n/deploy\n")
+}

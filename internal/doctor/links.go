@@ -2,7 +2,9 @@ package doctor
 
 import (
 	"cmp"
+	"maps"
 	"path"
+	"slices"
 
 	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/view"
@@ -43,4 +45,20 @@ func (f Facts) checkLinks(r *Report) {
 	r.addList(Fail, "lost-links", lost, "links that are missing", f.howToRelink())
 	r.addList(Warn, "shared-links", shared, "these lead to another workdir's mount until that is down", "")
 	r.addList(Warn, "clash", clashes, "these were there first, and stay in place of the pack's", "to use the pack's, move them away and "+f.howToRelink())
+	f.checkGitSeesNoLink(r)
+}
+
+// checkGitSeesNoLink warns once for each .gitignore that lacks lines.
+func (f Facts) checkGitSeesNoLink(r *Report) {
+	paths, lines := map[string][]string{}, map[string][]string{}
+	for _, p := range f.Places {
+		if dir := path.Dir(p.Path); p.IgnoreLine != "" {
+			paths[dir] = append(paths[dir], p.Path)
+			lines[dir] = append(lines[dir], "`"+p.IgnoreLine+"`")
+		}
+	}
+	for _, dir := range slices.Sorted(maps.Keys(paths)) {
+		r.add(Warn, "git", "git would commit these links: %s", message.Some(paths[dir])).
+			fix("end %s/.gitignore with a line for each (%s), and run `envofs refresh`", dir, message.Some(lines[dir]))
+	}
 }
