@@ -52,7 +52,7 @@ func (p *Pack) Next() *Draft {
 		}
 		d.past.changes[item] = lastChange{id, recorded}
 	}
-	d.noteChanges(states, ID{}) // made by hand, in a pack directory
+	d.noteChanges(states, ID{}) // finds what was edited by hand in a pack directory
 	return d
 }
 

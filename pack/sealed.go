@@ -161,7 +161,7 @@ func (p *Pack) HoldSkills(earlier *Pack) {
 		}
 	}
 	_ = crypto.InParallel(len(unread), func(i int) error { // no job fails
-		_, _ = unread[i].list()
+		_, _ = unread[i].list() // Tree.Damage keeps the error
 		return nil
 	})
 }

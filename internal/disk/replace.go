@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/google/renameio/v2"
 )
@@ -79,6 +80,18 @@ func RemoveStaged(path string) {
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
 		if strings.TrimRight(entry.Name(), "-0123456789") == "."+filepath.Base(path) {
+			_ = os.Remove(filepath.Join(dir, entry.Name()))
+		}
+	}
+}
+
+// RemoveAbandoned removes the temporary files in dir that have this prefix and are
+// older than age, as a killed process leaves them.
+func RemoveAbandoned(dir, prefix string, age time.Duration) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		info, err := entry.Info()
+		if err == nil && strings.HasPrefix(entry.Name(), prefix) && time.Since(info.ModTime()) > age {
 			_ = os.Remove(filepath.Join(dir, entry.Name()))
 		}
 	}

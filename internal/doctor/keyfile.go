@@ -1,14 +1,12 @@
 package doctor
 
 import (
-	"cmp"
 	"context"
 	"os"
 	"path/filepath"
 	"slices"
 	"syscall"
 
-	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/keys"
 	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/pack"
@@ -16,13 +14,6 @@ import (
 
 // plaintextKey is the id of the check for a key that lies beside its packs.
 const plaintextKey = "plaintext-key"
-
-// checkKeyFiles warns of each plaintext file of a mount's key that lies beside its source.
-func checkKeyFiles(r *Report, files []string, from source.Spec) {
-	for _, file := range files {
-		warnIfBeside(r, file, cmp.Or(from.Path, disk.CacheDir())) // a registry's packs are cached
-	}
-}
 
 // checkStoreKeys warns of each plaintext key that opens an environment in the store.
 func checkStoreKeys(r *Report, keyFile string) {

@@ -1,10 +1,12 @@
 package doctor
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
 	"github.com/envofs/envofs/harness"
+	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/login"
 	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/source"
@@ -49,7 +51,9 @@ type Facts struct {
 func Mount(f Facts) Report {
 	r := Report{OK: true, Subject: f.Pack.Manifest.String()}
 	f.checkSource(&r)
-	checkKeyFiles(&r, f.KeyFiles, f.Source)
+	for _, file := range f.KeyFiles {
+		warnIfBeside(&r, file, cmp.Or(f.Source.Path, disk.CacheDir())) // a registry's packs are cached
+	}
 	f.checkKeys(&r)
 	f.checkValues(&r)
 	f.checkProviders(&r)

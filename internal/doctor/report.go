@@ -56,8 +56,8 @@ func (r *Report) addList(level Level, id string, names []string, problem, fix st
 
 func (c *Check) fix(format string, args ...any) { c.Hint = fmt.Sprintf(format, args...) }
 
-// Pressing reports whether a command that mounts should mention the check. How
-// other programs would read the view matters only to those who ask.
+// Pressing reports whether a command that mounts should mention the check. The
+// warnings listed here are shown only by the doctor itself.
 func (c Check) Pressing() bool {
 	return c.Level != OK && !slices.Contains([]string{shellValues, dockerValues, dynamicBuild, plaintextKey}, c.ID)
 }

@@ -70,7 +70,7 @@ func beginInForeground(ctx context.Context, request server.Request, key *crypto.
 		return nil, nil, err
 	}
 	_ = debug.SetCrashOutput(j.pipe, debug.CrashOptions{}) // without it, a crash looks like a kill
-	if ready, err := s.Ready(); err == nil {               // otherwise Serve returns at once
+	if ready, err := s.Ready(); err == nil {               // if `down` came first, Serve returns at once
 		console.Ready(ready, request.JSON)
 		_, _ = daemon.SdNotify(false, daemon.SdNotifyReady)
 	}

@@ -32,7 +32,7 @@ func Mount(request server.Request, key KeyFunc) (ready server.Ready, err error) 
 	if request.Dir, err = mount.Resolve(request.Dir); err != nil {
 		return ready, message.WithHint(fmt.Errorf("cannot mount at %w", err), "MOUNTPOINT must be an empty directory")
 	}
-	// Whoever asks for the decrypted view means to read it.
+	// An agent that runs `envofs mount` means to read the view, so the guard lets it.
 	for _, asker := range agent.Among(proc.Ancestry(os.Getppid())) {
 		request.Exempt = append(request.Exempt, asker.ID)
 	}

@@ -109,7 +109,7 @@ func dial(m mount.Mount, status mount.Status) (*session, error) {
 	if err == nil {
 		return &session{dir, status.PID, conn, json.NewDecoder(conn), conn.CloseWrite, conn}, nil
 	}
-	// A server's socket outlasts its mount.
+	// A socket stays until its server has unmounted, so that may have happened just now.
 	if now, err := m.Status(); err != nil || now.ID != status.ID {
 		return nil, workdir.ErrDetached
 	}

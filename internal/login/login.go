@@ -28,7 +28,7 @@ type Login struct {
 	// Problem is why the last renewal failed or was refused, with a hint.
 	Problem error
 
-	// A file may hold more than the token that expires first.
+	// lastExpires is when the last of its tokens runs out. endless is set if one never does.
 	lastExpires time.Time
 	endless     bool
 }

@@ -22,7 +22,7 @@ import (
 
 const recordFormat = "envofs-login-v1"
 
-// With these, a refresh token is known to be spent, and its successor cannot be read.
+// These errors mean that a refresh token is spent, and that its successor cannot be read.
 var (
 	errSpentElsewhere = errors.New("its refresh token was spent for another environment or provider, or under another key")
 	errUnknownFormat  = errors.New("is damaged, or was written by a newer envofs")

@@ -94,8 +94,8 @@ func (m Mount) Status() (status Status, err error) {
 	return status, err
 }
 
-// IsAt reports whether the server's own mountpoint is point. JSON has replaced
-// any bytes of the former that are not UTF-8, and so does a conversion to runes.
+// IsAt reports whether the server's own mountpoint is point. JSON has replaced the
+// bytes of Mountpoint that are not UTF-8; converting point to runes does the same.
 func (s Status) IsAt(point string) bool { return s.Mountpoint == string([]rune(point)) }
 
 // maxEnviron is more than the listing of any pack that is within the limits.

@@ -60,7 +60,7 @@ func (m Mount) explain(err error) error {
 		return m.foreign()
 	case m.Dead():
 		return ServerGone(m.Workdir())
-	case !m.Mounted(), errors.Is(err, os.ErrNotExist), disconnected(err): // the next mount may have its numbers already
+	case !m.Mounted(), errors.Is(err, os.ErrNotExist), disconnected(err): // Mounted can mistake a newer mount for m
 		return message.WithHint(fmt.Errorf("%w at %s any more", ErrNone, m.Workdir()), "`envofs status` lists those that are mounted")
 	}
 	return err

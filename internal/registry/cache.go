@@ -65,7 +65,8 @@ type entry struct {
 }
 
 func (s slot) open() (*entry, error) {
-	// A file that cannot be dropped may have outlived a refusal.
+	// A refusal by the registry deletes the file. Where that is not possible, the
+	// file may be one that should be gone.
 	if err := unix.Access(string(s), unix.W_OK); err != nil {
 		return nil, err
 	}
@@ -117,24 +118,11 @@ type draft struct {
 func (s slot) draft(etag string) *draft {
 	d := &draft{slot: s, sum: newChecksum()}
 	if os.MkdirAll(string(s), 0o700) == nil {
-		s.sweep()
+		disk.RemoveAbandoned(string(s), draftPrefix, maxTransfer)
 		d.file, _ = os.CreateTemp(string(s), draftPrefix)
 	}
 	_, _ = io.WriteString(d, etag+"\n")
 	return d
-}
-
-// sweep removes the drafts of processes that were killed.
-func (s slot) sweep() {
-	files, _ := os.ReadDir(string(s))
-	for _, file := range files {
-		if !strings.HasPrefix(file.Name(), draftPrefix) {
-			continue
-		}
-		if info, err := file.Info(); err == nil && time.Since(info.ModTime()) > maxTransfer {
-			_ = os.Remove(filepath.Join(string(s), file.Name()))
-		}
-	}
 }
 
 func (d *draft) Write(p []byte) (int, error) {

@@ -42,7 +42,7 @@ type Client struct {
 	base     *url.URL
 	http     *http.Client
 	maxSize  int64
-	// A call is hasty when the cache can stand in for the registry.
+	// hasty is for a call where the cache can stand in, and patient is for the rest.
 	patient, hasty patience
 }
 

@@ -62,22 +62,17 @@ func Required(flagURL string) (Settings, error) {
 	return settings, err
 }
 
-type config struct {
-	Registry string `json:"registry"`
-	Token    string `json:"token"`
-}
-
-func readConfig(path string) (saved config, err error) {
+func readConfig(path string) (saved struct{ Registry, Token string }, err error) {
 	text, err := os.ReadFile(path)
 	if disk.IsAbsent(err) {
-		return config{}, nil
+		return saved, nil
 	}
 	if err != nil {
-		return config{}, fmt.Errorf("cannot read the registry settings: %w", err)
+		return saved, fmt.Errorf("cannot read the registry settings: %w", err)
 	}
 	if json.Unmarshal(text, &saved) != nil {
 		// The decoder's own message may quote part of the token.
-		return config{}, message.WithHint(fmt.Errorf("%s is malformed", path),
+		return saved, message.WithHint(fmt.Errorf("%s is malformed", path),
 			`it should be a JSON object such as {"registry": "https://…", "token": "envo_…"}`)
 	}
 	return saved, nil

@@ -17,7 +17,7 @@ var errStalled = errors.New("it stalled, or was too slow")
 
 // A watchdog cancels a request that stalls or only trickles. A fixed time-out
 // cannot: one short enough for a dead server would cut off a large bundle.
-// Bytes buy time at minRate, and no more than the silence can be saved up.
+// Each minRate bytes put the deadline off by a second, to at most silence from now.
 type watchdog struct {
 	ctx     context.Context
 	cancel  context.CancelCauseFunc

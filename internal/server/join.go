@@ -35,14 +35,12 @@ func Dial(socket string) (*net.UnixConn, error) {
 }
 
 func listen(socket string) (net.Listener, error) {
-	return atSocket(socket, func(address *net.UnixAddr) (net.Listener, error) {
-		listener, err := net.ListenUnix("unix", address)
-		if err != nil {
-			return nil, err
-		}
-		listener.SetUnlinkOnClose(false) // it goes with the workdir's record
-		return listener, nil
-	})
+	listener, err := atSocket(socket, func(address *net.UnixAddr) (*net.UnixListener, error) { return net.ListenUnix("unix", address) })
+	if err != nil {
+		return nil, err
+	}
+	listener.SetUnlinkOnClose(false) // the socket is deleted with the workdir's record
+	return listener, nil
 }
 
 func (s *Server) acceptUsers() {
@@ -87,7 +85,7 @@ func (s *Server) join(request Request, key *crypto.Key) (u *user, warnings []str
 	}
 	err = s.takeCredentials(request, key)
 	switch {
-	case s.life.Err() != nil:
+	case s.life.Err() != nil: // reported below, under the lock
 	case err != nil && !request.Visit:
 		return nil, nil, fmt.Errorf("%v stays mounted as it was: %w", s.pack.state().pack.Manifest, err)
 	case err != nil:
@@ -119,7 +117,7 @@ func (s *Server) takeCredentials(request Request, key *crypto.Key) error {
 	case s.pack.hasKey(key):
 		key.Close()
 	default:
-		// A key that the command merely found may be for other packs.
+		// Unless the user named this key, it may be for other packs, and its failure is no error.
 		if err := s.pack.reopen(s.life, token, key); err == nil || request.KeyRequired {
 			return err
 		}

@@ -40,7 +40,7 @@ func (s *Server) barredLogins(logins []login.Login) map[string]error {
 	return barred
 }
 
-// loginLink takes the place of a login of the user's only if that is dead, and this one is not.
+// loginLink returns a link that displaces the user's own login only if that is dead and l is live.
 func loginLink(l login.Login) workdir.Link {
 	return workdir.Link{Path: l.TargetPath, Target: view.LoginTarget(l.Provider), Private: true, Displaces: func(path string) bool {
 		return l.Live(time.Now()) && judgeOwnLogin(l.Provider, path) == doctor.DeadLogin

@@ -60,7 +60,7 @@ func (s *Server) mountAlone(ctx context.Context) error {
 
 func (s *Server) attach(ctx context.Context) (err error) {
 	s.workdir, err = workdir.Attach(s.request.Dir, s.plan(), view.UsualLinks(), func(site workdir.Site) (func() bool, error) {
-		// Whoever sees the mount must find the socket.
+		// The socket comes first, since a command that sees the mount will dial it.
 		s.socket, s.socketErr = listen(site.Socket)
 		return s.stillMounted, s.serveAt(ctx, site)
 	})
@@ -72,7 +72,7 @@ func (s *Server) attach(ctx context.Context) (err error) {
 }
 
 func (s *Server) serveAt(ctx context.Context, site workdir.Site) (err error) {
-	if err := context.Cause(ctx); err != nil { // the command has given up
+	if err := context.Cause(ctx); err != nil { // the command has given up waiting
 		return err
 	}
 	s.site = site

@@ -144,3 +144,33 @@ func TestNothingIsShownOnceTheServerStops(t *testing.T) {
 	}
 	b.want()
 }
+
+func TestRefreshNeverGoesBack(t *testing.T) {
+	key := crypto.NewKey()
+	b := newBench(t, key)
+	first := b.state().pack
+	b.publish(2, key)
+	must(t, b.poll(t.Context()))
+	b.want("acme/dev v2", "link")
+	must(t, os.RemoveAll(b.path), first.WriteDir(b.path))
+	if err := b.refresh(t.Context()); err == nil || !strings.Contains(b.state().lastRefresh.Hint, "envofs rollback") {
+		t.Errorf("got %v, and %+v", err, b.state().lastRefresh)
+	}
+	b.want("link")
+}
+
+func TestWrongKeyFailsAJoinOnlyIfTheUserNamedIt(t *testing.T) {
+	key := crypto.NewKey()
+	b := newBench(t, key)
+	s := &Server{pack: b.follower, life: t.Context()}
+	b.publish(2, key)
+	if err := s.takeCredentials(Request{KeyRequired: true}, crypto.NewKey()); !errors.Is(err, crypto.ErrMismatch) {
+		t.Errorf("got %v", err)
+	}
+	if s.takeCredentials(Request{KeyRequired: true}, nil) == nil {
+		t.Error("a request without its key was taken")
+	}
+	b.want()
+	must(t, s.takeCredentials(Request{}, crypto.NewKey()))
+	b.want("acme/dev v2", "link")
+}

@@ -60,7 +60,7 @@ type Server struct {
 	end  context.CancelFunc
 
 	membership   sync.Mutex // is held while a user joins or leaves
-	founder      *user
+	founder      *user      // the command that started the server
 	userList     atomic.Pointer[users]
 	watchChanged chan struct{}
 

@@ -26,7 +26,7 @@ func through[T any](g gate, work func() T) T {
 // reserveThreads leaves enough idle threads for the gates, for each core's reader
 // of requests, and for the replies that are being written.
 func reserveThreads() {
-	const maxCores, replies, ownWaits = 8, 12, 4 // the last as for an unmount or a signal
+	const maxCores, replies, ownWaits = 8, 12, 4 // ownWaits are the server's own, as for an unmount or a signal
 	cores := min(runtime.GOMAXPROCS(0), maxCores)
 	runtime.GOMAXPROCS(cores)
 	threads := 2*gateWidth + 2*cores + replies + ownWaits

@@ -9,7 +9,7 @@ import (
 	"github.com/envofs/envofs/internal/view"
 )
 
-// A user is a command that wants the mount. It stays until its last user leaves.
+// A user is a command that wants the mount. A mount stays until its last user leaves.
 type user struct {
 	// visit is set for an `envofs run`. All of a mount's `up`s are one user,
 	// who leaves only with `down`.
@@ -24,7 +24,7 @@ type user struct {
 // users are those of one mount, oldest first. A list is never changed.
 type users []*user
 
-// up returns the user that is no visit, or nil.
+// up returns the user that stands for `envofs up` or `envofs mount`, or nil.
 func (all users) up() *user {
 	if i := slices.IndexFunc(all, func(u *user) bool { return !u.visit }); i >= 0 {
 		return all[i]

@@ -78,7 +78,7 @@ func (l *Loader) Load(ctx context.Context) (changed bool, err error) {
 	return l.accept(offer.Pack), nil
 }
 
-// vet says why the loader may not move to an offer.
+// vet refuses an offer of another environment, or one that would go back.
 func (l *Loader) vet(offer *Offer) error {
 	var err error
 	if l.Pack != nil && l.Spec.describe().ref.IsZero() {

@@ -114,8 +114,8 @@ func (s stored) open(_ context.Context, r request) (*Offer, error) {
 	return offer, expectRef(offer.Pack, s.ref)
 }
 
-// expectRef keeps one environment from turning into another, where only the
-// manifest says whose secrets these are.
+// expectRef refuses a pack of another environment. One key may open several, and a
+// path does not say which it holds.
 func expectRef(p *pack.Pack, want pack.Ref) error {
 	if p.Manifest.Ref() != want {
 		return fmt.Errorf("it holds %q where %q was expected", p.Manifest.Ref(), want)

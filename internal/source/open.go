@@ -26,7 +26,7 @@ type purpose int
 const (
 	toStart   purpose = iota // a cache may stand in for a registry
 	toRefresh                // a registry must answer
-	toWrite                  // a registry must answer, and may pass over damage
+	toWrite                  // a registry must answer, and may pass over a damaged push
 )
 
 // An Offer is the version that a source holds.

@@ -32,19 +32,9 @@ func (d directory) open(create bool) (*blob.Bucket, error) {
 		if err := os.MkdirAll(d.path(uploadsDir), 0o700); err != nil {
 			return nil, err
 		}
-		d.sweep()
+		disk.RemoveAbandoned(d.path(uploadsDir), uploadPrefix, abandonedAfter)
 	}
 	return fileblob.OpenBucket(string(d), &fileblob.Options{Metadata: fileblob.MetadataDontWrite})
-}
-
-// sweep removes what a killed server left half written.
-func (d directory) sweep() {
-	uploads, _ := filepath.Glob(d.path(uploadsDir + "/" + uploadPrefix + "*"))
-	for _, upload := range uploads {
-		if info, err := os.Stat(upload); err == nil && time.Since(info.ModTime()) > abandonedAfter {
-			_ = os.Remove(upload)
-		}
-	}
 }
 
 func (d directory) create(key string, content io.Reader) error {
