@@ -24,6 +24,7 @@ type relay struct {
 	terminal      bool
 	matcher       func() *mask.Matcher
 	writer        *mask.Writer // from the first output on
+	widened       bool
 
 	done  chan struct{} // closed once the rest is set
 	inUse bool          // a process that the child left behind holds the inlet
@@ -126,6 +127,10 @@ func (r *relay) Write(p []byte) (int, error) {
 	if r.writer == nil {
 		r.writer = r.matcher().NewWriter(r.dst)
 	}
+	if len(p) == readSize && !r.widened { // only then, since a user's pipes share a quota
+		control(r.outlet, widen)
+		r.widened = true
+	}
 	return r.writer.Write(p)
 }
 
@@ -188,9 +193,12 @@ func (r impatient) Read(p []byte) (n int, err error) {
 	return max(n, 0), err
 }
 
+// readSize is what a new pipe holds.
+const readSize = 64 << 10
+
 // pump copies src to its end, which a terminal reports as EIO.
 func pump(dst io.Writer, src io.Reader) error {
-	buffer := make([]byte, 64<<10)
+	buffer := make([]byte, readSize)
 	for {
 		n, err := src.Read(buffer)
 		if n > 0 {
