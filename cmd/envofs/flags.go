@@ -40,7 +40,7 @@ func (f *keyFlag) loadKey() (key *crypto.Key, err error) {
 	return f.key, err
 }
 
-// optional returns the one argument that a command may have, or "".
+// optional returns the first argument, or "" if there is none.
 func optional(args []string) string {
 	if len(args) == 0 {
 		return ""

@@ -87,10 +87,9 @@ func logCommand() *cobra.Command {
 		Long:    "Lists the versions in the local store, newest first, with names and never values.\nWithout PROJECT/ENV it lists every environment.",
 		Example: "envofs log acme/dev",
 	}
-	flags := cmd.Flags()
 	var f keyFlag
-	f.declare(flags)
-	asJSON := jsonFlag(flags)
+	f.declare(cmd.Flags())
+	asJSON := jsonFlag(cmd.Flags())
 	cmd.RunE = func(_ *cobra.Command, args []string) error { return printLog(&f, args, *asJSON) }
 	return cmd
 }
@@ -122,26 +121,30 @@ func printLog(f *keyFlag, args []string, asJSON bool) error {
 	if len(refs) == 0 {
 		say("the local store is empty")
 	}
-	for i, e := range entries {
+	for i, entry := range entries {
 		if i > 0 {
 			fmt.Println()
 		}
-		title := []string{fmt.Sprintf("%s@%d", e.Ref, e.PackVersion), localTime(e.CreatedAt)}
-		if e.Author != "" {
-			title = append(title, e.Author)
-		}
-		if e.Pushed {
-			title = append(title, "(pushed)")
-		}
-		printLine("%s", strings.Join(title, "  "))
-		for line := range strings.Lines(e.Message + e.Error) {
-			printLine("  %s", strings.TrimSuffix(line, "\n"))
-		}
-		for _, line := range changeLines(e.Changes) {
-			printLine("  %-8s %s", line...)
-		}
+		printLogEntry(entry)
 	}
 	return nil
+}
+
+func printLogEntry(e author.LogEntry) {
+	title := fmt.Sprintf("%s@%d  %s", e.Ref, e.PackVersion, localTime(e.CreatedAt))
+	if e.Author != "" {
+		title += "  " + e.Author
+	}
+	if e.Pushed {
+		title += "  (pushed)"
+	}
+	printLine("%s", title)
+	for line := range strings.Lines(e.Message + e.Error) {
+		printLine("  %s", strings.TrimSuffix(line, "\n"))
+	}
+	for _, line := range changeLines(e.Changes) {
+		printLine("  %-8s %s", line...)
+	}
 }
 
 func diffCommand() *cobra.Command {
@@ -152,10 +155,9 @@ func diffCommand() *cobra.Command {
 		Long:    "Says what it takes to get from the first pack to the second, and shows no value.\n\n" + sourceHelp,
 		Example: "envofs diff acme/dev@3 acme/dev@4\nenvofs diff acme/dev team.envopack",
 	}
-	flags := cmd.Flags()
 	var f sourceFlags
-	f.declare(flags)
-	asJSON := jsonFlag(flags)
+	f.declare(cmd.Flags())
+	asJSON := jsonFlag(cmd.Flags())
 	cmd.RunE = func(_ *cobra.Command, args []string) error { return diff(&f, args, *asJSON) }
 	return cmd
 }
@@ -268,7 +270,8 @@ unless --force is given. Live mounts are not disturbed.`,
 	force := flags.Bool("force", false, "delete versions that are not pushed, too")
 	asJSON := jsonFlag(flags)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		if *all == flags.Changed("keep") || !*all && *keep < 1 {
+		keepsSome := flags.Changed("keep")
+		if *all == keepsSome || keepsSome && *keep < 1 {
 			return cli.Usagef("give either --keep N, where N is 1 or more, or --all")
 		}
 		return prune(args, *keep, *force, *asJSON)

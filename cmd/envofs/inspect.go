@@ -26,10 +26,9 @@ this shows what its manifest claims, which nothing authenticates.
 ` + sourceHelp,
 		Example: "envofs inspect acme/dev\nenvofs inspect --json dev.envopack",
 	}
-	flags := cmd.Flags()
 	var f sourceFlags
-	f.declare(flags)
-	asJSON := jsonFlag(flags)
+	f.declare(cmd.Flags())
+	asJSON := jsonFlag(cmd.Flags())
 	cmd.RunE = func(_ *cobra.Command, args []string) error { return inspect(&f, args[0], *asJSON) }
 	return cmd
 }

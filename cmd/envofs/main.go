@@ -28,7 +28,7 @@ func main() {
 // start tells the roles of this program apart. A shell's hook, a shell prefix and
 // .envo/enter run before each of an agent's commands, so they build no command tree.
 func start(program string, args []string) error {
-	if len(args) > 0 && args[0] == agent.ShellCommand {
+	if optional(args) == agent.ShellCommand {
 		return conclude(run.Hooked(args[1:], reporter{}))
 	}
 	if prefixed, ok := agent.AsPrefix(program, args); ok && !isCommand(args[0]) {
@@ -37,10 +37,7 @@ func start(program string, args []string) error {
 	if isEnter(program) {
 		return enter(args)
 	}
-	if len(args) > 0 && args[0] == "--version" {
-		args = append([]string{"version"}, args[1:]...)
-	}
-	return cli.Execute(rootCommand(), args)
+	return execute(args)
 }
 
 func report(err error) cli.ExitStatus { return cli.Report(proc.Name, err) }

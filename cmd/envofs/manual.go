@@ -10,12 +10,11 @@ import (
 	"strings"
 
 	"github.com/cpuguy83/go-md2man/v2/md2man"
-	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 )
 
 func init() {
-	taggedCommands = append(taggedCommands, &cobra.Command{Use: "_manual", Hidden: true, RunE: printManual})
+	commands = append(commands, hidden("_manual", 0, printManual))
 }
 
 const manualPage = `%% "ENVOFS" "1" "" "envofs %s" "User Commands"
@@ -59,21 +58,22 @@ fusermount3(1), mount(8), systemd.mount(5)
 `
 
 // pastable has roff break no word, and show these characters as they are typed.
-const pastable = ".nh\n.ad l\n.char - \\-\n.char ' \\(aq\n.char ` \\(ga\n.char ~ \\(ti\n.char ^ \\(ha\n"
+const pastable = ".nr HY 0\n.nh\n.ad l\n.char - \\-\n.char ' \\(aq\n.char ` \\(ga\n.char ~ \\(ti\n.char ^ \\(ha\n"
 
 var escape = strings.NewReplacer(`\`, `\\`, "<", `\<`, "[", `\[`, "*", `\*`, "`", "\\`", "…", "...").Replace
 
-func printManual(self *cobra.Command, _ []string) error {
-	var commands strings.Builder
-	for _, cmd := range self.Root().Commands() {
+func printManual(string) error {
+	root := rootCommand(commands)
+	var sections strings.Builder
+	for _, cmd := range root.Commands() {
 		if !cmd.IsAvailableCommand() {
 			continue
 		}
-		fmt.Fprintf(&commands, "### %s\n%s.\n\n%s\n\n%sExample:\n\n```\n%s\n```\n\n", escape(cmd.UseLine()),
-			strings.ToUpper(cmd.Short[:1])+cmd.Short[1:], escape(cmd.Long), flagList(cmd.Flags(), "--", " "), cmd.Example)
+		fmt.Fprintf(&sections, "### %s\n%s.\n\n%s\n\n%sExample:\n\n```\n%s\n```\n\n", escape("envofs "+cmd.Use),
+			strings.ToUpper(cmd.Short[:1])+cmd.Short[1:], escape(cmd.Long), flagList(cmd.Flags(), "--", " "), "  "+strings.ReplaceAll(cmd.Example, "\n", "\n  "))
 	}
-	page := fmt.Sprintf(manualPage, version(), self.Root().Short, escape(mountHelperUsage),
-		&commands, flagList(mountOptions(new(serveFlags)), "", "="), exitStatusHelp)
+	page := fmt.Sprintf(manualPage, version(), root.Short, escape(mountHelperUsage),
+		&sections, flagList(mountOptions(new(serveFlags)), "", "="), exitStatusHelp)
 	roff := string(md2man.Render([]byte(page)))
 	_, err := fmt.Print(strings.Replace(roff, ".SH NAME", pastable+".SH NAME", 1))
 	return err

@@ -197,3 +197,14 @@ func down(_ *cobra.Command, args []string) error {
 	printLine("%s is down", dir)
 	return nil
 }
+
+// serve is the server of a mount. It gets its path with the request. The argument is there to be seen in ps.
+func serve(string) error {
+	progress := newProgress("downloading")
+	return launch.ServeMain(launch.Console{
+		Progress: progress.update,
+		Loaded:   progress.clear,
+		// An incomplete view stays mounted, for its doctor file.
+		Ready: func(ready server.Ready, asJSON bool) { _ = printReady(ready, asJSON) },
+	})
+}

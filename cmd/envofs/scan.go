@@ -28,10 +28,9 @@ wrapped, escaped for JSON or a URL, or in base64.
 ` + sourceHelp,
 		Example: "envofs scan acme/dev\ngit log -p | envofs scan acme/dev -",
 	}
-	flags := cmd.Flags()
 	var f sourceFlags
-	f.declare(flags)
-	asJSON := jsonFlag(flags)
+	f.declare(cmd.Flags())
+	asJSON := jsonFlag(cmd.Flags())
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		if f.file == "-" && slices.Contains(args[1:], "-") {
 			return cli.Usagef("stdin cannot be both the key and the text to search")

@@ -118,10 +118,9 @@ Where nothing is mounted, it checks the machine: FUSE, fusermount3 and the key.
 ` + dirHelp,
 		Example: "envofs doctor\nenvofs doctor --json ~/my-project",
 	}
-	flags := cmd.Flags()
 	var key keyFlag
-	key.declare(flags)
-	asJSON := jsonFlag(flags)
+	key.declare(cmd.Flags())
+	asJSON := jsonFlag(cmd.Flags())
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		report, err := launch.Doctor(optional(args), key.file)
 		if err != nil {
