@@ -40,3 +40,11 @@ func ProviderNamed(name string) (p Provider, known bool) {
 	}
 	return Provider{Name: name}, false
 }
+
+// ProviderNames lists the names of the known providers.
+func ProviderNames() (names []string) {
+	for _, p := range Providers {
+		names = append(names, p.Name)
+	}
+	return names
+}

@@ -10,6 +10,7 @@ import (
 	"github.com/segmentio/asm/base64"
 
 	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/inplace"
 	"github.com/envofs/envofs/internal/message"
 )
@@ -24,7 +25,7 @@ var (
 
 // OpenBundleFile opens the bundle in a file. See OpenBundle.
 func OpenBundleFile(path string, keyring Keyring, ref Ref) (*Pack, error) {
-	file, size, err := openRegular(path)
+	file, size, err := disk.OpenRegular(path)
 	if err != nil {
 		return nil, err
 	}

@@ -9,11 +9,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/internal/disk"
 )
 
 // OpenDir opens the directory of one version. A pack directory is read into
@@ -57,15 +57,10 @@ func (p *Pack) WriteDir(dir string) error {
 			if f.IsDir() {
 				return nil
 			}
-			file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, f.mode())
-			if err != nil {
+			return disk.Create(path, f.mode(), func(w io.Writer) error {
+				_, err := io.CopyN(w, content, int64(f.Size))
 				return err
-			}
-			if _, err := io.CopyN(file, content, int64(f.Size)); err != nil {
-				file.Close()
-				return err
-			}
-			return file.Close()
+			})
 		})
 	})
 }
@@ -227,7 +222,7 @@ func (t *treeReader) add(entry dirEntry, path string) error {
 		t.directories++
 		return t.walk(entry.diskPath, path+"/")
 	case !entry.mode.IsRegular():
-		return notRegular(path)
+		return fmt.Errorf("%q %w", path, disk.ErrNotRegular)
 	case entry.size > MaxSize-t.size:
 		return ErrTooLarge
 	case path == ManifestFile && entry.size > maxManifestSize:
@@ -290,40 +285,4 @@ func realPath(path string) (string, error) {
 	return filepath.EvalSymlinks(path)
 }
 
-func notRegular(path string) error {
-	return fmt.Errorf("%q is a FIFO, socket, device or directory, where a regular file must be", path)
-}
-
 func errChanged(path string) error { return fmt.Errorf("%q changed while it was being read", path) }
-
-// openRegular opens a file without waiting on a FIFO, and returns its size.
-func openRegular(path string) (*os.File, int64, error) {
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, 0, err
-	}
-	info, err := file.Stat()
-	if err == nil && !info.Mode().IsRegular() {
-		err = notRegular(path)
-	}
-	if err != nil {
-		file.Close()
-		return nil, 0, err
-	}
-	return file, info.Size(), nil
-}
-
-// readRegular returns a whole file, or tooLarge if that has more than limit bytes.
-func readRegular(path string, limit int64, tooLarge error) ([]byte, error) {
-	file, size, err := openRegular(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	if size > limit {
-		return nil, tooLarge
-	}
-	text := make([]byte, size)
-	_, err = io.ReadFull(file, text)
-	return text, err
-}

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/pack/envfile"
 )
@@ -65,7 +66,7 @@ const (
 
 // ReadManifest reads the manifest of a pack directory, which needs no key.
 func ReadManifest(dir string) (Manifest, error) {
-	text, err := readRegular(filepath.Join(dir, ManifestFile), maxManifestSize, errManifestTooLarge)
+	text, err := disk.ReadRegular(filepath.Join(dir, ManifestFile), maxManifestSize, errManifestTooLarge)
 	if err != nil {
 		return Manifest{}, err
 	}

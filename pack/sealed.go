@@ -11,6 +11,7 @@ import (
 	"runtime/debug"
 
 	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/internal/disk"
 )
 
 // A sealed environment keeps each version without any plaintext, and each skill once:
@@ -93,12 +94,12 @@ func PeekVersion(dir string) (Version, error) {
 	if err != nil {
 		return Version{}, err
 	}
-	text, err := readRegular(filepath.Join(dir, secretsFile), maxBoxSize, errBoxTooLarge(secretsFile))
+	text, err := disk.ReadRegular(filepath.Join(dir, secretsFile), maxBoxSize, errBoxTooLarge(secretsFile))
 	return unrecordedVersion(m, sha256.Sum256(text)), err
 }
 
 func readSealedFile(dir string) (header SealedHeader, line, sealed []byte, err error) {
-	text, err := readRegular(filepath.Join(dir, SealedFile), MaxSize, ErrTooLarge)
+	text, err := disk.ReadRegular(filepath.Join(dir, SealedFile), MaxSize, ErrTooLarge)
 	if err != nil {
 		return header, nil, nil, err
 	}

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 
 	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/message"
 )
 
@@ -46,7 +47,7 @@ type sealedFile struct {
 
 func newSealedFile(vault *crypto.Vault, dir, name string) *sealedFile {
 	return &sealedFile{vault: vault, dir: dir, name: name, open: sync.OnceValues(func() (*os.File, error) {
-		file, _, err := openRegular(dir + "/" + name)
+		file, _, err := disk.OpenRegular(dir + "/" + name)
 		return file, err
 	})}
 }

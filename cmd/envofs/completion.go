@@ -71,10 +71,5 @@ func completeFlagValues(cmd *cobra.Command) {
 	}
 	offer("harness", harness.Names)
 	offer("secrets", func() []string { return []string{string(view.Guarded), string(view.Closed), string(view.Open)} })
-	offer("auth", func() (names []string) {
-		for _, provider := range harness.Providers {
-			names = append(names, provider.Name)
-		}
-		return names
-	})
+	offer("auth", harness.ProviderNames)
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"strings"
@@ -27,10 +26,8 @@ func say(format string, args ...any) {
 }
 
 func printJSON(value any) error {
-	encoder := json.NewEncoder(os.Stdout)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(value)
+	_, err := os.Stdout.Write(message.JSON(value))
+	return err
 }
 
 // decorated reports whether out may have colour and progress.

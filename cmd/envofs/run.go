@@ -62,12 +62,14 @@ func (f *jobFlags) declare(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.noMask, "no-mask", false, "leave the output as it is")
 }
 
+var errNoCommand = cli.Usagef("give either a command after --, or a script with -c")
+
 // complete gives the job its command, which is words or the script of -c.
 func (f *jobFlags) complete(flags *pflag.FlagSet, words []string) error {
 	scripted := flags.Changed("command")
 	switch {
 	case scripted == (len(words) > 0):
-		return cli.Usagef("give either a command after --, or a script with -c")
+		return errNoCommand
 	case f.mask && f.noMask:
 		return cli.Usagef("--mask and --no-mask contradict each other")
 	case f.mask:
@@ -96,10 +98,8 @@ func (f *runFlags) declare(flags *pflag.FlagSet) {
 
 func (f *runFlags) run(flags *pflag.FlagSet, args []string) error {
 	sources, words := splitAtDash(flags, args)
-	hasScript, hasWords := flags.Changed("command"), len(words) > 0
-	if len(sources) > 1 || hasScript == hasWords {
-		return message.WithHint(cli.Usagef("give either a command after --, or a script with -c"),
-			"envofs run [SOURCE] -- COMMAND, or envofs run [SOURCE] -c 'SCRIPT'")
+	if len(sources) > 1 || flags.Changed("command") == (len(words) > 0) {
+		return message.WithHint(errNoCommand, "envofs run [SOURCE] -- COMMAND, or envofs run [SOURCE] -c 'SCRIPT'")
 	}
 	if err := f.complete(flags, words); err != nil {
 		return err

@@ -123,8 +123,8 @@ func (l *Locker) Answer(update func()) {
 			return
 		}
 		update()
-		_, _ = unix.Write(bell, []byte{1})   // fails if the command has given up
-		await(bell, 0, 100*time.Millisecond) // until it has let go
+		_, _ = unix.Write(bell, []byte{1})        // fails if the command has given up
+		disk.Await(bell, 0, 100*time.Millisecond) // until it has let go
 		_ = unix.Close(bell)
 	}
 }
@@ -141,7 +141,7 @@ func (l *Locker) Close() {
 // ReadLocker returns the listing in a session's locker, as it is now.
 func ReadLocker(dir string) (*crypto.Secret, error) {
 	if bell, err := unix.Open(filepath.Join(dir, bellFile), unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0); err == nil {
-		await(bell, unix.POLLIN, 2*time.Second) // after that, the values that are there will do
+		disk.Await(bell, unix.POLLIN, 2*time.Second) // after that, the values that are there will do
 		_ = unix.Close(bell)
 	}
 	key, err := crypto.ParseKey([]byte(os.Getenv(LockerKeyVariable)), LockerKeyVariable)
@@ -158,25 +158,11 @@ func ReadLocker(dir string) (*crypto.Secret, error) {
 	}
 	listing := new(crypto.Secret)
 	listing.Write(text)
-	var plain []byte
-	box, err := crypto.ParseBox(listing.Bytes())
-	if err == nil {
-		plain, err = box.Open(key, lockerContext)
-	}
+	plain, err := crypto.OpenBox(key, lockerContext, listing.Bytes())
 	if err != nil {
 		listing.Close()
 		return nil, fmt.Errorf("cannot open the agent's values: %w", err)
 	}
 	listing.Truncate(len(plain))
 	return listing, nil
-}
-
-// await waits for events on a FIFO, or for its other end to be closed.
-func await(fd int, events int16, patience time.Duration) {
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
-		_, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: events}}, int(time.Until(deadline).Milliseconds())+1)
-		if !errors.Is(err, unix.EINTR) {
-			return
-		}
-	}
 }

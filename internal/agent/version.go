@@ -2,8 +2,6 @@ package agent
 
 import (
 	"context"
-	"encoding/json"
-	"os"
 	"os/exec"
 	"regexp"
 	"slices"
@@ -13,6 +11,7 @@ import (
 	"golang.org/x/mod/semver"
 
 	"github.com/envofs/envofs/harness"
+	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/proc"
 )
 
@@ -50,7 +49,6 @@ func identify(h harness.Harness, command string) (pkg, version string) {
 
 func versionOfPackage(dir string) string {
 	var manifest struct{ Version string }
-	text, _ := os.ReadFile(dir + "/package.json")
-	_ = json.Unmarshal(text, &manifest)
+	_ = disk.ReadJSON(dir+"/package.json", &manifest)
 	return manifest.Version
 }

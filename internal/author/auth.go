@@ -49,11 +49,7 @@ func declare(spec string) (c pack.Credential, err error) {
 		c.Auth = pack.Auth{Provider: name, Kind: pack.EnvKind, EnvKey: provider.EnvKey}
 		return c, nil
 	case !envfile.ValidName(name) || hasPath && path == "" || !known && !hasPath:
-		var names []string
-		for _, p := range harness.Providers {
-			names = append(names, p.Name)
-		}
-		return c, fmt.Errorf("--auth takes one of %s, or NAME=PATH for another program's credential file", strings.Join(names, ", "))
+		return c, fmt.Errorf("--auth takes one of %s, or NAME=PATH for another program's credential file", strings.Join(harness.ProviderNames(), ", "))
 	case hasPath:
 		if path, err = portable(path); err != nil {
 			return c, err

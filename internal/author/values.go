@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
@@ -15,6 +16,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/keys"
 	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/pack"
@@ -137,19 +139,10 @@ func stdinOffers() bool {
 	if err != nil || info.Mode().IsRegular() {
 		return err == nil && info.Size() > 0
 	}
-	if info.Mode().Type() != fs.ModeNamedPipe {
+	const patience = 3 * time.Second // enough for a password manager's CLI
+	if info.Mode().Type() != fs.ModeNamedPipe || !disk.Await(0, unix.POLLIN, patience) {
 		return false
 	}
-	const patience = 3000 // milliseconds, enough for a password manager's CLI
-	for {
-		ready, err := unix.Poll([]unix.PollFd{{Fd: 0, Events: unix.POLLIN}}, patience)
-		if errors.Is(err, unix.EINTR) {
-			continue
-		}
-		if ready < 1 {
-			return false
-		}
-		n, _ := os.Stdin.Read(make([]byte, 1))
-		return n > 0
-	}
+	n, _ := os.Stdin.Read(make([]byte, 1))
+	return n > 0
 }

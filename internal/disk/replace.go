@@ -1,6 +1,6 @@
 // Package disk holds the file operations that several packages need done one
-// way: replacing a file whole, flushing, waiting for a lock, resolving a path, and
-// finding our directories in the home.
+// way: reading, creating or replacing a file whole, flushing, waiting for a lock or a
+// pipe, resolving a path, and finding our directories in the home.
 package disk
 
 import (

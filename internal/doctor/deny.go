@@ -1,8 +1,6 @@
 package doctor
 
 import (
-	"encoding/json"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -26,7 +24,9 @@ func DenyRules(workdir string, harnesses []harness.Harness) []DenyRule {
 			if !filepath.IsAbs(location) {
 				location = filepath.Join(workdir, location)
 			}
-			for _, rule := range readDenyList(location) {
+			var settings struct{ Permissions struct{ Deny []string } }
+			_ = disk.ReadJSON(location, &settings) // the agent could not read it either
+			for _, rule := range settings.Permissions.Deny {
 				if coversMount(rule, workdir) {
 					found = append(found, DenyRule{h.Name, file, rule})
 				}
@@ -34,18 +34,6 @@ func DenyRules(workdir string, harnesses []harness.Harness) []DenyRule {
 		}
 	}
 	return found
-}
-
-// readDenyList gives nothing for a file that the agent could not read either.
-func readDenyList(file string) []string {
-	const maxSize = 1 << 20
-	if info, err := os.Stat(file); err != nil || !info.Mode().IsRegular() || info.Size() > maxSize {
-		return nil
-	}
-	var settings struct{ Permissions struct{ Deny []string } }
-	text, _ := os.ReadFile(file)
-	_ = json.Unmarshal(text, &settings)
-	return settings.Permissions.Deny
 }
 
 // coversMount reports whether a rule denies reading the workdir's .envo. The

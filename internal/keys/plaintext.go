@@ -4,8 +4,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/message"
 )
 
@@ -58,4 +60,15 @@ func readRegular(path string) *crypto.Key {
 	}
 	key, _ := inFile(path).open()
 	return key
+}
+
+// Rereadable returns the absolute path of a key file, or "" if it cannot be read a
+// second time, as stdin and <(…) cannot.
+func Rereadable(file string) (string, error) {
+	info, err := os.Stat(file)
+	regular := err == nil && info.Mode().IsRegular()
+	if !regular || strings.HasPrefix(file, "/dev/fd/") {
+		return "", nil
+	}
+	return disk.Absolute(file)
 }

@@ -1,8 +1,8 @@
 package keys
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -133,9 +133,8 @@ func errExists(path string) error {
 func saveRecord(r record) error {
 	r.Format = recordFormat
 	return create(recordPath(), func(w io.Writer) error {
-		encoder := json.NewEncoder(w)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(r)
+		_, err := w.Write(message.JSON(r))
+		return err
 	})
 }
 
@@ -146,23 +145,11 @@ func create(path string, write func(io.Writer) error) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return fmt.Errorf("cannot store the key: %w", err)
 	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	err := disk.Create(path, 0o600, func(w io.Writer) error { return cmp.Or(write(w), disk.Sync(path), disk.Sync(dir)) })
 	if errors.Is(err, fs.ErrExist) {
 		return errExists(path)
 	}
 	if err != nil {
-		return fmt.Errorf("cannot store the key: %w", err)
-	}
-	defer file.Close()
-	err = write(file)
-	if err == nil {
-		err = file.Sync()
-	}
-	if err == nil {
-		err = disk.Sync(dir)
-	}
-	if err != nil {
-		_ = os.Remove(path) // the first error says more
 		return fmt.Errorf("cannot store the key: %w", err)
 	}
 	return nil

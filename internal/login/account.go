@@ -2,9 +2,7 @@ package login
 
 import (
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -43,9 +41,6 @@ func claudeCodeAccount(configDir string) string {
 	var settings struct {
 		OAuthAccount struct{ AccountUUID, OrganizationUUID string }
 	}
-	text, err := os.ReadFile(filepath.Join(configDir, ".claude.json"))
-	if err != nil || json.Unmarshal(text, &settings) != nil {
-		return ""
-	}
+	_ = disk.ReadJSON(filepath.Join(configDir, ".claude.json"), &settings) // no account can be told then
 	return settings.OAuthAccount.AccountUUID + settings.OAuthAccount.OrganizationUUID
 }

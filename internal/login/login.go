@@ -11,6 +11,8 @@
 package login
 
 import (
+	"errors"
+	"os"
 	"time"
 
 	"github.com/envofs/envofs/crypto"
@@ -39,9 +41,14 @@ func (l Login) Live(now time.Time) bool {
 	return l.Renewable || l.endless || l.Expires.IsZero() || now.Before(l.Expires) || now.Before(l.lastExpires)
 }
 
-// Dead reports whether content, a user's own credential file, is certainly of no
-// more use. An expired login with a refresh token is not dead, nor is a file
-// that envofs does not understand.
-func Dead(provider string, content []byte, now time.Time) bool {
-	return parseFile(provider, crypto.Seal(content)).isDead(now)
+// Dead reports whether a user's own credential file is certainly of no more use.
+// An expired login with a refresh token is not dead, nor is a file that envofs
+// does not understand. The error says why no agent could read the file.
+func Dead(provider, path string, now time.Time) (bool, error) {
+	content, err := readOwnFile(path)
+	if errors.Is(err, errOurLink) || errors.Is(err, errTooLarge) {
+		_, err = os.Stat(path)
+		return false, err
+	}
+	return parseFile(provider, content).isDead(now), err
 }

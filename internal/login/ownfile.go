@@ -21,6 +21,7 @@ const maxLinks = 40 // as in the kernel
 var (
 	errOurLink  = errors.New("it is a link to a login that envofs serves, which has no refresh token")
 	errNotAFile = errors.New("it is not a regular file")
+	errTooLarge = fmt.Errorf("it is larger than the limit of %d MiB", pack.MaxSecretsSize>>20)
 	errShared   = errors.New("renewing it would log you out")
 )
 
@@ -52,18 +53,14 @@ func readOwnFile(path string) (content crypto.Sealed, err error) {
 	if path, err = followLinks(path); err != nil {
 		return content, err
 	}
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // a FIFO must not block
+	file, _, err := disk.OpenRegular(path)
+	if errors.Is(err, disk.ErrNotRegular) {
+		return content, errNotAFile
+	}
 	if err != nil {
 		return content, err
 	}
 	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return content, err
-	}
-	if !info.Mode().IsRegular() {
-		return content, errNotAFile
-	}
 	crypto.Discreetly(func() {
 		var text *crypto.Secret
 		text, err = crypto.ReadSecret(file, pack.MaxSecretsSize)
@@ -73,7 +70,7 @@ func readOwnFile(path string) (content crypto.Sealed, err error) {
 		}
 	})
 	if errors.Is(err, crypto.ErrTooLong) {
-		err = fmt.Errorf("it is larger than the limit of %d MiB", pack.MaxSecretsSize>>20)
+		err = errTooLarge
 	}
 	return content, err
 }

@@ -1,7 +1,9 @@
 package message
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"strconv"
 	"strings"
 	"unicode"
@@ -80,4 +82,17 @@ func FromUTF8(s string) string {
 		return original
 	}
 	return s
+}
+
+// JSON returns a value indented for a person to read. It is for our own types,
+// which cannot fail to be encoded.
+func JSON(value any) []byte {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	if err := encoder.Encode(value); err != nil {
+		panic(err)
+	}
+	return text.Bytes()
 }

@@ -32,3 +32,9 @@ func (Process) Words(int) []string { return nil }
 
 // Environ is not known here.
 func (Process) Environ(func(string) bool) Environment { return nil }
+
+// Stopped is only asked of a mount's server, and nothing mounts here.
+func Stopped(int) bool { return false }
+
+// FindDetached is only asked for a mount's server, and nothing mounts here.
+func FindDetached(string, ...string) (pid int) { return 0 }

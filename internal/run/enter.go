@@ -1,7 +1,6 @@
 package run
 
 import (
-	"encoding/json"
 	"errors"
 	"io"
 	"os"
@@ -9,6 +8,7 @@ import (
 	"time"
 
 	"github.com/envofs/envofs/internal/agent"
+	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/doctor"
 	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/supervise"
@@ -32,7 +32,7 @@ func (j Job) Enter(program string) (supervise.Result, error) {
 			return err
 		}
 		var report doctor.Report
-		if err := readJSON(filepath.Join(envo, mount.DoctorFile), &report); err != nil {
+		if err := disk.ReadJSON(filepath.Join(envo, mount.DoctorFile), &report); err != nil {
 			return err
 		}
 		report = report.InContainer()
@@ -41,7 +41,7 @@ func (j Job) Enter(program string) (supervise.Result, error) {
 			return ErrIncomplete
 		}
 		var home view.Home
-		if err := readJSON(filepath.Join(envo, view.HomeFile), &home); err != nil {
+		if err := disk.ReadJSON(filepath.Join(envo, view.HomeFile), &home); err != nil {
 			return err
 		}
 		furnishHome(home, envo, command, j.Report)
@@ -56,12 +56,4 @@ func keepInMemory(program string) {
 		_, _ = io.Copy(io.Discard, file)
 		file.Close()
 	}
-}
-
-func readJSON(path string, into any) error {
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	return json.Unmarshal(text, into)
 }

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"encoding/json"
 	"path"
 	"slices"
 	"strings"
@@ -10,6 +9,7 @@ import (
 
 	"github.com/envofs/envofs/fs"
 	"github.com/envofs/envofs/internal/doctor"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/proc"
 	"github.com/envofs/envofs/internal/view"
@@ -27,8 +27,8 @@ func (s *Server) tree() *fs.Dir {
 		Access: view.Access{Tokens: slices.Concat(s.logins.Tokens(), s.retired.After(now.pack)), Program: proc.Program(), Admit: s.admit},
 
 		Doctor:     func() []byte { return []byte(through(s.reporting, s.report).Format(doctor.Level.Label)) },
-		DoctorJSON: func() []byte { return asJSON(through(s.reporting, s.report)) },
-		Status:     func() []byte { return asJSON(through(s.reporting, s.status)) },
+		DoctorJSON: func() []byte { return message.JSON(through(s.reporting, s.report)) },
+		Status:     func() []byte { return message.JSON(through(s.reporting, s.status)) },
 		Audit:      s.guard.Audit,
 		Refresh:    s.refreshOnRequest,
 		Renew:      s.logins.RenewNow,
@@ -91,9 +91,4 @@ func (s *Server) status() mount.Status {
 		status.Workdir = m.Workdir()
 	}
 	return status
-}
-
-func asJSON(value any) []byte {
-	text, _ := json.MarshalIndent(value, "", "  ") // our own types cannot fail
-	return append(text, '\n')
 }

@@ -6,12 +6,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/doctor"
 	"github.com/envofs/envofs/internal/login"
 	"github.com/envofs/envofs/internal/view"
 	"github.com/envofs/envofs/internal/workdir"
-	"github.com/envofs/envofs/pack"
 )
 
 // plan is what the workdir should have now.
@@ -71,24 +69,13 @@ func ownLogins(places []workdir.Place) map[string]doctor.OwnLogin {
 }
 
 func judgeOwnLogin(provider, path string) doctor.OwnLogin {
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+	dead, err := login.Dead(provider, path, time.Now())
+	_, notALink := os.Readlink(path)
+	switch {
+	case err != nil, dead && notALink == nil: // the user's own symlink is never moved
 		return doctor.NoLogin
+	case dead:
+		return doctor.DeadLogin
 	}
-	file, err := os.Open(path)
-	if err != nil {
-		return doctor.NoLogin
-	}
-	defer file.Close()
-	content, err := crypto.ReadSecret(file, pack.MaxSecretsSize)
-	if err != nil {
-		return doctor.UsableLogin
-	}
-	defer content.Close()
-	if !login.Dead(provider, content.Bytes(), time.Now()) {
-		return doctor.UsableLogin
-	}
-	if _, err := os.Readlink(path); err == nil { // the user's own symlink is never moved
-		return doctor.NoLogin
-	}
-	return doctor.DeadLogin
+	return doctor.UsableLogin
 }

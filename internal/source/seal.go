@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -36,15 +37,7 @@ func (w *Writer) writeSealed(dir string, ref pack.Ref, p *pack.Pack) (skills []s
 			return nil
 		}
 		skills[i] = filepath.Join(filepath.Dir(dir), names[i])
-		file, err := os.OpenFile(skills[i], os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
-		if err != nil {
-			return err
-		}
-		if err := tree.WriteSealed(file, key); err != nil {
-			file.Close()
-			return err
-		}
-		return file.Close()
+		return disk.Create(skills[i], 0o644, func(w io.Writer) error { return tree.WriteSealed(w, key) })
 	})
 	if err != nil {
 		return nil, err

@@ -7,6 +7,7 @@
 package supervise
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -91,12 +92,7 @@ func (c Command) lookUp() (string, error) {
 	if strings.Contains(name, "/") {
 		return name, nil
 	}
-	path := "/usr/local/bin:/usr/bin:/bin"
-	for _, variable := range c.Env {
-		if value, ok := strings.CutPrefix(variable, "PATH="); ok {
-			path = value
-		}
-	}
+	path := cmp.Or(c.Env.Get("PATH"), "/usr/local/bin:/usr/bin:/bin")
 	failure := errNotFound
 	for _, dir := range append(filepath.SplitList(path), filepath.SplitList(os.Getenv("PATH"))...) {
 		file := filepath.Join(dir, name)

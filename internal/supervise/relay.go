@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
+	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/mask"
 	"github.com/envofs/envofs/internal/message"
 )
@@ -116,7 +117,7 @@ func (r *relay) passOn() error {
 	// cannot be flushed. If it is only how the command's own output ends, the
 	// writer lets it go after a short pause, and it should come before we return.
 	if r.writer.Holding() {
-		awaitInput(r.outlet, mask.ShortestWait)
+		control(r.outlet, func(fd int) { disk.Await(fd, unix.POLLIN, mask.ShortestWait) })
 	}
 	r.tail, err = r.writer.Suspend()
 	return err
@@ -140,19 +141,6 @@ func (r *relay) masked() []string {
 		return nil
 	}
 	return r.writer.Masked()
-}
-
-// awaitInput returns once f can be read, or after timeout.
-func awaitInput(f *os.File, timeout time.Duration) {
-	deadline := time.Now().Add(timeout)
-	control(f, func(fd int) {
-		for time.Now().Before(deadline) {
-			_, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, int(time.Until(deadline).Milliseconds())+1)
-			if !errors.Is(err, unix.EINTR) {
-				return
-			}
-		}
-	})
 }
 
 // interruptible trades f for a file whose reads obey a deadline.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/envofs/envofs/fs"
 	"github.com/envofs/envofs/internal/agent"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/proc"
 )
 
@@ -19,7 +20,7 @@ func (v View) addEnter(envo *fs.Dir) {
 		envo.Add(EnterFile, &fs.File{Content: program, Executable: true, Unencrypted: true})
 		envo.Unlist(EnterFile) // it is too large for recursive tools to come upon
 	}
-	envo.Add(HomeFile, textFile(indented(v.home())))
+	envo.Add(HomeFile, textFile(message.JSON(v.home())))
 	for path, text := range agent.HookFiles() {
 		envo.Add(path, textFile(text))
 	}

@@ -1,18 +1,17 @@
 package view
 
 import (
-	"encoding/json"
 	"fmt"
 	"hash/crc32"
-	"strings"
 
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/pack"
 )
 
 // schema returns schema.json as envo writes it.
-func (v View) schema() string {
+func (v View) schema() []byte {
 	m := v.Pack.Manifest
-	return indented(struct {
+	return message.JSON(struct {
 		Environment  string      `json:"environment"`
 		PackVersion  int         `json:"packVersion"`
 		RequiredKeys []string    `json:"requiredKeys"`
@@ -27,10 +26,10 @@ func (v View) schema() string {
 
 // state returns the state.json that `envo doctor` needs. That looks for the
 // env file under the profile's name, so the profile is the environment.
-func (v View) state() string {
+func (v View) state() []byte {
 	type object = map[string]any
 	m := v.Pack.Manifest
-	return indented(object{
+	return message.JSON(object{
 		"version":     1,
 		"profile":     m.Environment,
 		"projectName": m.Project,
@@ -53,13 +52,4 @@ func (v View) state() string {
 			"pulledAt":    v.LoadedAt.UTC().Format("2006-01-02T15:04:05.000Z"),
 		},
 	})
-}
-
-func indented(value any) string {
-	var text strings.Builder
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	_ = encoder.Encode(value) // strings, numbers and lists cannot fail
-	return text.String()
 }

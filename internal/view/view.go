@@ -130,7 +130,9 @@ func (v View) envo() *fs.Dir {
 	return envo
 }
 
-func textFile(text string) *fs.File { return &fs.File{Content: crypto.Seal([]byte(text))} }
+func textFile[T string | []byte](text T) *fs.File {
+	return &fs.File{Content: crypto.Seal([]byte(text))}
+}
 
 // ignoreAll is anchored, since a bare "*" would also blind a search that starts inside a skill.
 func ignoreAll() *fs.File { return textFile("/*\n") }

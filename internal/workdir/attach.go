@@ -66,7 +66,7 @@ type Mounter func(Site) (mounted func() bool, err error)
 // Attach makes the plan's links in dir, and mounts. Leftovers of an earlier
 // server are cleared first; Sweep explains usual.
 //
-// If it returns an Attachment and an error, that is an IncompleteError.
+// If it returns an Attachment and an error, some steps failed and all others were done.
 // If it returns no Attachment, nothing is left behind.
 func Attach(dir string, plan Plan, usual []Link, mounter Mounter) (*Attachment, error) {
 	file, err := os.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY, 0)

@@ -188,8 +188,6 @@ func (r *record) clearGit(failed *failures) {
 // whoever tries to remove the worktree, which would fail halfway at the mount.
 const lockReason = "run `envofs down` first in "
 
-func (r *record) lockWorktree() error { return r.editWorktreeLock(true) }
-
 // editWorktreeLock adds or removes r's line. A lock of the user's own is left alone.
 func (r *record) editWorktreeLock(locked bool) error {
 	if r.WorktreeLock == "" {

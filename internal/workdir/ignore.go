@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	"github.com/envofs/envofs/internal/disk"
-	"github.com/envofs/envofs/internal/message"
 )
 
 // A project's .gitignore overrules the exclude file, so a line such as "!.claude/skills/**"
@@ -18,15 +17,13 @@ const ignoreName = ".gitignore"
 
 func ignoreFileFor(link string) string { return filepath.Join(filepath.Dir(link), ignoreName) }
 
-func ignoreLineFor(link string) string { return message.ForGitIgnore(filepath.Base(link)) }
-
 // hideFromGit makes a .gitignore beside those of r's links that git would commit. The
 // question costs a process, so it is put only after a change, and for the other paths too.
 // It returns which paths git saw before.
 func (r *record) hideFromGit(failed *failures, others ...string) (seen map[string]bool) {
 	var links []string
 	if r.mustAskGit || len(r.exposed) > 0 {
-		links = slices.AppendSeq(slices.Collect(maps.Keys(r.Links)), maps.Keys(r.SharedLinks))
+		links = r.links()
 	}
 	seen = seenByGit(slices.Concat(links, others))
 	exposed := slices.DeleteFunc(slices.Clone(links), func(link string) bool { return !seen[link] })

@@ -2,6 +2,7 @@ package workdir
 
 import (
 	"encoding/json"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -126,14 +127,12 @@ func (r *record) ending() Ending {
 
 // paths lists all that r uses.
 func (r *record) paths() []string {
-	paths := slices.Clone(r.Excludes)
-	for path := range r.Links {
-		paths = append(paths, path)
-	}
-	for path := range r.SharedLinks {
-		paths = append(paths, path)
-	}
-	return paths
+	return slices.Concat(r.Excludes, r.links())
+}
+
+// links lists the paths of all its links.
+func (r *record) links() []string {
+	return slices.AppendSeq(slices.Collect(maps.Keys(r.Links)), maps.Keys(r.SharedLinks))
 }
 
 // An identity recognises a directory that was renamed.

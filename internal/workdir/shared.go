@@ -120,17 +120,6 @@ func (s *sharedChanges) linkAll(r *record, links []Link, failed *failures) {
 	}
 }
 
-// releaseAll gives up links of r.
-func (s *sharedChanges) releaseAll(r *record, links map[string]string, failed *failures) {
-	for path, text := range links {
-		if err := s.release(path, text); err != nil {
-			failed.add(err)
-			continue
-		}
-		delete(r.SharedLinks, path)
-	}
-}
-
 // release passes a link on to a live workdir that wants its path, or else removes it.
 func (s *sharedChanges) release(path, text string) error {
 	found := linkText(path)

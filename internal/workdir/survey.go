@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/envofs/envofs/internal/disk"
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/mount"
 )
 
@@ -107,7 +108,7 @@ func (s *surveyor) examine(link Link) Place {
 		p.State = s.judge(p)
 	}
 	if p.State == Linked && slices.Contains(s.exposed, p.Real) {
-		p.IgnoreLine = ignoreLineFor(p.Real)
+		p.IgnoreLine = message.ForGitIgnore(filepath.Base(p.Real))
 	}
 	return p
 }

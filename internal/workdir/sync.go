@@ -43,16 +43,16 @@ func (r *record) sync(links []Link, failed *failures) error {
 		failed.add(r.writeBlock(file, blocks[file]))
 	}
 	r.updateIgnoreFiles(ours, failed)
-	failed.add(r.lockWorktree())
+	failed.add(r.editWorktreeLock(true))
 	for _, p := range toLink {
 		failed.add(r.link(p))
 	}
-	r.unlinkAll(unwanted, failed)
+	dropLinks(unwanted, r.Links, r.unlink, failed)
 	r.tidy(append(r.paths(), r.Mountpoint))
 	if len(toShare)+len(unwantedShared) > 0 {
 		failed.add(r.withShared(func(s *sharedChanges) {
 			s.linkAll(r, toShare, failed)
-			s.releaseAll(r, unwantedShared, failed)
+			dropLinks(unwantedShared, r.SharedLinks, s.release, failed)
 			failed.add(r.save()) // before another workdir could hand it a link that it no longer wants
 		}))
 	}
@@ -60,13 +60,14 @@ func (r *record) sync(links []Link, failed *failures) error {
 	return nil
 }
 
-func (r *record) unlinkAll(links map[string]string, failed *failures) {
-	for path, text := range links {
-		if err := r.unlink(path, text); err != nil {
-			failed.add(err)
-			continue
+// dropLinks calls drop for each of some links, and takes those that it dropped out of all.
+func dropLinks(some, all map[string]string, drop func(path, text string) error, failed *failures) {
+	for path, text := range some {
+		err := drop(path, text)
+		failed.add(err)
+		if err == nil {
+			delete(all, path)
 		}
-		delete(r.Links, path)
 	}
 }
 
@@ -81,7 +82,7 @@ func (r *record) undo(ending *Ending) error {
 		defer unlock()
 	}
 	var failed failures
-	r.unlinkAll(maps.Clone(r.Links), &failed)
+	dropLinks(r.Links, r.Links, r.unlink, &failed)
 	r.clearGit(&failed)
 	r.tidy(slices.Collect(maps.Keys(r.Links)))
 	finish := func() {
@@ -97,7 +98,7 @@ func (r *record) undo(ending *Ending) error {
 	}
 	if r.usesShared() {
 		failed.add(r.withShared(func(s *sharedChanges) {
-			s.releaseAll(r, maps.Clone(r.SharedLinks), &failed)
+			dropLinks(r.SharedLinks, r.SharedLinks, s.release, &failed)
 			if len(failed) == 0 {
 				r.Excludes = nil
 			}
@@ -130,18 +131,8 @@ func (f failures) err() error {
 	if len(f) == 0 {
 		return nil
 	}
-	return IncompleteError{f}
-}
-
-// An IncompleteError lists the steps of a change that failed. All others were done.
-type IncompleteError struct{ Causes []error }
-
-func (e IncompleteError) Error() string {
-	if more := len(e.Causes) - 1; more > 0 {
-		return fmt.Sprintf("%v (and %d more)", e.Causes[0], more)
+	if len(f) == 1 {
+		return f[0]
 	}
-	return e.Causes[0].Error()
+	return fmt.Errorf("%w (and %d more)", f[0], len(f)-1)
 }
-
-// Unwrap returns the first cause, for its hint.
-func (e IncompleteError) Unwrap() error { return e.Causes[0] }
