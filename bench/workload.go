@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -63,7 +64,7 @@ func (l *lab) named(names ...string) []*workload {
 
 func (l *lab) writeBundle(p *pack.Pack) string {
 	path := filepath.Join(l.newDir(), "bench.envopack")
-	check(os.WriteFile(path, must(p.Bundle(l.key, pack.Ref{})), 0o644))
+	check(os.WriteFile(path, must(io.ReadAll(must(p.SealBundle(l.key, pack.Ref{})))), 0o644))
 	return path
 }
 

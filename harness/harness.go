@@ -1,5 +1,5 @@
 // Package harness is the tables of agent harnesses and model providers.
-// Adding one is adding a row.
+// Adding one is adding a row. A login file also needs a reader in internal/login.
 package harness
 
 import (

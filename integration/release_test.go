@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -64,9 +65,16 @@ func writeUnrecorded(t testing.TB, p *pack.Pack, dir string) {
 func (u *user) publish(r release) string {
 	u.t.Helper()
 	key := fixtureKey(u.t)
-	bundle, err := r.build(u.t, key).Bundle(key, pack.Ref{})
-	must(u.t, err)
-	return u.publishBytes(bundle)
+	return u.publishBytes(bundleOf(u.t, r.build(u.t, key)))
+}
+
+func bundleOf(t testing.TB, p *pack.Pack) []byte {
+	bundle, err := p.SealBundle(p.Key(), pack.Ref{})
+	must(t, err)
+	defer bundle.Close()
+	text, err := io.ReadAll(bundle)
+	must(t, err)
+	return text
 }
 
 func (u *user) publishBytes(bundle []byte) string {

@@ -4,7 +4,6 @@ import (
 	"testing"
 
 	"github.com/envofs/envofs/crypto"
-	"github.com/envofs/envofs/pack"
 )
 
 func TestSecondUpGivesTheMountANewToken(t *testing.T) {
@@ -44,9 +43,7 @@ func TestSecondUpGivesTheMountANewKey(t *testing.T) {
 	keyFile := u.Root + "/new.key"
 	u.write(keyFile, string(digits.Bytes()))
 	publish := func(version int) {
-		bundle, err := skillRelease(version, "s").build(t, key).Bundle(key, pack.Ref{})
-		must(t, err)
-		u.publishBytes(bundle)
+		u.publishBytes(bundleOf(t, skillRelease(version, "s").build(t, key)))
 	}
 
 	u.envofs("up", source, "--key-file", keyFile).exits(1).says("stays mounted as it was", "does not match")

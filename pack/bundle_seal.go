@@ -23,18 +23,6 @@ type Bundle struct {
 // Close releases the bundle's memory.
 func (b *Bundle) Close() { b.buffer.Close() }
 
-// Bundle is SealBundle for a pack that is small enough to hold as text.
-func (p *Pack) Bundle(key *crypto.Key, ref Ref) ([]byte, error) {
-	bundle, err := p.SealBundle(key, ref)
-	if err != nil {
-		return nil, err
-	}
-	defer bundle.Close()
-	text := make([]byte, bundle.Size())
-	_, err = io.ReadFull(bundle, text)
-	return text, err
-}
-
 // SealBundle makes the pack's bundle, for a registry's ref or, if ref is zero,
 // for a file.
 func (p *Pack) SealBundle(key *crypto.Key, ref Ref) (*Bundle, error) {

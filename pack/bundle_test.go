@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/base64"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -213,4 +214,16 @@ func FuzzAuth(f *testing.F) {
 			}
 		}
 	})
+}
+
+// Bundle is SealBundle for a pack that is small enough to hold as text.
+func (p *Pack) Bundle(key *crypto.Key, ref Ref) ([]byte, error) {
+	bundle, err := p.SealBundle(key, ref)
+	if err != nil {
+		return nil, err
+	}
+	defer bundle.Close()
+	text := make([]byte, bundle.Size())
+	_, err = io.ReadFull(bundle, text)
+	return text, err
 }

@@ -85,9 +85,8 @@ func (p *Pack) openRecord(envFile []byte) error {
 		p.Version = unrecordedVersion(p.Manifest, boxes[secretsFile])
 		return nil
 	}
-	text, _ := io.ReadAll(file.Content.Reader()) // memory cannot fail to be read
 	errAltered := errors.New(recordFile + " was altered, or the pack mixes files of different versions")
-	text, err := crypto.OpenBox(p.key, p.Manifest.context("version"), text)
+	text, err := crypto.OpenBox(p.key, p.Manifest.context("version"), file.text())
 	if errors.Is(err, crypto.ErrMismatch) {
 		return errAltered
 	}

@@ -66,16 +66,9 @@ func reach(token server.Token) string { return cmp.Or(token.Only, "every project
 
 func tokenListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list [flags]", Args: cli.Args(0, 0), Short: "list the tokens, without their secrets"}
-	location := storeFlag(cmd)
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
-
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		store, err := bucket.Open(cmd.Context(), *location)
-		if err != nil {
-			return err
-		}
-		defer store.Close()
-		list, err := server.NewTokens(store).List(cmd.Context())
+	return withTokens(cmd, func(tokens *server.Tokens, _ []string) error {
+		list, err := tokens.List(cmd.Context())
 		if err != nil {
 			return err
 		}
@@ -92,25 +85,30 @@ func tokenListCommand() *cobra.Command {
 			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", token.ID, token.Name, token.Scope, reach(token), expires)
 		}
 		return table.Flush()
-	}
-	return cmd
+	})
 }
 
 func tokenRevokeCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "revoke ID [flags]", Args: cli.Args(1, 1), Short: "end a token, on every replica"}
+	return withTokens(cmd, func(tokens *server.Tokens, args []string) error {
+		token, err := tokens.Revoke(cmd.Context(), args[0])
+		if err == nil {
+			fmt.Printf("revoked token %s (%s)\n", token.ID, token.Name)
+		}
+		return err
+	})
+}
+
+// withTokens has cmd run with the tokens of a store that exists.
+func withTokens(cmd *cobra.Command, run func(tokens *server.Tokens, args []string) error) *cobra.Command {
 	location := storeFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		store, err := bucket.Open(cmd.Context(), *location)
 		if err != nil {
 			return err
 		}
 		defer store.Close()
-		token, err := server.NewTokens(store).Revoke(cmd.Context(), args[0])
-		if err != nil {
-			return err
-		}
-		fmt.Printf("revoked token %s (%s)\n", token.ID, token.Name)
-		return nil
+		return run(server.NewTokens(store), args)
 	}
 	return cmd
 }

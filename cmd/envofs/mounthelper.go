@@ -56,7 +56,7 @@ func mountForFstab(args []string) error {
 		if *fake {
 			return nil
 		}
-		return refresh(dir, false)
+		return refresh(dir, false, false)
 	}
 	f, err := parseMountOptions(options, *sloppy)
 	if err != nil || *fake {

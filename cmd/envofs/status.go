@@ -157,33 +157,20 @@ Writing to .envo/control/refresh, or sending the server SIGHUP, does the same.
 	flags := cmd.Flags()
 	asJSON := jsonFlag(flags)
 	renew := flags.Bool("renew", false, "first renew the pack's logins, for a token that its provider refuses")
-	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		if *renew {
-			if err := renewLogins(optional(args)); err != nil {
-				return err
-			}
-		}
-		return refresh(optional(args), *asJSON)
-	}
+	cmd.RunE = func(_ *cobra.Command, args []string) error { return refresh(optional(args), *renew, *asJSON) }
 	return cmd
 }
 
-func renewLogins(dir string) error {
+func refresh(dir string, renew, asJSON bool) error {
 	m, err := launch.Find(dir)
 	if err != nil {
 		return err
 	}
-	if err := m.Renew(); err != nil {
-		return err
-	}
-	say("the logins are renewed")
-	return nil
-}
-
-func refresh(dir string, asJSON bool) error {
-	m, err := launch.Find(dir)
-	if err != nil {
-		return err
+	if renew {
+		if err := m.Renew(); err != nil {
+			return err
+		}
+		say("the logins are renewed")
 	}
 	status, err := m.Refresh()
 	if err != nil {

@@ -87,9 +87,10 @@ type merger struct {
 	keyring pack.Keyring
 }
 
-// merge returns a draft with the changes of every tip, and the clashes that prefer
-// settled. The history has a tip.
-func (m merger) merge(h history) (d *pack.Draft, settled []pack.Item, err error) {
+// merge returns a draft with the changes of every tip, and notes the clashes that
+// prefer settled. The history has a tip.
+func (m merger) merge(h history, note noter) (d *pack.Draft, err error) {
+	var settled []pack.Item
 	ours := h.tips[0]
 	if len(h.tips) == 1 {
 		d = ours.pack.Next()
@@ -104,20 +105,23 @@ func (m merger) merge(h history) (d *pack.Draft, settled []pack.Item, err error)
 			outcome.Clashes = slices.DeleteFunc(outcome.Clashes, m.settles)
 		}
 		if m.prefer == "" && (outcome.Unrelated || len(outcome.Clashes) > 0) {
-			return nil, nil, message.WithHint(errCannotMerge(ours, theirs, outcome), "%s", m.howToChoose)
+			return nil, message.WithHint(errCannotMerge(ours, theirs, outcome), "%s", m.howToChoose)
 		}
 		settled = append(settled, outcome.Clashes...)
 	}
 	for _, v := range h.passed {
 		d.Follow(v)
 	}
-	return d, settled, nil
+	if len(settled) > 0 {
+		note("--prefer %s settled %s", m.prefer, message.Some(settled))
+	}
+	return d, checkWhole(h.tips...)
 }
 
 // override returns a draft with the content of p that follows the whole history.
 func (m merger) override(h history, p *pack.Pack) *pack.Draft {
 	m.prefer = pack.Ours
-	d, _, _ := m.merge(h) // with a preference, nothing stops it
+	d, _ := m.merge(h, func(string, ...any) {}) // with a preference there is a draft, and no tip's content stays
 	d.Restore(p)
 	return d
 }
@@ -151,7 +155,7 @@ func (m merger) commonVersion(a, b *pack.Pack) *pack.Pack {
 	for _, number := range slices.Backward(versions.Numbers) {
 		v, err := pack.PeekVersion(m.store.VersionDir(ref, number))
 		if err == nil && a.Version.Includes(v) && b.Version.Includes(v) {
-			common, _ := m.store.Open(ref, number, m.keyring)
+			common, _ := pack.OpenDir(m.store.VersionDir(ref, number), m.keyring)
 			return common
 		}
 	}

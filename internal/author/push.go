@@ -62,6 +62,10 @@ type Receipt struct {
 	Notes   []string          `json:"notes,omitempty"`
 }
 
+func (r *Receipt) note(format string, args ...any) {
+	r.Notes = append(r.Notes, fmt.Sprintf(format, args...))
+}
+
 // Run brings the source's changes to the registry.
 func (p *Push) Run(ctx context.Context) (*Receipt, error) {
 	client, err := registry.New(p.Registry)
@@ -195,7 +199,7 @@ func (p *Push) plan(theirs *source.Offer, receipt *Receipt) (*pack.Pack, error) 
 	}
 	if isLost {
 		h.passed = append(h.passed, lost)
-		receipt.Notes = append(receipt.Notes, fmt.Sprintf("the v%d that the registry once had is left behind", lost.Number))
+		receipt.note("the v%d that the registry once had is left behind", lost.Number)
 	}
 	return p.build(h, receipt)
 }
@@ -215,25 +219,19 @@ func (p *Push) build(h history, receipt *Receipt) (next *pack.Pack, err error) {
 	m := merger{prefer: p.Prefer, store: source.LocalStore(), keyring: p.Key}
 	m.howToChoose = "`--prefer ours` or `--prefer theirs` takes that side of those, and keeps every other change; `--force` takes all of ours"
 	var d *pack.Draft
+	summary := "merge " + message.Some(h.tips)
 	if p.Force {
 		receipt.Outcome, d = Forced, m.override(h, p.ours.pack)
-		d.Message = fmt.Sprintf("push v%d with --force", p.ours.PackVersion)
+		summary = fmt.Sprintf("push v%d with --force", p.ours.PackVersion)
 		err = checkWhole(p.ours)
 	} else {
-		var settled []pack.Item
-		d, settled, err = m.merge(h)
-		if err != nil {
-			return nil, err
-		}
-		if len(settled) > 0 {
-			receipt.Notes = append(receipt.Notes, fmt.Sprintf("--prefer %s settled %s", p.Prefer, message.Some(settled)))
-		}
-		receipt.Outcome, d.Message = Merged, "merge "+message.Some(h.tips)
-		err = checkWhole(h.tips...)
+		receipt.Outcome = Merged
+		d, err = m.merge(h, receipt.note)
 	}
 	if err != nil {
 		return nil, err
 	}
+	d.Message = summary
 	stored, _ := m.store.Versions(p.Ref) // only so that the new version can be kept there
 	d.Manifest.PackVersion = max(d.Manifest.PackVersion, stored.Highest+1)
 	d.Manifest.Project, d.Manifest.Environment, d.Author = p.Ref.Project, p.Ref.Environment, authorName()

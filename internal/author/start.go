@@ -1,12 +1,14 @@
 package author
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/envofs/envofs/internal/message"
+	"github.com/envofs/envofs/internal/registry"
 	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/pack"
 )
@@ -45,7 +47,7 @@ func (j *Job) start(ctx context.Context, published *source.Offer, bundle *bundle
 	}
 	if len(versions.Numbers) > 0 {
 		newest := slices.Max(versions.Numbers)
-		p, err := j.Store.Open(j.Ref, newest, j.Key)
+		p, err := pack.OpenDir(j.Store.VersionDir(j.Ref, newest), j.Key)
 		if err != nil {
 			return start{}, orElse(fmt.Errorf("cannot start from %s: %w", j.Store.VersionDir(j.Ref, newest), err),
 				"if that version is damaged, move its directory out of the store to go on without it")
@@ -100,14 +102,8 @@ func (j *Job) join(h history, published *source.Offer) (start, error) {
 		base := newBase(FromRegistry, published.Pack)
 		return start{m.override(h, published.Pack), []*Base{base}}, checkWhole(base)
 	}
-	d, settled, err := m.merge(h)
-	if err != nil {
-		return start{}, err
-	}
-	if len(settled) > 0 {
-		j.note("--prefer %s settled %s", j.Prefer, message.Some(settled))
-	}
-	return start{d, h.tips}, checkWhole(h.tips...)
+	d, err := m.merge(h, j.note)
+	return start{d, h.tips}, err
 }
 
 // noteLeftBehind names what some versions have that the chosen content overrides.
@@ -141,5 +137,26 @@ func (j *Job) checkNothingLost(d *pack.Draft, published, shared *source.Offer) e
 			return message.WithHint(errLost(FromBundle, lost), "bring back the newer file, as with `git pull`; to give it up, run `%s`", shared.Seen.Forget())
 		}
 	}
+	return nil
+}
+
+// ConsultRegistry has the job consider the version in the registry at url or,
+// if that is empty, in the configured one. There may be none.
+func (j *Job) ConsultRegistry(url string) error {
+	settings, configured, err := registry.Resolve(url)
+	if err == nil && configured {
+		j.Registry = new(source.InRegistry(j.Ref, settings))
+	}
+	return err
+}
+
+// RollBackTo has the job restore a version of the local store, which it opens with its Key.
+func (j *Job) RollBackTo(ctx context.Context, version source.Spec) error {
+	offer, err := source.Open(ctx, version, j.Key, nil)
+	if err != nil {
+		return err
+	}
+	j.Ref, j.Store, j.Restore = version.Ref, source.LocalStore(), offer.Pack
+	j.Message = cmp.Or(j.Message, fmt.Sprintf("roll back to v%d", version.Number))
 	return nil
 }

@@ -146,3 +146,21 @@ func stdinOffers() bool {
 	n, _ := os.Stdin.Read(make([]byte, 1))
 	return n > 0
 }
+
+// ReadInput fills Vars from env files, and with a value for each name in Set.
+// stdinTaken means that the key or one of the files is read from stdin.
+func (c *Changes) ReadInput(envFiles []string, stdinTaken bool, say func(string, ...any)) error {
+	for _, path := range envFiles {
+		vars, repeated, err := ReadEnvFile(path)
+		if err != nil {
+			return err
+		}
+		if len(repeated) > 0 {
+			say("the last value counts for these repeated names: %s", message.Some(repeated))
+		}
+		c.Vars = append(c.Vars, vars...)
+	}
+	vars, err := ReadValues(c.Set, stdinTaken)
+	c.Vars = append(c.Vars, vars...)
+	return err
+}

@@ -3,8 +3,9 @@ package doctor
 import (
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/envofs/envofs/harness"
 	"github.com/envofs/envofs/internal/disk"
@@ -48,29 +49,8 @@ func coversMount(rule, workdir string) bool {
 	if strings.HasPrefix(pattern, "//") || strings.HasPrefix(pattern, "~/") {
 		pattern, target = disk.ExpandHome(pattern), filepath.Join(workdir, target)
 	}
-	return matchElements(elements(pattern), elements(target))
-}
-
-func elements(pattern string) []string {
-	return slices.DeleteFunc(strings.Split(pattern, "/"), func(element string) bool { return element == "" || element == "." })
-}
-
-func matchElements(pattern, names []string) bool {
-	// matched[n] holds if the pattern so far matches the first n names.
-	matched := make([]bool, len(names)+1)
-	matched[0] = true
-	for _, element := range pattern {
-		next := make([]bool, len(matched))
-		for n := range next {
-			if element == "**" {
-				next[n] = matched[n] || n > 0 && next[n-1]
-			} else if n > 0 && matched[n-1] {
-				next[n], _ = path.Match(element, names[n-1])
-			}
-		}
-		matched = next
-	}
-	return matched[len(names)]
+	matched, _ := doublestar.Match(path.Join("/", pattern), path.Join("/", target))
+	return matched
 }
 
 func (f Facts) checkDenyRules(r *Report) {

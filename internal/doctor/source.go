@@ -1,9 +1,7 @@
 package doctor
 
 import (
-	"github.com/envofs/envofs/harness"
 	"github.com/envofs/envofs/internal/message"
-	"github.com/envofs/envofs/pack"
 )
 
 func (f Facts) howToChange(flags string) string { return f.Source.HowToChange(f.Pack.Manifest, flags) }
@@ -36,27 +34,5 @@ func checkPlaintext(r *Report, versions []string) {
 	if len(versions) > 0 {
 		r.add(Warn, "plaintext-skills", "the local store holds skills in plaintext, in %s", message.Some(versions)).
 			fix("the next `envofs pack` with their key seals them, and `envofs prune` deletes old versions")
-	}
-}
-
-func (f Facts) checkSkills(r *Report) {
-	m := f.Pack.Manifest
-	if bundled := m.SkillNames(pack.Bundled); len(bundled) > 0 {
-		r.add(OK, "skills", "%s: %s", message.Count(len(bundled), "skill"), message.Some(bundled))
-	}
-	for _, skill := range f.Pack.Skills() {
-		if err := skill.Damage(); err != nil {
-			r.AddError(Fail, "damaged-skill", err)
-		}
-	}
-	r.addList(Warn, "ref-skills", m.SkillNames(pack.Referenced), "skills that are named but not bundled", "install them yourself, or "+f.howToChange("--skill DIR"))
-	for _, h := range f.Harnesses {
-		switch _, known := harness.Named(h.Name); {
-		case !known:
-			r.add(Warn, "harness", "the harness %.80q is unknown, so only the paths in .envo are served", h.Name).
-				fix("mount with --harness and one of: %s", message.Some(harness.Names()))
-		case h.SkillsInHome() && !f.Attached:
-			r.add(Warn, "harness", "%s reads skills from %s, outside the mount", h.Name, h.SkillsDir).fix("use `envofs up`, which links them there")
-		}
 	}
 }

@@ -68,10 +68,7 @@ func JanitorMain(dir string) error {
 	if attached {
 		return workdir.Bury(dir, server, causeOfDeath(string(lastWords)), view.UsualLinks())
 	}
-	table, err := mount.ReadTable()
-	if m, ok := table.At(dir); ok && m.Dead() { // a live one has replaced ours
-		return m.Unmount()
-	}
+	_, err := mount.ClearDead(dir) // a live one has replaced ours
 	return err
 }
 

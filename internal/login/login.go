@@ -11,11 +11,15 @@
 package login
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"time"
 
 	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/harness"
+	"github.com/envofs/envofs/internal/agent"
+	"github.com/envofs/envofs/internal/message"
 )
 
 // A Login is a file-kind credential as a mount serves it.
@@ -51,4 +55,18 @@ func Dead(provider, path string, now time.Time) (bool, error) {
 		return false, err
 	}
 	return parseFile(provider, content).isDead(now), err
+}
+
+// CheckLink says why a provider's login must not be linked into the home
+// directory, or returns nil. program is the command or the npm package that
+// starts that provider's harness; "" stands for the one on PATH.
+//
+// It may run OpenCode to ask its version, so ask once and keep the answer.
+func CheckLink(provider, program string) error {
+	// Version 2 is the one that has a daemon.
+	if h, _ := harness.Named(provider); provider != "opencode" || !agent.HasDaemon(h, cmp.Or(program, "opencode")) {
+		return nil
+	}
+	return message.WithHint(errors.New("OpenCode 2 would ignore it, or copy it into its database in plaintext and never read it again"),
+		"give it an API key with `envofs pack REF --drop-auth opencode --auth openai` (or --auth anthropic), or use OpenCode 1")
 }

@@ -125,6 +125,16 @@ func (m Mount) Dead() bool {
 	return disconnected(err)
 }
 
+// ClearDead unmounts what shows at the first of points that has a mount, unless that is live.
+func ClearDead(points ...string) (live bool, err error) {
+	table, err := ReadTable()
+	m, mounted := table.At(points...)
+	if mounted && m.Dead() {
+		return false, m.Unmount()
+	}
+	return mounted, err
+}
+
 // disconnected reports whether err is the kernel's word for a mount without a server.
 func disconnected(err error) bool {
 	return errors.Is(err, syscall.ENOTCONN) || errors.Is(err, syscall.ECONNABORTED)

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"unsafe"
@@ -102,4 +103,53 @@ func (p Process) list(name string, keep func(entry []byte) bool) (entries []stri
 		}
 	})
 	return entries
+}
+
+// Stopped reports whether the process is stopped, by a signal or a debugger.
+func Stopped(pid int) bool {
+	_, fields, _ := stat(pid)
+	return len(fields) > 0 && strings.EqualFold(fields[0], "T")
+}
+
+// FindDetached returns the newest process that Detached started with command
+// and one of args, or 0. It reads every process's name, so it is for error messages.
+func FindDetached(command string, args ...string) (pid int) {
+	var newest Process
+	entries, _ := os.ReadDir("/proc")
+	for _, entry := range entries {
+		pid, _ := strconv.Atoi(entry.Name())
+		p, err := read(pid)
+		if err != nil || p.Name != Name || p.Start < newest.Start {
+			continue
+		}
+		cmdline, _ := os.ReadFile("/proc/" + entry.Name() + "/cmdline")
+		if argv := strings.Split(string(cmdline), "\x00"); len(argv) > 2 && argv[1] == command && slices.Contains(args, argv[2]) {
+			newest = p
+		}
+	}
+	return newest.PID
+}
+
+// HideVariables blanks values in the environment that this process started
+// with, which is what ps shows. Only root can read or change that in a process
+// that forbids dumps, so for anyone else there is nothing to do.
+func HideVariables(names []string) {
+	memory, err := os.OpenFile("/proc/self/mem", os.O_RDWR, 0)
+	if err != nil {
+		return
+	}
+	defer memory.Close()
+	const envStart = 47
+	_, fields, _ := stat(os.Getpid())
+	block, err := os.ReadFile("/proc/self/environ")
+	if err != nil || len(fields) <= envStart {
+		return
+	}
+	address, _ := strconv.ParseInt(fields[envStart], 10, 64)
+	for variable := range bytes.SplitSeq(block, []byte{0}) {
+		if name, value, _ := strings.Cut(string(variable), "="); slices.Contains(names, name) {
+			_, _ = memory.WriteAt(bytes.Repeat([]byte("x"), len(value)), address+int64(len(name))+1)
+		}
+		address += int64(len(variable)) + 1
+	}
 }

@@ -35,7 +35,7 @@ func (c *Client) Push(ctx context.Context, ref pack.Ref, body io.ReaderAt, size 
 // bundle is no longer the one seen. The zero Tag says that there was none.
 func (c *Client) Replace(ctx context.Context, ref pack.Ref, seen Tag, body io.ReaderAt, size int64) (version int, err error) {
 	if seen == (Tag{}) {
-		return c.push(ctx, ref, NoVersion, body, size)
+		seen.etag = NoVersion
 	}
 	return c.push(ctx, ref, seen.etag, body, size)
 }

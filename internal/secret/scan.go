@@ -206,10 +206,7 @@ func (s *Scanner) search(path, real string, r io.Reader) {
 }
 
 func (s *Scanner) inMount(real string) bool {
-	return slices.ContainsFunc(s.mounts, func(point string) bool {
-		rest, below := strings.CutPrefix(real, point)
-		return below && (rest == "" || rest[0] == '/')
-	})
+	return slices.ContainsFunc(s.mounts, func(point string) bool { return strings.HasPrefix(real+"/", point+"/") })
 }
 
 func (s *Scanner) unreadable(path string, err error) {

@@ -95,13 +95,8 @@ func (s *Server) serveAt(ctx context.Context, site workdir.Site) (err error) {
 
 // vacate removes a dead mount at point, and refuses a live one.
 func vacate(point string) error {
-	table, err := mount.ReadTable()
-	m, mounted := table.At(point)
-	switch {
-	case !mounted:
+	if live, err := mount.ClearDead(point); !live {
 		return err
-	case m.Dead():
-		return m.Unmount()
 	}
 	return message.WithHint(fmt.Errorf("an environment is already mounted at %s", point),
 		"`envofs refresh %s` updates it, and `envofs down %[1]s` unmounts it", message.ForShell(point))

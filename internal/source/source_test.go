@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -69,7 +70,7 @@ type shared struct {
 func sharedFile(t *testing.T) shared {
 	path := filepath.Join(t.TempDir(), "dev.bundle")
 	return shared{InBundle(path, pack.Ref{}), func(p *pack.Pack) {
-		check(os.WriteFile(path, must(p.Bundle(p.Key(), pack.Ref{})), 0o600))
+		check(os.WriteFile(path, bundleOf(p, pack.Ref{}), 0o600))
 	}}
 }
 
@@ -82,7 +83,7 @@ func sharedRegistry(t *testing.T) shared {
 	}))
 	t.Cleanup(server.Close)
 	return shared{InRegistry(ref, registry.Settings{URL: server.URL}), func(p *pack.Pack) {
-		latest.Store(new(must(p.Bundle(p.Key(), ref))))
+		latest.Store(new(bundleOf(p, ref)))
 	}}
 }
 
@@ -106,7 +107,7 @@ func TestEveryKindOpensAndSurvivesBeingTypedAndSent(t *testing.T) {
 	file.put(versions[1])
 	remote.put(versions[1])
 	saved := filepath.Join(t.TempDir(), "saved")
-	check(os.WriteFile(saved, must(versions[0].Bundle(key, ref)), 0o600))
+	check(os.WriteFile(saved, bundleOf(versions[0], ref), 0o600))
 
 	for _, c := range []struct {
 		arg     string
@@ -282,9 +283,13 @@ func TestStoreIsSealedWithTheKeyThatTheKeyringGives(t *testing.T) {
 	if sealed, problems := writer.SealAll(t.Context(), borrowed{key: key}); sealed != 1 || len(LocalStore().Plaintext()) > 0 {
 		t.Errorf("sealed %d: %v", sealed, problems)
 	}
-	text := must(must(LocalStore().Open(ref, 2, key)).Skill("s").Load())[0].Content.Open()
+	text := must(must(pack.OpenDir(LocalStore().VersionDir(ref, 2), key)).Skill("s").Load())[0].Content.Open()
 	defer text.Close()
 	if !bytes.Equal(text.Bytes(), []byte("text")) {
 		t.Error("the skill has changed")
 	}
+}
+
+func bundleOf(p *pack.Pack, ref pack.Ref) []byte {
+	return must(io.ReadAll(must(p.SealBundle(p.Key(), ref))))
 }

@@ -52,11 +52,6 @@ func (s PackStore) VersionDir(ref pack.Ref, number int) string {
 	return filepath.Join(s.Dir(ref), pack.VersionDir(number))
 }
 
-// Open opens one version of ref.
-func (s PackStore) Open(ref pack.Ref, number int, keyring pack.Keyring) (*pack.Pack, error) {
-	return pack.OpenDir(s.VersionDir(ref, number), keyring)
-}
-
 // Versions describes the versions of ref, of which there may be none.
 func (s PackStore) Versions(ref pack.Ref) (pack.Versions, error) {
 	versions, err := pack.ListVersions(s.Dir(ref))

@@ -25,7 +25,6 @@ type relay struct {
 	terminal      bool
 	matcher       func() *mask.Matcher
 	writer        *mask.Writer // from the first output on
-	widened       bool
 
 	done  chan struct{} // closed once the rest is set
 	inUse bool          // a process that the child left behind holds the inlet
@@ -128,9 +127,8 @@ func (r *relay) Write(p []byte) (int, error) {
 	if r.writer == nil {
 		r.writer = r.matcher().NewWriter(r.dst)
 	}
-	if len(p) == readSize && !r.widened { // only then, since a user's pipes share a quota
+	if len(p) == readSize { // only then, since a user's pipes share a quota
 		control(r.outlet, widen)
-		r.widened = true
 	}
 	return r.writer.Write(p)
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/envofs/envofs/fs"
 	"github.com/envofs/envofs/internal/agent"
+	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/proc"
 )
@@ -38,13 +39,9 @@ func (p *program) Len() int { return p.size }
 func (p *program) Sum() uint64 { return 1 }
 
 var ownProgram = sync.OnceValue(func() *program {
-	file, err := os.Open(proc.Binary)
+	file, size, err := disk.OpenRegular(proc.Binary)
 	if err != nil { // it may be installed without the right to read it
 		return nil
 	}
-	info, err := file.Stat()
-	if err != nil {
-		return nil
-	}
-	return &program{file, int(info.Size())}
+	return &program{file, int(size)}
 })

@@ -3,6 +3,7 @@ package workdir
 import (
 	"encoding/json"
 	"errors"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -93,14 +94,8 @@ func Bury(dir string, server proc.ID, cause string, usual []Link) error {
 		dir = r.Dir // it may have been renamed
 	}
 	return locked(dir, func(j journal) error {
-		table, err := mount.ReadTable()
-		if err != nil {
+		if _, err := mount.ClearDead(filepath.Join(dir, mount.EnvoDir), filepath.Join(dir, mount.LiveDir)); err != nil {
 			return err
-		}
-		if m, mounted := table.In(dir); mounted && m.Dead() {
-			if err := m.Unmount(); err != nil {
-				return err
-			}
 		}
 		r := find(j)
 		switch {

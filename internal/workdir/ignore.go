@@ -2,6 +2,7 @@ package workdir
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -144,10 +145,7 @@ func (r *record) writeIgnoreFile(file string, patterns []string) error {
 // createWhole prepares the file at pending, so that a kill leaves no part of it at path.
 func createWhole(path, pending string, text []byte) error {
 	defer os.Remove(pending)
-	if err := os.WriteFile(pending, text, 0o666); err != nil {
-		return err
-	}
-	if err := disk.Sync(pending); err != nil {
+	if err := cmp.Or(os.WriteFile(pending, text, 0o666), disk.Sync(pending)); err != nil {
 		return err
 	}
 	return os.Rename(pending, path)

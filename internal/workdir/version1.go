@@ -24,8 +24,7 @@ func version1Path() string { return filepath.Join(disk.StateDir(), "workdirs.jso
 // loadVersion1 takes a damaged file for an empty one. Sweep clears up without it.
 func loadVersion1() journal1 {
 	var j journal1
-	text, err := os.ReadFile(version1Path())
-	if err != nil || json.Unmarshal(text, &j) != nil || j.Version != 1 {
+	if disk.ReadJSON(version1Path(), &j) != nil || j.Version != 1 {
 		return journal1{}
 	}
 	return j

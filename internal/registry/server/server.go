@@ -7,8 +7,10 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
 	"math"
+	"net"
 	"net/http"
 	"strconv"
 	"strings"
@@ -169,4 +171,30 @@ func (a *api) health(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	c.reply(http.StatusOK, map[string]bool{"ok": true})
+}
+
+// stopTimeout is how long requests under way get to finish.
+const stopTimeout = 25 * time.Second
+
+// Serve answers on listener until ctx ends, and then lets the requests under way finish.
+func Serve(ctx context.Context, srv *http.Server, listener net.Listener, log *slog.Logger) error {
+	scheme, serve := "http", srv.Serve
+	if srv.TLSConfig != nil {
+		scheme, serve = "https", func(l net.Listener) error { return srv.ServeTLS(l, "", "") }
+	}
+	log.Info("listening", "url", scheme+"://"+listener.Addr().String())
+	failed := make(chan error, 1)
+	go func() { failed <- serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	log.Info("stopping")
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopTimeout)
+	defer cancel()
+	if srv.Shutdown(ctx) != nil {
+		return fmt.Errorf("stopped with requests that were still unanswered after %s", stopTimeout)
+	}
+	return nil
 }
