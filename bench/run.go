@@ -24,7 +24,7 @@ func (l *lab) runCommand() {
 			func() time.Duration { return l.run(dir, "envofs", "run", "--no-mask", "--", "true") },
 			func() time.Duration { return l.run(project, "dotenvx", "run", "--", "true") },
 			func() time.Duration { return l.run(dir, "envofs", "run", "--mask", "--", "true") })
-		rate := textSize / 1e6 / medians(3, func() time.Duration { return l.run(dir, "envofs", "run", "--mask", "--", "cat", text) })[0].Seconds()
+		rate := textSize / 1e6 / medians(11, func() time.Duration { return l.run(dir, "envofs", "run", "--mask", "--", "cat", text) })[0].Seconds()
 		masking := number(rate)
 		if w == hundred {
 			masking += verdict(rate >= 500, "500")

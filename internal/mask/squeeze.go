@@ -69,6 +69,7 @@ const blockSize = 64
 // squeeze takes the next part of the stream, and appends what is left of it to dst.
 func (s *squeezer) squeeze(dst, text []byte) []byte {
 	dst = slices.Grow(dst, len(text)+len(blockRoom{}))
+	all := packings()
 	quick := 0 // how much of text is known to have no byte that depends on the one before
 	for len(text) > 0 {
 		size := min(len(text), blockSize)
@@ -78,7 +79,7 @@ func (s *squeezer) squeeze(dst, text []byte) []byte {
 		room := (*blockRoom)(dst[len(dst):cap(dst)])
 		var kept uint64
 		if quick >= blockSize {
-			kept = squeezeByWords(room, (*[blockSize]byte)(text))
+			kept = squeezeByWords(room, (*[blockSize]byte)(text), all)
 		} else {
 			kept = squeezeByBytes(room, text[:size], s.under)
 		}
@@ -130,26 +131,27 @@ func squeezeByBytes(dst *blockRoom, text []byte, under uint8) (kept uint64) {
 
 // squeezeByWords does the same eight bytes at a time, for a block in which no
 // byte depends on the one before. Most of the time of a search is spent here.
-func squeezeByWords(dst *blockRoom, text *[blockSize]byte) (kept uint64) {
+func squeezeByWords(dst *blockRoom, text *[blockSize]byte, all *[256]packing) (kept uint64) {
 	const each = 0x0101010101010101
-	var n byte
-	all := packings()
-	for i := 0; i <= blockSize-8; i += 8 {
-		word := binary.LittleEndian.Uint64(text[i:])
+	_, _, _ = dst[0], text[0], all[0] // spares the loop its checks for nil
+	var which [8]byte
+	for i := range which {
+		word := binary.LittleEndian.Uint64(text[8*i:])
 		// The top bit of each byte comes to say whether it is above a space and is no quote.
 		low := word & (0x7f * each)
 		tops := word | (low+(0x7f-' ')*each)&((low^'"'*each)+0x7f*each)&((low^'\''*each)+0x7f*each)
-		which := tops & (0x80 * each) * 0x0002040810204081 >> 56 // gathers the eight bits
-		kept = kept>>8 | which<<56
-
-		p := &all[which]
+		which[i] = byte(tops & (0x80 * each) * 0x0002040810204081 >> 56) // gathers the eight bits
+	}
+	var n byte
+	for i := range which {
+		word, p := binary.LittleEndian.Uint64(text[8*i:]), &all[which[i]]
 		word = word&p.stay[0] | word>>8&p.come[0]
 		word = word&p.stay[1] | word>>16&p.come[1]
 		word = word&p.stay[2] | word>>32&p.come[2]
 		binary.LittleEndian.PutUint64(dst[n:], word)
 		n += p.count
 	}
-	return kept
+	return binary.LittleEndian.Uint64(which[:])
 }
 
 // A packing moves some bytes of a word together, in steps of one, two and four places.
