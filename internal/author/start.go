@@ -46,10 +46,10 @@ func (j *Job) start(ctx context.Context, published *source.Offer, bundle *bundle
 		return start{}, err
 	}
 	if len(versions.Numbers) > 0 {
-		newest := slices.Max(versions.Numbers)
-		p, err := pack.OpenDir(j.Store.VersionDir(j.Ref, newest), j.Key)
+		newest := j.Store.VersionDir(j.Ref, slices.Max(versions.Numbers))
+		p, err := pack.OpenDir(newest, j.Key)
 		if err != nil {
-			return start{}, orElse(fmt.Errorf("cannot start from %s: %w", j.Store.VersionDir(j.Ref, newest), err),
+			return start{}, orElse(fmt.Errorf("cannot start from %s: %w", newest, err),
 				"if that version is damaged, move its directory out of the store to go on without it")
 		}
 		h.add(newBase(FromStore, p))

@@ -58,9 +58,7 @@ func Locate(keyFile string) (origin string, err error) {
 		return found.origin, err
 	}
 	key, err := found.open()
-	if err == nil {
-		key.Close()
-	}
+	key.Close()
 	return found.origin, err
 }
 

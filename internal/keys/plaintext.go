@@ -45,11 +45,8 @@ func HowToProtect(file string) string {
 
 func holds(path string, key *crypto.Key) bool {
 	stored := readRegular(path)
-	if stored == nil {
-		return false
-	}
 	defer stored.Close()
-	return stored.Equal(key)
+	return stored != nil && stored.Equal(key)
 }
 
 // readRegular returns the key in the file at an absolute path, or nil. It leaves
