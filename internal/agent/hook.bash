@@ -5,6 +5,7 @@
 	envofs_takes() {
 		[[ -n ${BASH_EXECUTION_STRING+set} && -x ${ENVOFS_PROGRAM-} ]] || return
 		# An agent with a shell prefix sends its commands through that.
+		# shellcheck disable=SC2157 # envofs fills in the markers
 		[[ -n ${ENVOFS_COMMAND-} || -n @PREFIX_MARKERS@ ]] || return 0
 		# Inside a command, only the shells of yet another agent are taken.
 		local parent
