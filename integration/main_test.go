@@ -45,6 +45,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	testenv.HeedSignals()
 	var err error
 	switch os.Getenv(stageVariable) {
 	case "":

@@ -12,6 +12,7 @@ import (
 
 // Any of these may be /bin/sh.
 func TestWitnessReportsEachSignalBeforeItAnswersInEveryShell(t *testing.T) {
+	testenv.HeedSignals()
 	for _, args := range [][]string{{"dash"}, {"bash", "--posix"}, {"busybox", "sh"}} {
 		cmd := exec.CommandContext(t.Context(), testenv.Program(t, args[0]), append(args[1:], Script(witnessScript(forwarded))[1:]...)...)
 		stdin, _ := cmd.StdinPipe()
