@@ -184,6 +184,9 @@ func TestEnterRunsWithoutAUsableHome(t *testing.T) {
 }
 
 func TestEnterNeedsNeitherProcNorDev(t *testing.T) {
+	if testing.Short() {
+		t.Skip("the short run is that of the race detector, whose runtime complains without /proc")
+	}
 	t.Parallel()
 	u := newUser(t)
 	view := u.mount(packForEnter(u, map[string]string{"PATH": "/opt"}, func(d *pack.Draft) {
