@@ -21,10 +21,10 @@ type filter struct {
 
 const hashFactor = 0x9e3779b97f4a7c15
 
-// newFilter makes room for so many grams, at 32 bits or more for each. Only
-// the first bytes of a gram count, as many as given.
+// newFilter makes room for so many grams: 128 bits for each while that fits a processor's
+// cache, and 32 or more after that. Only the first bytes of a gram count, as many as given.
 func newFilter(grams, counted int) *filter {
-	size := bits.Len(uint(max(grams/2, 1023)))
+	size := bits.Len(uint(max(grams/2, min(2*grams, 1<<16-1), 1023)))
 	f := &filter{unused: make([]uint64, 1<<size), shift: uint(64 - size), factor: uint64(hashFactor) << (8 * (gramSize - counted))}
 	for i := range f.unused {
 		f.unused[i] = ^uint64(0)
