@@ -240,7 +240,8 @@ func TestEnteredShellBehavesAsItDoesWithoutEnvofs(t *testing.T) {
 		`bash -c 'echo "$0" "$@"; own; exit 42' name a 'b c' ''`, `bash -c 'read -r first; echo $first; cat'`, `bash -c ''`, `bash -c -- '-x'`,
 		`bash -lc 'greet you; own; shopt extglob; ls /proc/$$/fd'`, `bash -ec 'false; echo went on'`, `bash -uc 'echo $UNSET'`, `bash -o pipefail -c 'false | true'`,
 		`bash -fc 'echo *'`, `bash -O extglob -c 'echo @(script)'`, `zsh -o pipefail -c 'false | true'`, `zsh -ic 'echo $-' < /dev/null`, `bash -c 'bash script a; bash -c own'`, `bash script a`, `bash -c 'no-such-command'`, `bash -c 'echo out; echo err >&2' 2>&1`,
-		`bash -c 'echo three >&3' 3> three; cat three`, `bash -c '(sleep 0.1; echo late) & echo early' | cat`, `timeout 0.5 bash -c 'trap "echo ended; exit 3" TERM; sleep 9 & wait'`,
+		// timeout signals its child and then its group, so the trap must not run again.
+		`bash -c 'echo three >&3' 3> three; cat three`, `bash -c '(sleep 0.1; echo late) & echo early' | cat`, `timeout 0.5 bash -c 'trap "trap \"\" TERM; echo ended; exit 3" TERM; sleep 9 & wait'`,
 		`env -u BASH_ENV bash -c 'echo $PWD; cd /; pwd; umask'`,
 		`zsh -c 'echo "$0" "$@" $ZDOTDIR; exit 42' name a 'b c'`, `zsh -lc 'cat'`, `zsh -ec 'false; echo went on'`, `zsh -c 'zsh -c "echo nested"'`, `zsh script a`,
 	} {
