@@ -55,7 +55,8 @@ func ReadJSON(path string, into any) error {
 		return err
 	}
 	defer file.Close()
-	return json.NewDecoder(file).Decode(into)
+	text, err := io.ReadAll(file)
+	return cmp.Or(err, json.Unmarshal(text, into))
 }
 
 // Create makes a file that does not exist yet, with the content that write

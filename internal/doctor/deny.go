@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"encoding/json"
 	"path"
 	"path/filepath"
 	"strings"
@@ -26,7 +27,8 @@ func DenyRules(workdir string, harnesses []harness.Harness) []DenyRule {
 				location = filepath.Join(workdir, location)
 			}
 			var settings struct{ Permissions struct{ Deny []string } }
-			_ = disk.ReadJSON(location, &settings) // the agent could not read it either
+			text, _ := disk.ReadRegular(location, 1<<20, nil) // the agent could not read it either
+			_ = json.Unmarshal(text, &settings)
 			for _, rule := range settings.Permissions.Deny {
 				if coversMount(rule, workdir) {
 					found = append(found, DenyRule{h.Name, file, rule})
@@ -49,7 +51,7 @@ func coversMount(rule, workdir string) bool {
 	if strings.HasPrefix(pattern, "//") || strings.HasPrefix(pattern, "~/") {
 		pattern, target = disk.ExpandHome(pattern), filepath.Join(workdir, target)
 	}
-	matched, _ := doublestar.Match(path.Join("/", pattern), path.Join("/", target))
+	matched, _ := doublestar.Match(path.Join("/", strings.NewReplacer("{", `\{`, "}", `\}`).Replace(pattern)), path.Join("/", target))
 	return matched
 }
 

@@ -7,7 +7,6 @@
 package supervise
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -92,7 +91,7 @@ func (c Command) lookUp() (string, error) {
 	if strings.Contains(name, "/") {
 		return name, nil
 	}
-	path := cmp.Or(c.Env.Get("PATH"), "/usr/local/bin:/usr/bin:/bin")
+	path := slices.Concat(proc.Environment{"PATH=/usr/local/bin:/usr/bin:/bin"}, c.Env).Get("PATH")
 	failure := errNotFound
 	for _, dir := range append(filepath.SplitList(path), filepath.SplitList(os.Getenv("PATH"))...) {
 		file := filepath.Join(dir, name)
