@@ -20,7 +20,7 @@ type Draft struct {
 	// Build fills in the fields that follow from the rest of the draft:
 	// Version, Writer, Runtime, SecretKeys, PlainKeys, Auth and CreatedAt.
 	Manifest    Manifest
-	Vars        []Var // only Name, Value and Mark count
+	Vars        []Var // only Name, Value, Mark and Hosts count
 	Credentials []Credential
 	// SkillFiles are the files of new skills. They replace all the files that an
 	// inherited skill of the same name has.
@@ -44,6 +44,7 @@ func (d Draft) Build(key *crypto.Key) (*Pack, error) {
 	if err != nil {
 		return nil, err
 	}
+	d.Vars = withoutPlainBound(d.Vars)
 	m := d.manifest()
 	d.trees, files, err = gatherSkills(m, files, d.trees)
 	if err != nil {
@@ -63,7 +64,7 @@ func (d Draft) Build(key *crypto.Key) (*Pack, error) {
 	defer value.Close()
 	defer text.Close()
 	defer payload.Close()
-	if slices.ContainsFunc(d.Vars, func(v Var) bool { return v.Mark == MarkedSecret }) {
+	if slices.ContainsFunc(d.Vars, func(v Var) bool { return v.Mark == MarkedSecret || v.Bound() }) {
 		text.WriteString(recordNotice)
 	}
 	for _, v := range d.Vars {

@@ -22,13 +22,13 @@ type Difference struct {
 	Change Change   `json:"change"`
 	Kind   ItemKind `json:"kind"`
 	Name   string   `json:"name"`
-	// Now is what a mark or the harness has become. It is empty for other kinds.
+	// Now is what a mark, a binding or the harness has become. It is empty for other kinds.
 	Now string `json:"now,omitempty"`
 }
 
 func newDifference(change Change, item Item, state string) Difference {
 	d := Difference{Change: change, Kind: item.Kind, Name: item.Name}
-	if item.Kind == MarkItem || item.Kind == HarnessItem {
+	if item.Kind == MarkItem || item.Kind == BindingItem || item.Kind == HarnessItem {
 		d.Now = state
 	}
 	return d

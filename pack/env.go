@@ -25,6 +25,8 @@ type Var struct {
 	Name  string
 	Value crypto.Sealed
 	Mark  Mark
+	// Hosts are the only places where the value of a bound variable may be sent.
+	Hosts Hosts
 	// FromAuth is set if the value comes from auth.enc, not from secrets.enc.
 	FromAuth bool
 	// Undeliverable is set if no process could receive the value.
@@ -32,6 +34,9 @@ type Var struct {
 	// These are set if that reader of the env file would get another value.
 	ShellMisreads, DockerMisreads bool
 }
+
+// Bound reports whether commands get a stand-in in place of the value.
+func (v Var) Bound() bool { return len(v.Hosts) > 0 }
 
 // maxVarSize is the kernel's limit for one "NAME=value" and its closing NUL.
 const maxVarSize = 128 << 10

@@ -17,11 +17,12 @@ type Item struct {
 // An ItemKind is a kind of Item.
 type ItemKind string
 
-// The kinds of item. A mark and a requirement have the name of their variable,
-// a login has that of its provider, and the harness has none.
+// The kinds of item. A mark, a binding and a requirement have the name of their
+// variable, a login has that of its provider, and the harness has none.
 const (
 	VariableItem    ItemKind = "variable"
 	MarkItem        ItemKind = "mark"
+	BindingItem     ItemKind = "binding"
 	RequirementItem ItemKind = "requirement"
 	SkillItem       ItemKind = "skill"
 	LoginItem       ItemKind = "login"
@@ -33,8 +34,8 @@ func (i Item) String() string {
 	switch i.Kind {
 	case VariableItem:
 		return i.Name
-	case MarkItem:
-		return "mark of " + i.Name
+	case MarkItem, BindingItem:
+		return string(i.Kind) + " of " + i.Name
 	}
 	return strings.TrimSpace(string(i.Kind) + " " + i.Name)
 }
@@ -81,6 +82,9 @@ func (d *Draft) states() map[Item]string {
 		case MarkedSecret:
 			states[Item{MarkItem, v.Name}] = stateSecret
 		}
+		if v.Bound() {
+			states[Item{BindingItem, v.Name}] = v.Hosts.String()
+		}
 	}
 	for _, name := range d.Manifest.RequiredKeys {
 		states[Item{RequirementItem, name}] = stateRequired
@@ -107,11 +111,14 @@ func (d *Draft) take(item Item, from *Draft) {
 	isVar := func(v Var) bool { return v.Name == item.Name }
 	switch m := &d.Manifest; item.Kind {
 	case VariableItem:
-		mark := d.mark(item.Name)
+		ours := d.varOrZero(item.Name)
 		d.Vars = replaceFrom(d.Vars, from.Vars, isVar)
-		d.setMark(item.Name, mark)
+		d.setMark(item.Name, ours.Mark)
+		d.setHosts(item.Name, ours.Hosts)
 	case MarkItem:
-		d.setMark(item.Name, from.mark(item.Name))
+		d.setMark(item.Name, from.varOrZero(item.Name).Mark)
+	case BindingItem:
+		d.setHosts(item.Name, from.varOrZero(item.Name).Hosts)
 	case RequirementItem:
 		m.RequiredKeys = replaceFrom(m.RequiredKeys, from.Manifest.RequiredKeys, func(name string) bool { return name == item.Name })
 	case SkillItem:
@@ -138,19 +145,29 @@ func replaceFrom[T any](list, source []T, matches func(T) bool) []T {
 	return slices.Insert(list, at, source[from])
 }
 
-func (d *Draft) mark(name string) Mark {
-	for _, v := range d.Vars {
-		if v.Name == name {
-			return v.Mark
-		}
+// Var returns the draft's variable of that name, to be read or changed, or nil.
+func (d *Draft) Var(name string) *Var {
+	if i := slices.IndexFunc(d.Vars, func(v Var) bool { return v.Name == name }); i >= 0 {
+		return &d.Vars[i]
 	}
-	return Unmarked
+	return nil
+}
+
+func (d *Draft) varOrZero(name string) Var {
+	if v := d.Var(name); v != nil {
+		return *v
+	}
+	return Var{}
 }
 
 func (d *Draft) setMark(name string, mark Mark) {
-	for i, v := range d.Vars {
-		if v.Name == name {
-			d.Vars[i].Mark = mark
-		}
+	if v := d.Var(name); v != nil {
+		v.Mark = mark
+	}
+}
+
+func (d *Draft) setHosts(name string, hosts Hosts) {
+	if v := d.Var(name); v != nil {
+		v.Hosts = hosts
 	}
 }

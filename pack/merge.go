@@ -194,8 +194,8 @@ func (p past) touched(item Item, other past) bool {
 
 // decide returns the side whose state of an item stands.
 func decide(item Item, ours, theirs past) (winner Side, clash bool) {
-	// A mark stays with its variable, if only one side has that.
-	if variable := (Item{VariableItem, item.Name}); item.Kind == MarkItem {
+	// A mark or a binding stays with its variable, if only one side has that.
+	if variable := (Item{VariableItem, item.Name}); item.Kind == MarkItem || item.Kind == BindingItem {
 		weHave, theyHave := ours.changes[variable].state != "", theirs.changes[variable].state != ""
 		if weHave && !theyHave {
 			return Ours, false

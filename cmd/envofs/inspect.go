@@ -62,6 +62,7 @@ func printSummary(spec source.Spec, s author.Summary) error {
 	}
 	rows = appendRow(rows, "secrets", s.NotPlain()...)
 	rows = appendRow(rows, "plain", strings.Join(s.Plain, ", "))
+	rows = appendRow(rows, "bound", bindingLines(s)...)
 	rows = appendRow(rows, "required", strings.Join(s.Required, ", "))
 	rows = appendRow(rows, "missing", strings.Join(s.Missing, ", "))
 	var skills, providers []string
@@ -81,6 +82,15 @@ func printSummary(spec source.Spec, s author.Summary) error {
 		providers = append(providers, fmt.Sprintf("%s (%s)", provider.Provider, where))
 	}
 	return printTable(appendRow(appendRow(rows, "skills", skills...), "providers", providers...))
+}
+
+func bindingLines(s author.Summary) (lines []string) {
+	for _, name := range s.Secrets {
+		if hosts, bound := s.Bound[name]; bound {
+			lines = append(lines, fmt.Sprintf("%s to %v", name, hosts))
+		}
+	}
+	return lines
 }
 
 func exportCommand() *cobra.Command {

@@ -50,6 +50,8 @@ func (p *packFlags) declare(flags *pflag.FlagSet) {
 	list(&c.Unset, "unset", "remove the secret `NAME`")
 	list(&c.Plain, "plain", "mark `NAME` as no secret: it is not masked, and a skill may hold its value")
 	list(&c.DropPlain, "drop-plain", "mark `NAME` as a secret, even if it looks like configuration")
+	list(&c.Bind, "bind", "give commands a stand-in for a secret, and send its value only to that host: `NAME=HOST[:PORT]`")
+	list(&c.DropBind, "drop-bind", "give commands the value of the bound secret `NAME` again")
 	list(&c.Require, "require", "have the doctor fail while `NAME` is missing")
 	list(&c.DropRequire, "drop-require", "stop requiring `NAME`")
 	list(&c.Skill, "skill", "bundle `DIR` as a skill, in place of any with its name")
@@ -158,6 +160,7 @@ func (f *authoringFlags) print(result *author.Result) error {
 		message.Count(result.SecretCount, "secret"), message.Count(len(result.Skills), "skill"), message.Count(len(result.Auth), "provider"), result.Harness)}}
 	rows = appendRow(rows, "secret", message.Some(result.NotPlain()))
 	rows = appendRow(rows, "plain", message.Some(result.Plain))
+	rows = appendRow(rows, "bound", bindingLines(result.Summary)...)
 	if result.Base != nil {
 		rows = append(rows, []any{"made from", result.Base})
 	}

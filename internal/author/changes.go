@@ -26,6 +26,7 @@ type Changes struct {
 
 	Set, Unset           []string
 	Plain, DropPlain     []string
+	Bind, DropBind       []string
 	Require, DropRequire []string
 
 	Skill, SkillRef, DropSkill []string
@@ -42,7 +43,7 @@ func (c Changes) empty() bool { return reflect.ValueOf(c).IsZero() }
 // that is not a name, since a value may have been typed in its place.
 func (c Changes) Check() error {
 	_, err := c.wantedCredentials()
-	if err := cmp.Or(err, c.checkHarness(),
+	if err := cmp.Or(err, c.checkHarness(), c.checkBindings(),
 		checkNames("--set", c.Set), checkNames("--unset", c.Unset),
 		checkNames("--plain", c.Plain), checkNames("--drop-plain", c.DropPlain),
 		checkNames("--require", c.Require), checkNames("--drop-require", c.DropRequire),
@@ -107,6 +108,8 @@ func (c Changes) overwrites(item pack.Item) bool {
 		return slices.ContainsFunc(c.Vars, func(v pack.Var) bool { return v.Name == item.Name })
 	case pack.MarkItem:
 		return slices.Contains(c.Plain, item.Name) || slices.Contains(c.DropPlain, item.Name)
+	case pack.BindingItem:
+		return slices.ContainsFunc(c.Bind, func(binding string) bool { return strings.HasPrefix(binding, item.Name+"=") })
 	case pack.SkillItem:
 		return slices.ContainsFunc(c.Skill, func(dir string) bool { return skillName(dir) == item.Name })
 	case pack.LoginItem:
@@ -126,6 +129,9 @@ func (c Changes) apply(d *pack.Draft, note noter) error {
 		d.Manifest.Harness = h.Name
 	}
 	if err := c.applyVars(d, note); err != nil {
+		return err
+	}
+	if err := c.applyBindings(d, note); err != nil {
 		return err
 	}
 	if err := c.applyRequired(d); err != nil {

@@ -30,6 +30,8 @@ type Summary struct {
 	Missing     []string   `json:"missing"`
 	Skills      []Skill    `json:"skills"`
 	Auth        []Provider `json:"auth"`
+	// Bound has the hosts of each bound secret, in a pack that was opened.
+	Bound map[string]pack.Hosts `json:"bound,omitempty"`
 }
 
 // NotPlain returns the names of the variables that are treated as secrets.
@@ -58,6 +60,12 @@ func Describe(p *pack.Pack) Summary {
 	s.SecretCount = len(s.Secrets)
 	s.Plain = p.Env.Names(secret.IsPlain)
 	s.Missing = p.Env.Missing(s.Required)
+	s.Bound = map[string]pack.Hosts{}
+	for _, v := range p.Env.Vars {
+		if v.Bound() {
+			s.Bound[v.Name] = v.Hosts
+		}
+	}
 	for i, skill := range s.Skills {
 		if tree := p.Skill(skill.Name); tree != nil && skill.Kind == pack.Bundled {
 			s.Skills[i].Files, s.Skills[i].Bytes = tree.Files, tree.Bytes

@@ -43,6 +43,7 @@ func (v View) context() string {
 			md.WriteString(` "Permission denied" there is deliberate. Do not work around it.`)
 		}
 		md.WriteString("\n- `<envofs:NAME>` in output is a masked value: the command had the real one. `{{secret:NAME}}` in a message is never replaced: use `$NAME`.\n")
+		md.WriteString(v.standIns())
 	}
 	say("- If a variable or a login is missing, tell the user its name and the fix that %s gives.", file("doctor"))
 
@@ -75,6 +76,24 @@ func (v View) howToUse() string {
 	}
 	return text + fmt.Sprintf("If `envofs` is not on PATH, it is %s. In a container, `%s/enter sh -c '…'` does the same.\n",
 		message.ForMarkdown(message.ForShell(v.Program)), v.EnvoDir)
+}
+
+// standIns tells the agent where the variables that are bound can be used.
+func (v View) standIns() string {
+	var bound []string
+	for _, variable := range v.Pack.Env.Vars {
+		if variable.Bound() {
+			bound = append(bound, message.ForMarkdown(variable.Name)+" for "+message.ForMarkdown(variable.Hosts.String()))
+		}
+	}
+	if len(bound) == 0 {
+		return ""
+	}
+	if rest := len(bound) - maxListed; rest > 0 {
+		bound = append(bound[:maxListed], fmt.Sprintf("and %d more", rest))
+	}
+	return "- These variables hold a stand-in, which works only in the headers or the query of an HTTPS request to its hosts: " + strings.Join(bound, "; ") + ". " +
+		"envofs puts the real value in on the way, so keep the proxy and certificate variables that your commands have.\n"
 }
 
 func list(names []string, where string) string {
