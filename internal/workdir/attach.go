@@ -1,6 +1,7 @@
 package workdir
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -51,12 +52,16 @@ type Attachment struct {
 	// unmark is nil if another namespace's server has marked the mountpoint first.
 	unmark func()
 
-	mu      sync.Mutex // is held for a whole change, and guards the two below
+	mu      sync.Mutex // is held for a whole change, and guards the three below
 	record  *record
 	earlier []*record // of mishaps, which are forgotten once this one has a note
-	// Survey has these from the last change: a copy of the record, and the paths of the plan's links.
-	settled atomic.Pointer[record]
-	tried   atomic.Pointer[map[string]bool]
+	changes int       // how many have ended
+
+	// These two are for Survey, which takes no lock. settled is a copy of the record
+	// after the last change. wantedSince has the path of each link that no change is
+	// making or removing, with the number of the change that first tried to make it.
+	settled     atomic.Pointer[record]
+	wantedSince atomic.Pointer[map[string]int]
 }
 
 // A Mounter mounts the view at a site. The function that it returns reports
@@ -78,6 +83,7 @@ func Attach(dir string, plan Plan, usual []Link, mounter Mounter) (*Attachment, 
 	}
 	defer disk.Unlock(file)
 	a := &Attachment{dir: file}
+	a.wantedSince.Store(&map[string]int{})
 	if err := a.prepare(dir, usual); err != nil {
 		return nil, err
 	}
@@ -216,13 +222,20 @@ func (a *Attachment) followRename(r *record) {
 	}
 }
 
+// want tells Survey which links to look at. A link that was not wanted before
+// gets the number since, and zero leaves it out.
+func (a *Attachment) want(links []Link, since int) {
+	before, now := *a.wantedSince.Load(), map[string]int{}
+	for _, link := range links {
+		now[link.Path] = cmp.Or(before[link.Path], since)
+	}
+	a.wantedSince.Store(&now)
+}
+
 // settle ends a change.
 func (a *Attachment) settle(plan Plan) {
-	tried := map[string]bool{}
-	for _, link := range plan.Links(a.envoDir) {
-		tried[link.Path] = true
-	}
-	a.tried.Store(&tried)
+	a.changes++
+	a.want(plan.Links(a.envoDir), a.changes)
 	a.settled.Store(new(a.record.withPaths(unchanged, unchanged)))
 	if a.record.Note == nil {
 		return
@@ -244,8 +257,10 @@ func (a *Attachment) Sync(plan Plan) error {
 		}
 		defer a.settle(plan)
 		r.Note = plan.Note
+		links := plan.Links(a.envoDir)
+		a.want(links, 0)
 		var failed failures
-		if err := r.sync(plan.Links(a.envoDir), &failed); err != nil {
+		if err := r.sync(links, &failed); err != nil {
 			return err
 		}
 		r.hideFromGit(&failed)
@@ -254,10 +269,12 @@ func (a *Attachment) Sync(plan Plan) error {
 }
 
 // Survey returns what stands at the plan's links now. It waits for no change, and so
-// leaves out the links that no Sync has been through yet.
+// leaves out the links that a Sync has yet to make, or has removed meanwhile.
 func (a *Attachment) Survey(plan Plan) []Place {
-	tried := *a.tried.Load()
-	return a.snapshot().survey(slices.DeleteFunc(plan.Links(a.envoDir), func(l Link) bool { return !tried[l.Path] }))
+	before := *a.wantedSince.Load()
+	places := a.snapshot().survey(slices.DeleteFunc(plan.Links(a.envoDir), func(l Link) bool { return before[l.Path] == 0 }))
+	after := *a.wantedSince.Load()
+	return slices.DeleteFunc(places, func(p Place) bool { return after[p.Path] != before[p.Path] })
 }
 
 // Dir returns the workdir's present path.

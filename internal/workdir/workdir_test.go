@@ -207,3 +207,17 @@ func TestEndedRecordIsNotTakenForThatOfADirectoryWithItsInode(t *testing.T) {
 		t.Errorf("got %+v, %v", entry, err)
 	}
 }
+
+func TestLinkThatIsRemovedDuringASurveyIsNotReportedMissing(t *testing.T) {
+	home := inHome(t, "project")
+	stays, goes := Link{Path: "stays", Target: "a"}, Link{Path: "goes", Target: "b"}
+	a, err := attachWithoutAMount(home+"/project", stays, goes)
+	must(t, err)
+	places := a.Survey(Plan{Links: func(string) []Link {
+		must(t, a.Sync(Plan{Links: func(string) []Link { return []Link{stays} }}))
+		return []Link{stays, goes}
+	}})
+	if len(places) != 1 || places[0].Path != "stays" || places[0].State != Linked {
+		t.Errorf("got %+v", places)
+	}
+}
