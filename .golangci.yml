@@ -40,7 +40,7 @@ linters:
             - github.com/envofs/envofs/internal/secret/shape
         machine:
           list-mode: lax
-          files: ["**/internal/keys/**", "**/internal/login/**", "**/internal/mount/**", "**/internal/registry/**", "**/internal/source/**", "**/internal/workdir/**", "!$test"]
+          files: ["**/internal/keys/**", "**/internal/login/**", "**/internal/mount/**", "**/internal/project/**", "**/internal/registry/**", "**/internal/source/**", "**/internal/workdir/**", "!$test"]
           deny: [{pkg: github.com/envofs/envofs/, desc: it is in a higher layer}]
           allow:
             - github.com/envofs/envofs/crypto
@@ -57,6 +57,7 @@ linters:
             - github.com/envofs/envofs/internal/keys
             - github.com/envofs/envofs/internal/login
             - github.com/envofs/envofs/internal/mount
+            - github.com/envofs/envofs/internal/project
             - github.com/envofs/envofs/internal/registry
             - github.com/envofs/envofs/internal/source
             - github.com/envofs/envofs/internal/workdir
@@ -79,6 +80,7 @@ linters:
             - github.com/envofs/envofs/internal/keys
             - github.com/envofs/envofs/internal/login
             - github.com/envofs/envofs/internal/mount
+            - github.com/envofs/envofs/internal/project
             - github.com/envofs/envofs/internal/registry
             - github.com/envofs/envofs/internal/source
             - github.com/envofs/envofs/internal/workdir

@@ -10,6 +10,7 @@ import (
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/keys"
 	"github.com/envofs/envofs/internal/message"
+	"github.com/envofs/envofs/internal/project"
 	"github.com/envofs/envofs/internal/secret/shape"
 	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/pack"
@@ -20,7 +21,7 @@ func jsonFlag(flags *pflag.FlagSet) *bool {
 }
 
 func registryFlag(flags *pflag.FlagSet, url *string) {
-	flags.StringVar(url, "registry", "", "the registry's `URL` (default: ENVO_REGISTRY, then envo's config.json)")
+	flags.StringVar(url, "registry", "", "the registry's `URL` (default: envofs.toml, ENVO_REGISTRY, then envo's config.json)")
 }
 
 // A keyFlag is --key-file. The key is loaded once, when it is first needed.
@@ -57,14 +58,15 @@ func parseRef(text string) (pack.Ref, error) {
 	return ref, nil
 }
 
-// storedRefs returns the ref that a command was given or, without one, every ref
-// of the local store.
-func storedRefs(args []string) ([]pack.Ref, error) {
-	if len(args) == 0 {
-		return source.LocalStore().Refs()
+// storedRefs returns the ref that a command was given or that the project has.
+// Without either it returns every ref of the local store, and every is true.
+func (f *keyFlag) storedRefs(arg string) (refs []pack.Ref, every bool, err error) {
+	if arg == "" && project.Locate("") == "" {
+		refs, err = source.LocalStore().Refs()
+		return refs, true, err
 	}
-	ref, err := parseRef(args[0])
-	return []pack.Ref{ref}, err
+	ref, _, err := f.refOrProject(arg)
+	return []pack.Ref{ref}, false, err
 }
 
 func preferFlag(flags *pflag.FlagSet, side *pack.Side) {

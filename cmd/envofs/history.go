@@ -84,7 +84,7 @@ func logCommand() *cobra.Command {
 		Use:     "log [PROJECT/ENV] [flags]",
 		Args:    cli.Args(0, 1),
 		Short:   "list the stored versions, with who changed what",
-		Long:    "Lists the versions in the local store, newest first, with names and never values.\nWithout PROJECT/ENV it lists every environment.",
+		Long:    "Lists the versions in the local store, newest first, with names and never values.\nWithout PROJECT/ENV it lists the environment of the nearest envofs.toml or, where\nthere is none, every environment.",
 		Example: "envofs log acme/dev",
 	}
 	var f keyFlag
@@ -95,7 +95,7 @@ func logCommand() *cobra.Command {
 }
 
 func printLog(f *keyFlag, args []string, asJSON bool) error {
-	refs, err := storedRefs(args)
+	refs, every, err := f.storedRefs(optional(args))
 	if err != nil {
 		return err
 	}
@@ -106,7 +106,7 @@ func printLog(f *keyFlag, args []string, asJSON bool) error {
 			return err
 		}
 		more, err := author.Log(context.Background(), ref, key)
-		if err != nil && len(args) > 0 {
+		if err != nil && !every {
 			return err
 		}
 		if err != nil && !errors.Is(err, source.ErrNoPack) {
@@ -172,13 +172,17 @@ func diff(f *sourceFlags, args []string, asJSON bool) error {
 	var sides [2]diffSide
 	for i, arg := range args {
 		// --ref is for whichever of the two is a bundle that was saved from a registry.
-		spec, err := source.Resolve(arg, source.Options{Registry: f.Registry})
+		p, err := projectFor(arg, "")
+		if err != nil {
+			return err
+		}
+		spec, err := p.Resolve(arg, source.Options{Registry: f.Registry})
 		if err != nil {
 			return err
 		}
 		packs[i], err = f.peek(spec)
 		if errors.Is(err, pack.ErrBound) && f.Ref != "" {
-			spec, err = source.Resolve(arg, f.Options)
+			spec, err = p.Resolve(arg, f.Options)
 			if err == nil {
 				packs[i], err = f.peek(spec)
 			}
@@ -213,12 +217,14 @@ func diff(f *sourceFlags, args []string, asJSON bool) error {
 
 func rollbackCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "rollback PROJECT/ENV@N [flags]",
+		Use:   "rollback [PROJECT/ENV]@N [flags]",
 		Args:  cli.Args(1, 1),
 		Short: "make a new version with the content of an earlier one",
 		Long: `The new version follows the latest one, so mounts move to it as to any other. It has
 the secrets of version N, also those that have been rotated since. Like pack, this
-uploads nothing: envofs push publishes it.`,
+uploads nothing: envofs push publishes it.
+
+` + projectHelp,
 		Example: "envofs log acme/dev\nenvofs rollback acme/dev@3 -m 'the new skill breaks deploys'",
 	}
 	flags := cmd.Flags()
@@ -230,12 +236,20 @@ uploads nothing: envofs push publishes it.`,
 }
 
 func rollback(f *authoringFlags, arg string) error {
-	spec, err := source.ParseStored(arg)
+	errNoVersion := cli.Usagef("name the version to go back to as PROJECT/ENV@N, such as acme/dev@3, or in a project as @3")
+	ref, number, numbered := strings.Cut(arg, "@")
 	switch {
-	case err != nil || spec.Number == 0:
-		return cli.Usagef("name the version to go back to as PROJECT/ENV@N, such as acme/dev@3")
+	case !numbered:
+		return errNoVersion
 	case f.base != "" && f.base != author.FromStore:
 		return cli.Usagef(`--base takes "store"`)
+	}
+	if err := f.aimAt(ref); err != nil {
+		return err
+	}
+	spec, err := source.ParseStored(f.Ref.String() + "@" + number)
+	if err != nil {
+		return errNoVersion
 	}
 	f.Key, err = f.loadKey()
 	if err != nil {
@@ -260,8 +274,9 @@ func pruneCommand() *cobra.Command {
 		Args:  cli.Args(0, 1),
 		Short: "delete old versions from the local store",
 		Long: `Also deletes the skills that only those versions hold. Without PROJECT/ENV it prunes
-every environment. If a version is not pushed, it says so and deletes nothing,
-unless --force is given. Live mounts are not disturbed.`,
+the environment of the nearest envofs.toml or, where there is none, every environment.
+If a version is not pushed, it says so and deletes nothing, unless --force is given.
+Live mounts are not disturbed.`,
 		Example: "envofs prune acme/dev --keep 5\nenvofs prune acme/old --all --force",
 	}
 	flags := cmd.Flags()
@@ -280,7 +295,7 @@ unless --force is given. Live mounts are not disturbed.`,
 }
 
 func prune(args []string, keep int, force, asJSON bool) error {
-	refs, err := storedRefs(args)
+	refs, _, err := new(keyFlag).storedRefs(optional(args))
 	if err != nil {
 		return err
 	}

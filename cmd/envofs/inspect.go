@@ -17,8 +17,8 @@ import (
 
 func inspectCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "inspect SOURCE [flags]",
-		Args:  cli.Args(1, 1),
+		Use:   "inspect [SOURCE] [flags]",
+		Args:  cli.Args(0, 1),
 		Short: "list what a pack holds, by name",
 		Long: `Shows names and never values. A pack directory needs no key: without one that fits,
 this shows what its manifest claims, which nothing authenticates.
@@ -29,12 +29,12 @@ this shows what its manifest claims, which nothing authenticates.
 	var f sourceFlags
 	f.declare(cmd.Flags())
 	asJSON := jsonFlag(cmd.Flags())
-	cmd.RunE = func(_ *cobra.Command, args []string) error { return inspect(&f, args[0], *asJSON) }
+	cmd.RunE = func(_ *cobra.Command, args []string) error { return inspect(&f, optional(args), *asJSON) }
 	return cmd
 }
 
 func inspect(f *sourceFlags, arg string, asJSON bool) error {
-	spec, err := source.Resolve(arg, f.Options)
+	spec, err := f.resolve(arg)
 	if err != nil {
 		return err
 	}

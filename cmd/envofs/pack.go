@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -14,25 +15,28 @@ import (
 	"github.com/envofs/envofs/cmd/internal/cli"
 	"github.com/envofs/envofs/internal/author"
 	"github.com/envofs/envofs/internal/message"
+	"github.com/envofs/envofs/internal/project"
 	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/pack"
 )
 
 func packCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "pack PROJECT/ENV [flags]",
-		Args:  cli.Args(1, 1),
+		Use:   "pack [PROJECT/ENV] [flags]",
+		Args:  cli.Args(0, 1),
 		Short: "make the next version of a pack",
 		Long: `Merges the newest versions of the store, a configured registry and the --bundle file,
 makes the changes, and adds the result to the store. Flags that take a name or a path
 may be repeated.
-No flag takes a value: --set reads one from the environment, a pipe or a prompt.`,
+No flag takes a value: --set reads one from the environment, a pipe or a prompt.
+
+` + projectHelp,
 		Example: `envofs pack acme/dev --from-env .env --skill ./skills/deploy --harness claude-code
 openssl rand -hex 32 | envofs pack acme/dev --set SESSION_SECRET`,
 	}
 	var p packFlags
 	p.declare(cmd.Flags())
-	cmd.RunE = func(_ *cobra.Command, args []string) error { return p.run(args[0]) }
+	cmd.RunE = func(_ *cobra.Command, args []string) error { return p.run(optional(args)) }
 	return cmd
 }
 
@@ -70,8 +74,7 @@ func (p *packFlags) declare(flags *pflag.FlagSet) {
 }
 
 func (p *packFlags) run(ref string) (err error) {
-	p.Ref, err = parseRef(ref)
-	if err != nil {
+	if err := p.aimAt(ref); err != nil {
 		return err
 	}
 	if err := checkPrefer(p.Prefer); err != nil {
@@ -116,6 +119,7 @@ func (p *packFlags) run(ref string) (err error) {
 type authoringFlags struct {
 	keyFlag
 	author.Job
+	project           project.Project
 	base, registryURL string
 	asJSON            *bool
 }
@@ -126,6 +130,20 @@ func (f *authoringFlags) declare(flags *pflag.FlagSet) {
 	registryFlag(flags, &f.registryURL)
 	f.keyFlag.declare(flags)
 	f.asJSON = jsonFlag(flags)
+}
+
+// aimAt settles where the new version goes. If arg is empty, that is the project's
+// environment, and its bundle file if it has one.
+func (f *authoringFlags) aimAt(arg string) (err error) {
+	f.Ref, f.project, err = f.refOrProject(arg)
+	if err != nil {
+		return err
+	}
+	f.registryURL = cmp.Or(f.registryURL, f.project.Registry)
+	if arg == "" {
+		f.Bundle = cmp.Or(f.Bundle, f.project.Bundle())
+	}
+	return nil
 }
 
 // untilInterrupted is for work that has something to clean up after a signal.

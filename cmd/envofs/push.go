@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -8,21 +9,24 @@ import (
 
 	"github.com/envofs/envofs/cmd/internal/cli"
 	"github.com/envofs/envofs/internal/author"
+	"github.com/envofs/envofs/internal/project"
 	"github.com/envofs/envofs/internal/registry"
 	"github.com/envofs/envofs/internal/source"
 )
 
 func pushCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "push SOURCE [--ref PROJECT/ENV] [flags]",
-		Args:  cli.Args(1, 1),
+		Use:   "push [SOURCE] [--ref PROJECT/ENV] [flags]",
+		Args:  cli.Args(0, 1),
 		Short: "publish a pack to a registry, which sees only ciphertext",
 		Long: `SOURCE is a pack directory, an environment directory, a bundle file, or
 PROJECT/ENVIRONMENT in the local store. The token is ENVO_TOKEN, or the one in
 envo's config.json.
 
 If the registry's version has moved on, push merges the two into a new version. It
-stops if both changed the same thing, or if no common version can be shown.`,
+stops if both changed the same thing, or if no common version can be shown.
+
+` + projectHelp,
 		Example: "envofs pack acme/prod --set STRIPE_SECRET_KEY\nenvofs push acme/prod",
 	}
 	flags := cmd.Flags()
@@ -33,7 +37,7 @@ stops if both changed the same thing, or if no common version can be shown.`,
 	f.declare(flags)
 	registryFlag(flags, &f.registryURL)
 	f.asJSON = jsonFlag(flags)
-	cmd.RunE = func(_ *cobra.Command, args []string) error { return f.push(args[0]) }
+	cmd.RunE = func(_ *cobra.Command, args []string) error { return f.push(optional(args)) }
 	return cmd
 }
 
@@ -57,11 +61,15 @@ func (f *pushFlags) push(arg string) (err error) {
 	if f.Force && f.Prefer != "" {
 		return cli.Usagef("--force merges nothing, so it does not go with --prefer")
 	}
-	f.Source, err = source.Resolve(arg, source.Options{Local: true})
+	p, err := projectFor(arg, "")
 	if err != nil {
 		return err
 	}
-	f.Registry, err = registry.Required(f.registryURL)
+	f.Source, err = p.Resolve(arg, source.Options{Local: true})
+	if err != nil {
+		return err
+	}
+	f.Registry, err = registry.Required(cmp.Or(f.registryURL, p.Registry))
 	if err != nil {
 		return err
 	}
@@ -113,6 +121,13 @@ func whoamiCommand() *cobra.Command {
 }
 
 func whoami(url string, asJSON bool) error {
+	if url == "" && project.Locate("") != "" {
+		p, err := projectFor("", "")
+		if err != nil {
+			return err
+		}
+		url = p.Registry
+	}
 	settings, err := registry.Required(url)
 	if err != nil {
 		return err

@@ -36,7 +36,9 @@ var commands = []command{
 	{using, "doctor", doctorCommand},
 	{using, "refresh", refreshCommand},
 	{using, "status", statusCommand},
+	{using, "allow", allowCommand},
 	{making, "keygen", keygenCommand},
+	{making, "init", initCommand},
 	{making, "pack", packCommand},
 	{making, "inspect", inspectCommand},
 	{making, "export", exportCommand},
@@ -75,7 +77,7 @@ func rootCommand(commands []command) *cobra.Command {
 		Short: "serve an agent's secrets, skills and logins from an encrypted pack",
 		Long: "envofs serves an agent's secrets, skills and logins from an encrypted pack,\nand writes none of them to disk.\n\n" +
 			"Exit status: " + exitStatusHelp,
-		Example: "envofs keygen\nenvofs pack acme/dev --from-env .env\nenvofs run acme/dev -- claude",
+		Example: "envofs keygen\nenvofs init acme/dev\nenvofs pack --from-env .env\nenvofs run -- claude",
 	}
 	for _, title := range []string{using, making, versions, sharing, others} {
 		root.AddGroup(&cobra.Group{ID: title, Title: title})

@@ -17,8 +17,8 @@ import (
 
 func scanCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "scan SOURCE [PATH...] [flags]",
-		Args:  cli.Args(1, math.MaxInt),
+		Use:   "scan [SOURCE [PATH...]] [flags]",
+		Args:  cli.Args(0, math.MaxInt),
 		Short: "find a pack's values where they have leaked",
 		Long: `Searches files, directories or stdin ("-"), and without a PATH the folders where
 agents keep their transcripts. It prints names and places, never a value, and exits
@@ -32,16 +32,17 @@ wrapped, escaped for JSON or a URL, or in base64.
 	f.declare(cmd.Flags())
 	asJSON := jsonFlag(cmd.Flags())
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		if f.file == "-" && slices.Contains(args[1:], "-") {
+		paths := args[min(1, len(args)):]
+		if f.file == "-" && slices.Contains(paths, "-") {
 			return cli.Usagef("stdin cannot be both the key and the text to search")
 		}
-		p, err := f.openArg(args[0])
+		p, err := f.openArg(optional(args))
 		if err != nil {
 			return err
 		}
 		scanner := secret.NewScanner(p, f.key, f.file)
 		defer scanner.Close()
-		scanPaths(scanner, args[1:])
+		scanPaths(scanner, paths)
 		return printScan(scanner.Report, *asJSON)
 	}
 	return cmd

@@ -23,9 +23,18 @@ func (f *sourceFlags) declare(flags *pflag.FlagSet) {
 	flags.StringVar(&f.Ref, "ref", "", "the `PROJECT/ENV` that a bundle file was pushed to, if it was saved from a registry")
 }
 
+// resolve says what a SOURCE means. An empty one is that of the project file.
+func (f *sourceFlags) resolve(arg string) (source.Spec, error) {
+	p, err := projectFor(arg, "")
+	if err != nil {
+		return source.Spec{}, err
+	}
+	return p.Resolve(arg, f.Options)
+}
+
 // openArg is open for a SOURCE as it was typed.
 func (f *sourceFlags) openArg(arg string) (*pack.Pack, error) {
-	spec, err := source.Resolve(arg, f.Options)
+	spec, err := f.resolve(arg)
 	if err != nil {
 		return nil, err
 	}
@@ -56,7 +65,7 @@ func (f *sourceFlags) open(spec source.Spec) (*pack.Pack, error) {
 
 // peek is open for a command that only describes the pack. It accepts one that
 // is older than this machine has seen.
-func (f *sourceFlags) peek(spec source.Spec) (*pack.Pack, error) {
+func (f *keyFlag) peek(spec source.Spec) (*pack.Pack, error) {
 	key, err := f.loadKey()
 	if err != nil {
 		return nil, err
@@ -87,4 +96,7 @@ func sayStale(stale *registry.Stale) {
 const sourceHelp = `SOURCE is a pack directory, an environment directory (its highest vN), a bundle
 file or, if no such path exists, PROJECT/ENVIRONMENT. That means the registry when
 a registry or token is configured, and otherwise the local store.
-PROJECT/ENVIRONMENT@N is version N in the local store.`
+PROJECT/ENVIRONMENT@N is version N in the local store. Where SOURCE may be left out,
+it is that of the nearest envofs.toml.`
+
+const projectHelp = "Without an environment's name it uses that of the nearest envofs.toml."

@@ -78,6 +78,13 @@ func readConfig(path string) (saved struct{ Registry, Token string }, err error)
 	return saved, nil
 }
 
+// CheckURL says what is wrong with a registry's address. Whether plain HTTP may be
+// used is decided on each machine, at the call.
+func CheckURL(address string) error {
+	_, err := Settings{URL: address, AllowHTTP: true}.baseURL()
+	return err
+}
+
 // baseURL checks the settings, and returns the URL in one spelling.
 func (s Settings) baseURL() (*url.URL, error) {
 	// Until the URL is known to hold no password, messages leave it out.

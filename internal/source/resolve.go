@@ -22,6 +22,14 @@ type Options struct {
 	Registry string
 	// Local makes project/environment mean the store, whatever is configured.
 	Local bool
+	// These two come from a project file, and go into the Spec.
+	Trust   string
+	Require []string
+}
+
+func (s Spec) with(options Options) Spec {
+	s.Trust, s.Require = options.Trust, options.Require
+	return s
 }
 
 // Resolve says what arg means: a path if one exists, else project/environment,
@@ -29,12 +37,19 @@ type Options struct {
 func Resolve(arg string, options Options) (Spec, error) {
 	info, err := os.Stat(arg)
 	if err == nil {
-		return resolvePath(arg, info, options)
+		spec, err := resolvePath(arg, info, options)
+		return spec.with(options), err
 	}
 	if !disk.IsAbsent(err) && !errors.Is(err, syscall.ENOTCONN) {
 		return Spec{}, err
 	}
+	return ResolveRef(arg, options)
+}
+
+// ResolveRef is Resolve for an arg that is no path, even if one of that name exists.
+func ResolveRef(arg string, options Options) (Spec, error) {
 	spec, err := ParseStored(arg)
+	spec = spec.with(options)
 	switch {
 	case err != nil:
 		return Spec{}, message.WithHint(fmt.Errorf("%q does not exist, and is not PROJECT/ENVIRONMENT", shape.Shorten(arg)),
@@ -48,7 +63,7 @@ func Resolve(arg string, options Options) (Spec, error) {
 	if err != nil || !configured {
 		return spec, err
 	}
-	return InRegistry(spec.Ref, settings), nil
+	return InRegistry(spec.Ref, settings).with(options), nil
 }
 
 // ParseStored reads REF or REF@N as a place in the local store.

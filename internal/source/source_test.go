@@ -11,6 +11,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -127,7 +128,7 @@ func TestEveryKindOpensAndSurvivesBeingTypedAndSent(t *testing.T) {
 		spec := must(Resolve(c.arg, c.options))
 		var sent Spec
 		check(json.Unmarshal(must(json.Marshal(spec)), &sent))
-		if typed := must(Resolve(spec.Arg(), spec.Options())); spec.Kind != c.kind || typed != spec || sent != spec {
+		if typed := must(Resolve(spec.Arg(), spec.Options())); spec.Kind != c.kind || !reflect.DeepEqual(typed, spec) || !reflect.DeepEqual(sent, spec) {
 			t.Errorf("%s: resolved to %#v, typed again %#v, sent %#v", c.arg, spec, typed, sent)
 		}
 		if got := must(Open(t.Context(), spec, key, nil)).Pack.Version.Number; got != c.number {

@@ -36,6 +36,10 @@ type Spec struct {
 	// Number is the N of REF@N in the store, or 0 for the newest version.
 	Number   int
 	Registry registry.Settings
+	// Trust names the list of members that the versions must descend from, if any.
+	Trust string
+	// Require adds to the variables that the pack itself requires.
+	Require []string
 }
 
 // A source is one place that packs come from. A new kind implements it, and gets a

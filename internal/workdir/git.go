@@ -17,6 +17,7 @@ import (
 // A repository is a git work tree. The zero value is none.
 type repository struct {
 	top, exclude string
+	common       string // the git directory that all of its work trees share
 	// lock is the file with which `git worktree lock` marks a linked worktree.
 	lock   string
 	others []string // the work trees that share the exclude file
@@ -29,7 +30,7 @@ func findRepository(dir string) repository {
 		gitDir := follow(dir, ".git", "gitdir: ", filepath.Join(dir, ".git"))
 		if exists(filepath.Join(gitDir, "HEAD")) {
 			common := follow(gitDir, "commondir", "", gitDir)
-			repo := repository{top: dir, exclude: filepath.Join(common, "info", "exclude")}
+			repo := repository{top: dir, common: common, exclude: filepath.Join(common, "info", "exclude")}
 			repo.others = slices.DeleteFunc(workTrees(common), func(top string) bool { return top == dir })
 			if common != gitDir {
 				repo.lock = filepath.Join(gitDir, "locked")
@@ -218,4 +219,18 @@ func (r *record) editWorktreeLock(locked bool) error {
 		return ignoreAbsent(os.Remove(r.WorktreeLock))
 	}
 	return disk.Replace(r.WorktreeLock, []byte(text), 0o644)
+}
+
+// PlaceInRepository names a directory, which has no symlinks in its path. The same
+// directory in each work tree of one repository has the same name. In another
+// repository it has another, even if that was cloned to the same path later.
+func PlaceInRepository(dir string) string {
+	repo := findRepository(dir)
+	root, inside := dir, "."
+	// Anyone can write a .git file that points to a repository, so the repository must know of the work tree too.
+	if repo.top != "" && slices.Contains(workTrees(repo.common), repo.top) {
+		root = repo.common
+		inside, _ = filepath.Rel(repo.top, dir)
+	}
+	return fmt.Sprintf("%s\x00%d\x00%s", root, identify(root).Born, inside)
 }
