@@ -68,6 +68,8 @@ func modeOf(node Node) uint32 {
 		return syscall.S_IFREG | node.Perm
 	case Trigger:
 		return syscall.S_IFREG | 0o600
+	case Socket:
+		return syscall.S_IFSOCK | 0o666
 	case *File:
 		if node.Executable {
 			return syscall.S_IFREG | 0o755
@@ -149,8 +151,8 @@ func (h handler) Lookup(_ <-chan struct{}, header *fuse.InHeader, name string, o
 	switch node := dir.node.(*Dir).children[name].(type) {
 	case nil:
 		out.SetEntryTimeout(forever) // with no node id, this caches the absence
-	case Lock:
-		return h.lookUpLock(dir, name, out)
+	case Lock, Socket:
+		return h.lookUpMade(dir, name, out)
 	case Live:
 		h.handOut(h.liveChild(dir, name, node, rendered), out)
 	default:

@@ -15,8 +15,8 @@ func isLockAt(dir *inode, name string) bool {
 	return isLock
 }
 
-// lookUpLock finds a Lock only while it is taken.
-func (s *Server) lookUpLock(dir *inode, name string, out *fuse.EntryOut) fuse.Status {
+// lookUpMade finds a Lock only while it is taken, and a Socket once it is bound.
+func (s *Server) lookUpMade(dir *inode, name string, out *fuse.EntryOut) fuse.Status {
 	taken := dir.children[name]
 	if taken == nil {
 		return fuse.ENOENT

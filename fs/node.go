@@ -13,7 +13,7 @@ import (
 	"github.com/envofs/envofs/crypto"
 )
 
-// A Node is a *Dir, *File, *Secret, Live, Trigger or Lock. It must not be changed
+// A Node is a *Dir, *File, *Secret, Live, Trigger, Lock or Socket. It must not be changed
 // once its tree is being served.
 type Node interface{ isNode() }
 
@@ -142,7 +142,8 @@ func (d *Dir) listing() []dirEntry {
 		for name, node := range d.children {
 			dir, isDir := node.(*Dir)
 			_, isLock := node.(Lock)
-			hidden := isLock || isDir && dir.Unlisted || slices.Contains(d.unlisted, name)
+			_, isSocket := node.(Socket)
+			hidden := isLock || isSocket || isDir && dir.Unlisted || slices.Contains(d.unlisted, name)
 			if !hidden {
 				d.sorted = append(d.sorted, dirEntry{name, node, maphash.String(hashSeed, name)>>2 + offsetParent + 1})
 			}

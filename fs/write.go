@@ -40,8 +40,6 @@ type cancel = <-chan struct{}
 
 func (readOnly) Unlink(cancel, *fuse.InHeader, string) fuse.Status { return fuse.EROFS }
 
-func (readOnly) Mknod(cancel, *fuse.MknodIn, string, *fuse.EntryOut) fuse.Status { return fuse.EROFS }
-
 func (readOnly) Link(cancel, *fuse.LinkIn, string, *fuse.EntryOut) fuse.Status { return fuse.EROFS }
 
 func (readOnly) Rename(cancel, *fuse.RenameIn, string, string) fuse.Status { return fuse.EROFS }

@@ -17,8 +17,8 @@ import (
 func Secrets(items []Item) []mask.Secret {
 	var secrets []mask.Secret
 	for _, item := range items {
-		if item.Kind == Secret || item.Kind == Token {
-			secrets = append(secrets, mask.Secret{Name: item.Name, Value: item.Value, Divide: item.divide})
+		if (item.Kind == Secret || item.Kind == Token) && !isStandIn(item.Value) {
+			secrets = append(secrets, mask.Secret{Name: item.Name, Value: item.Value, Divide: aroundStandIns(item.divide)})
 		}
 	}
 	return secrets
