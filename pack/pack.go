@@ -86,7 +86,9 @@ func open(files []File, trees map[string]*Tree, key *crypto.Key, trust manifestT
 	if err != nil {
 		return nil, err
 	}
-	p.applyMarks(trust)
+	if err := p.openExtensions(trust); err != nil {
+		return nil, err
+	}
 	p.sum = sumFiles(p.files)
 	for _, t := range p.trees {
 		p.sum += t.sum

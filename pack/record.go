@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/message"
@@ -33,7 +34,7 @@ type record struct {
 	Parents []ID   `json:"parents,omitempty"`
 	Author  string `json:"author,omitempty"`
 	Message string `json:"message,omitempty"`
-	// Boxes holds the digests of secrets.enc and auth.enc.
+	// Boxes holds the digests of secrets.enc and the other boxes.
 	Boxes map[string]Digest `json:"boxes"`
 	// States holds the state of each item that is in neither box.
 	States map[Item]string `json:"states"`
@@ -66,7 +67,7 @@ func digestOf(content crypto.Sealed) (digest Digest) {
 func boxDigests(files []File) map[string]Digest {
 	digests := map[string]Digest{}
 	for _, f := range files {
-		if f.Path == secretsFile || f.Path == authFile {
+		if isBox(f.Path) {
 			digests[f.Path] = digestOf(f.Content)
 		}
 	}
@@ -96,7 +97,7 @@ func (p *Pack) openRecord(envFile []byte) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", recordFile, err)
 	}
-	if boxes[secretsFile] != p.record.Boxes[secretsFile] || boxes[authFile] != p.record.Boxes[authFile] {
+	if !maps.Equal(boxes, p.record.Boxes) {
 		return errAltered
 	}
 	p.Version, p.Author, p.Message = p.record.Version, p.record.Author, p.record.Message
