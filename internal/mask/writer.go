@@ -25,6 +25,8 @@ type Writer struct {
 	dst    io.Writer
 	err    error
 	search search
+	bare   bool     // set by NewReplacer
+	whole  appender // dst, during Replace
 
 	text    []byte // the stream from the offset base on, as far back as a match could start
 	base    int64
@@ -161,9 +163,7 @@ func (w *Writer) release(limit int64) {
 		continues := s.name == w.last.name && s.start < w.last.end && w.done == w.last.end
 		out = append(out, w.advance(s.start)...)
 		if !continues {
-			out = append(out, "<envofs:"...)
-			out = append(out, s.name...)
-			out = append(out, '>')
+			out = w.appendName(out, s.name)
 			w.names[s.name] = true
 		}
 		w.advance(s.end)
@@ -184,6 +184,15 @@ func (w *Writer) release(limit int64) {
 	}
 }
 
+func (w *Writer) appendName(out []byte, name string) []byte {
+	if w.bare {
+		return append(out, name...)
+	}
+	out = append(out, "<envofs:"...)
+	out = append(out, name...)
+	return append(out, '>')
+}
+
 // advance moves done up to an offset, and returns the text that it moved over.
 func (w *Writer) advance(to int64) []byte {
 	from := w.done
@@ -197,15 +206,22 @@ func (w *Writer) emit(p []byte) {
 	}
 }
 
-// releaseLater sets the time for which a paused stream is held back. One byte
+// wait returns the time for which a paused stream is held back. One byte
 // starts a secret by chance all the time, and ten hardly ever do.
-func (w *Writer) releaseLater() {
+func (w *Writer) wait() time.Duration {
+	if w.bare {
+		return w.replacerWait()
+	}
 	harmless := max(w.done, w.search.exactStart()+int64(w.search.exact.state.lead()))
 	if len(w.pending) > 0 {
 		harmless = max(harmless, w.pending[len(w.pending)-1].end)
 	}
 	exposed := time.Duration(min(max(w.end()-harmless, 1), 10))
-	wait := exposed * exposed * ShortestWait
+	return exposed * exposed * ShortestWait
+}
+
+func (w *Writer) releaseLater() {
+	wait := w.wait()
 	w.deadline = time.Now().Add(wait)
 	if w.timer != nil {
 		w.timer.Reset(wait)
