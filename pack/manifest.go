@@ -172,3 +172,11 @@ func conventional(name string) bool {
 func (m Manifest) context(layer string) string {
 	return fmt.Sprintf("envo:%s:%v/v%d", layer, m.Ref(), m.PackVersion)
 }
+
+// Harnesses names the agents that the pack is for.
+func (m Manifest) Harnesses() []string {
+	if m.Harness == "" {
+		return nil
+	}
+	return []string{m.Harness}
+}

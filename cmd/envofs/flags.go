@@ -82,6 +82,15 @@ func checkPrefer(side pack.Side) error {
 
 const dirHelp = "DIR defaults to the mount at or above the current directory."
 
+// refuseEmpty stops an empty first argument, as from a variable that is not set.
+// It would otherwise mean the project's environment.
+func refuseEmpty(cmd *cobra.Command, args []string) error {
+	if before, _ := splitAtDash(cmd.Flags(), args); len(before) > 0 && before[0] == "" {
+		return cli.Usagef("the first argument is empty")
+	}
+	return nil
+}
+
 // refuseSecrets stops a command line in which a secret was typed by mistake,
 // before anything can store or repeat it.
 func refuseSecrets(cmd *cobra.Command, args []string) error {

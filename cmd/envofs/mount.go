@@ -18,7 +18,6 @@ import (
 	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/server"
-	"github.com/envofs/envofs/internal/source"
 )
 
 func upCommand() *cobra.Command {
@@ -31,32 +30,34 @@ look for them. Your own files always win, git sees no content, and "envofs down"
 leaves the workdir as it was.
 
 Running it again refreshes, repairs the links, and applies a new token, key, harness
-or mode. Without SOURCE it repeats the workdir's last "up", as after a reboot.
+or mode. Without SOURCE it repeats the workdir's last "up", as after a reboot, or
+attaches the environment that envofs.toml names to the directory of that file.
 
 ` + sourceHelp,
-		Example: "cd my-project\nenvofs up acme/dev --harness claude-code,codex",
+		Example: "envofs up\nenvofs up acme/dev --harness claude-code,codex\nenvofs up acme/staging --switch",
 	}
 	flags := cmd.Flags()
 	dir := flags.String("dir", "", "attach to `DIR` (default: the current directory)")
 	var f serveFlags
 	f.declare(flags)
+	flags.BoolVar(&f.request.Switch, "switch", false, "replace the environment that the workdir has")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		if len(args) == 0 {
-			return f.upAgain(*dir)
+			return f.upWithoutSource(*dir)
 		}
 		return f.serve(launch.Up, args[0], *dir)
 	}
 	return cmd
 }
 
-func (f *serveFlags) upAgain(dir string) error {
+func (f *serveFlags) upWithoutSource(dir string) error {
 	request, err := f.requestFor(dir)
 	if err != nil {
 		return err
 	}
-	request, err = launch.Recall(request, f.Options)
+	request, err = launch.Complete(request, f.Options, reporter{})
 	if errors.Is(err, launch.ErrNothingToRecall) {
-		return message.WithHint(cli.Usage(err), "name a pack, as in `envofs up acme/dev`")
+		return message.WithHint(cli.Usage(err), "name a pack, as in `envofs up acme/dev`, or name the project's with `envofs init`")
 	}
 	if err != nil {
 		return err
@@ -112,7 +113,11 @@ func (f *serveFlags) serve(start starter, arg, dir string) error {
 	if err != nil {
 		return err
 	}
-	request.Source, err = source.Resolve(arg, f.Options)
+	p, err := projectFor(arg, "")
+	if err != nil {
+		return err
+	}
+	request, err = launch.WithSource(request, p, arg, f.Options)
 	if err != nil {
 		return err
 	}
@@ -130,7 +135,7 @@ func (f *serveFlags) start(start starter, request server.Request) error {
 // requestFor checks the flags, and returns a request that lacks only its source.
 func (f *serveFlags) requestFor(dir string) (r server.Request, err error) {
 	r = f.request
-	r.Dir, r.KeyRequired = dir, f.file != ""
+	r.Dir, r.KeyRequired = dir, f.file != "" || r.Switch
 	if r.Watch != 0 && r.Watch < minWatch {
 		return r, cli.Usagef("--watch must be %v or more", minWatch)
 	}

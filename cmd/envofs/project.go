@@ -133,7 +133,7 @@ func (reporter) Confirm(p project.Project) bool {
 	for _, row := range p.Rows() {
 		fmt.Fprintf(os.Stderr, "  %-9s %s\n", row[0], message.ForTerminal(row[1]))
 	}
-	fmt.Fprint(os.Stderr, "May this repository use that? [y/N] ")
+	fmt.Fprint(os.Stderr, "Let this repository use that? (y/N): ")
 	answer, _ := bufio.NewReader(tty).ReadString('\n')
 	answer = strings.ToLower(strings.TrimSpace(answer))
 	return answer == "y" || answer == "yes"

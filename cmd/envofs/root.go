@@ -86,7 +86,7 @@ func rootCommand(commands []command) *cobra.Command {
 	for _, c := range commands {
 		cmd := c.build()
 		cmd.GroupID = c.group
-		cmd.Args = cobra.MatchAll(refuseSecrets, cmd.Args)
+		cmd.Args = cobra.MatchAll(refuseSecrets, refuseEmpty, cmd.Args)
 		completeFlagValues(cmd)
 		root.AddCommand(cmd)
 	}

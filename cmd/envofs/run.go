@@ -22,7 +22,8 @@ func runCommand() *cobra.Command {
 		Args:  cli.Args(0, math.MaxInt),
 		Short: "run a command with the secrets in its environment",
 		Long: `With SOURCE it opens the pack itself, which needs the key and no FUSE. Without, it
-uses the mount at or above the current directory, which needs no key.
+uses the mount at or above the current directory, which needs no key, or else the
+source that envofs.toml names.
 
 An agent gets no secrets but those for its model. Each shell command that it starts
 gets them, and has its output masked. With SOURCE the workdir is attached, as by
@@ -32,8 +33,8 @@ Values in the output become <envofs:NAME> when an agent runs this, and in CI unl
 the output is a file. The exit status is the command's.
 
 ` + sourceHelp,
-		Example: `envofs run acme/dev -- claude
-envofs run -c 'psql "$DATABASE_URL"'
+		Example: `envofs run -- claude
+envofs run acme/dev -c 'psql "$DATABASE_URL"'
 envofs run --only PORT --env 'GH_TOKEN={{secret:GITHUB_TOKEN}}' -- ./deploy`,
 	}
 	flags := cmd.Flags()
@@ -54,6 +55,7 @@ func (f *jobFlags) declare(flags *pflag.FlagSet) {
 	j := &f.job
 	flags.StringVarP(&f.script, "command", "c", "", "have /bin/sh run `SCRIPT`, in which $NAME is a secret's value")
 	flags.StringSliceVar(&j.Only, "only", nil, "give only the variables with these `NAMES`, separated by commas")
+	flags.StringSliceVar(&j.Keep, "keep", nil, "let the inherited variables with these `NAMES` win over the pack's")
 	flags.StringArrayVar(&j.Assignments, "env", nil, "also set `NAME=VALUE`, where VALUE may hold {{secret:NAME}} (repeatable)")
 	flags.BoolVar(&j.Agent, "agent", false, "treat the command as an agent, even if it is not a known one")
 	flags.StringSliceVar(&j.Give, "give", nil, "put these secrets' `NAMES` in the agent's own environment too, for its hooks and MCP servers")
@@ -98,21 +100,21 @@ func (f *runFlags) declare(flags *pflag.FlagSet) {
 
 func (f *runFlags) run(flags *pflag.FlagSet, args []string) error {
 	sources, words := splitAtDash(flags, args)
-	if len(sources) > 1 || flags.Changed("command") == (len(words) > 0) {
+	err := f.complete(flags, words)
+	if len(sources) > 1 || errors.Is(err, errNoCommand) {
 		return message.WithHint(errNoCommand, "envofs run [SOURCE] -- COMMAND, or envofs run [SOURCE] -c 'SCRIPT'")
 	}
-	if err := f.complete(flags, words); err != nil {
+	if err != nil {
 		return err
 	}
-	if len(sources) == 0 && (f.job.Attach || f.job.Secrets != "") {
-		return cli.Usagef("--attach and --secrets need a SOURCE")
-	}
+	f.job.Key, f.job.Open = f.source.loadKey, f.source.open
+	f.job.ProjectSource = func() (source.Spec, error) { return f.source.resolve("") }
 	if len(sources) == 1 {
-		spec, err := source.Resolve(sources[0], f.source.Options)
+		spec, err := f.source.resolve(sources[0])
 		if err != nil {
 			return err
 		}
-		f.job.Source, f.job.Key, f.job.Open = &spec, f.source.loadKey, f.source.open
+		f.job.Source = &spec
 	}
 	return conclude(f.job.Run())
 }

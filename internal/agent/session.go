@@ -29,6 +29,8 @@ type Session struct {
 	// Only and Assignments are what --only and --env ask for, for every command.
 	Only        []string `json:"only"`
 	Assignments []string `json:"env,omitempty"`
+	// Kept are the variables of --keep, which the commands inherit from the agent.
+	Kept []string `json:"kept,omitempty"`
 	// Launcher is a digest of the script that starts the agent, if one does.
 	Launcher string `json:"launcher,omitempty"`
 }

@@ -40,6 +40,7 @@ type Facts struct {
 	BarredLogins map[string]error
 	// DenyRules are those of the agents' own settings that cover the mount.
 	DenyRules []DenyRule
+	EnvFiles  []EnvFile
 
 	// LastRefused is the latest open that the guard turned away.
 	LastRefused *view.OpenAttempt
@@ -60,6 +61,7 @@ func Mount(f Facts) Report {
 	f.checkSkills(&r)
 	f.checkLinks(&r)
 	f.checkDenyRules(&r)
+	f.checkEnvFiles(&r)
 	f.checkGuard(&r)
 	return r
 }

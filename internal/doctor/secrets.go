@@ -64,8 +64,11 @@ const dynamicBuild = "dynamic-build"
 
 func (f Facts) checkGuard(r *Report) {
 	if e := f.LastRefused; e != nil {
-		r.add(Warn, "guard", "%s (pid %d) was refused %s at %s, because %s", e.Program, e.PID, e.File, timestamp(e.Time), e.Refusal).
-			fix("give a command the values with `envofs run -c %s`; whoever mounts decides who reads the files, with --secrets", message.ForShell(`command "$NAME"`))
+		refusal := r.add(Warn, "guard", "%s (pid %d) was refused %s at %s, because %s", e.Program, e.PID, e.File, timestamp(e.Time), e.Refusal)
+		refusal.fix("give a command the values with `envofs run -c %s`", message.ForShell(`command "$NAME"`))
+		if f.hasLinkedEnvFile() { // the command may well have been started that way
+			refusal.Hint = "if it followed the linked env file, " + deleteTheLink
+		}
 	}
 	if f.Dynamic {
 		r.add(Warn, dynamicBuild, "this envofs is not a static build, so .envo/enter runs only in an image that has the same C library").

@@ -1,7 +1,6 @@
 package launch
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,7 +11,6 @@ import (
 	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/server"
-	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/internal/workdir"
 )
 
@@ -116,41 +114,3 @@ func dial(m mount.Mount, status mount.Status) (*session, error) {
 	return nil, message.WithHint(fmt.Errorf("%s is mounted, but its server is not in this journal: either the journal was deleted, or the mount is from another user, XDG_STATE_HOME or release", m.Point),
 		"run `envofs down %s` first", message.ForShell(dir))
 }
-
-// Recall fills in a request for `envofs up` without a SOURCE, from how its workdir
-// was last attached. What the request and options have already wins.
-func Recall(request server.Request, options source.Options) (server.Request, error) {
-	dir, err := resolveWorkdir(request.Dir)
-	if err != nil {
-		return request, err
-	}
-	candidates := []string{dir}
-	if request.Dir == "" {
-		candidates = nearerThan(mount.Mount{}, "")
-	}
-	entry, err := workdir.Lookup(candidates...)
-	if err != nil && !errors.Is(err, workdir.ErrNoRecord) {
-		return request, err
-	}
-	recipe := server.ReadRecipe(entry.Note)
-	if recipe == nil {
-		return request, fmt.Errorf("%w in %s", ErrNothingToRecall, dir)
-	}
-	request.Dir = entry.Dir
-	request.KeyFile = cmp.Or(request.KeyFile, recipe.KeyFile)
-	request.Harnesses = append(recipe.Harnesses, request.Harnesses...)
-	request.Secrets = cmp.Or(request.Secrets, recipe.Secrets)
-	watch, _ := time.ParseDuration(recipe.Watch) // there may be none
-	request.Watch = cmp.Or(request.Watch, watch)
-	if len(request.AllowUIDs) == 0 {
-		request.AllowUIDs = recipe.AllowUIDs
-	}
-	options.Ref = cmp.Or(options.Ref, recipe.Ref)
-	options.Registry = cmp.Or(options.Registry, recipe.Registry)
-	options.Local = options.Registry == ""
-	request.Source, err = source.Resolve(recipe.Source, options)
-	return request, err
-}
-
-// ErrNothingToRecall means that the journal has no recipe for a workdir.
-var ErrNothingToRecall = errors.New("no SOURCE is given, and there is no earlier `envofs up` to repeat")

@@ -33,20 +33,24 @@ var ErrNone = message.WithHint(errors.New("no environment is named, and there is
 	"name one, such as acme/dev, or write the file with `envofs init acme/dev`")
 
 // Locate returns the nearest directory at or above dir that has a project file, or "".
-func Locate(dir string) string {
+func Locate(dir string) string { return LocateBelow("", dir) }
+
+// LocateBelow is Locate for a search that ends when it comes to top.
+func LocateBelow(top, dir string) string {
 	dir, err := disk.Absolute(dir)
 	if err != nil {
 		return ""
 	}
-	for {
+	for dir != top {
 		if _, err := os.Lstat(filepath.Join(dir, FileName)); err == nil {
 			return dir
 		}
 		if dir == "/" {
-			return ""
+			break
 		}
 		dir = filepath.Dir(dir)
 	}
+	return ""
 }
 
 // Read returns the nearest project at or above dir, whether or not it is approved.

@@ -39,9 +39,11 @@ type Job struct {
 	Agent  bool
 	Report Reporter
 
-	// Source is nil for the mount at or above the current directory. The fields
-	// after it count only with one.
-	Source  *source.Spec
+	// Source is nil for the nearest mount or project file, at or above the current
+	// directory. ProjectSource then gives that file's source.
+	Source        *source.Spec
+	ProjectSource func() (source.Spec, error)
+	// These count only where the values come from a source.
 	Key     launch.KeyFunc
 	Open    func(source.Spec) (*pack.Pack, error)
 	Attach  bool
@@ -69,11 +71,22 @@ func (j Job) Run() (supervise.Result, error) {
 		j.Report.Say("{{secret:NAME}} stays as it is in arguments; write $NAME in a script, as in: envofs run -c 'command \"$NAME\"'")
 	}
 	agent.RejoinSession()
+	var around surroundings
+	if j.Source == nil {
+		around.mount, around.err = launch.Find("")
+		if j.Attach || j.Secrets != "" || around.projectIsNearest() {
+			spec, err := j.ProjectSource()
+			if err != nil {
+				return supervise.Result{}, err
+			}
+			j.Source = &spec
+		}
+	}
 	command := agent.Find(j.Args)
 	return j.run(command, func(s *supply, session *agent.Session) error {
 		var err error
 		if j.Source == nil {
-			err = s.fromSurroundings(session)
+			err = s.fromSurroundings(around, session)
 		} else {
 			err = j.fromSource(s, j.isAgent(command), command.Harnesses())
 		}
@@ -162,13 +175,17 @@ func (j Job) prepare(command agent.Command, from *supply, session *agent.Session
 	if to.IsAgent {
 		to.ModelVariables = modelVariables(command.Harnesses(), items)
 	}
+	to.Kept = slices.Concat(outer.Kept, j.Kept(to, items))
 	env, err := j.Environment(to, items)
 	if err != nil {
 		return supervise.Command{}, supervise.Masking{}, err
 	}
+	if !j.hooked {
+		j.noteOverridden(j.Overridden(to, items))
+	}
 	masking := j.Mask.masking(items, to.Inherited, env)
 	if to.IsAgent || j.Attach {
-		env = secret.WithGiven(env, items, slices.Concat(outer.Assignments, j.Assignments))
+		env = secret.WithGiven(env, items, slices.Concat(outer.Assignments, j.Assignments), to.Kept)
 	}
 	if j.readsHook {
 		env = agent.ForOwnShell(env)
@@ -182,6 +199,7 @@ func (j Job) prepare(command agent.Command, from *supply, session *agent.Session
 
 	j.noteWithheld(command.Script(), env, items)
 	started := j.sessionFor(from, outer)
+	started.Kept = to.Kept
 	for _, assignment := range j.Copies(env, items, to) {
 		name, _, _ := strings.Cut(assignment, "=")
 		env = env.Without(name)
@@ -208,6 +226,12 @@ func modelVariables(harnesses []harness.Harness, items []secret.Item) (names []s
 		names = append(names, h.ModelVariables...)
 	}
 	return names
+}
+
+func (j Job) noteOverridden(names []string) {
+	if len(names) > 0 {
+		j.Report.Say("the pack's value replaces the inherited one of %s; `--keep %s` lets that win", message.Some(names), names[0])
+	}
 }
 
 // noteWithheld names the secrets that a script uses, and goes without because it starts an agent.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/envofs/envofs/crypto"
@@ -14,6 +15,7 @@ import (
 	"github.com/envofs/envofs/internal/login"
 	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/mount"
+	"github.com/envofs/envofs/internal/project"
 	"github.com/envofs/envofs/internal/secret"
 	"github.com/envofs/envofs/internal/server"
 	"github.com/envofs/envofs/internal/source"
@@ -80,10 +82,29 @@ func (s *supply) fromMount(m mount.Mount) error {
 	return nil
 }
 
-// fromSurroundings takes the values of the mount at or above the current
-// directory or, where there is none, those of the session.
-func (s *supply) fromSurroundings(session *agent.Session) error {
-	m, err := launch.Find("")
+// surroundings are the mount at or above the current directory, or why there is none.
+type surroundings struct {
+	mount mount.Mount
+	err   error
+}
+
+// projectIsNearest reports whether there is a project file, and no mount as near.
+// An agent's commands keep to what its run was given.
+func (a surroundings) projectIsNearest() bool {
+	if session, err := agent.CurrentSession(); session != nil || err != nil {
+		return false
+	}
+	if a.err != nil {
+		return errors.Is(a.err, mount.ErrNone) && project.Locate("") != ""
+	}
+	// Nothing is looked up in the view, whose server may be stopped.
+	cwd, _ := syscall.Getwd()
+	return !strings.HasPrefix(cwd+"/", a.mount.Point+"/") && project.LocateBelow(a.mount.Workdir(), cwd) != ""
+}
+
+// fromSurroundings takes the values of the mount or, where there is none, those of the session.
+func (s *supply) fromSurroundings(around surroundings, session *agent.Session) error {
+	m, err := around.mount, around.err
 	switch {
 	case session != nil && session.Locker != "" && (err != nil || strings.HasPrefix(session.Dir+"/", m.Workdir()+"/")):
 		return s.fromSession(*session) // a mount above the run's own workdir is another project's
@@ -94,7 +115,7 @@ func (s *supply) fromSurroundings(session *agent.Session) error {
 	case session != nil:
 		return s.fromSession(*session)
 	}
-	return message.WithHint(err, "name a pack, as in `envofs run SOURCE -- COMMAND`, or attach one with `envofs up SOURCE`")
+	return message.WithHint(err, "name a pack, as in `envofs run SOURCE -- COMMAND`, attach one with `envofs up SOURCE`, or name the project's with `envofs init`")
 }
 
 // fromSource takes the values of the job's SOURCE. For an agent it attaches the

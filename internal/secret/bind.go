@@ -71,8 +71,8 @@ func Given(env proc.Environment) map[string]bool {
 	return given
 }
 
-// WithGiven returns env with the names of the secrets in it.
-func WithGiven(env proc.Environment, items []Item, assignments []string) proc.Environment {
+// WithGiven returns env with the names of the secrets in it. Those that are kept did not come from envofs.
+func WithGiven(env proc.Environment, items []Item, assignments, kept []string) proc.Environment {
 	byName := variablesOf(items)
 	var names []string
 	for _, variable := range env {
@@ -80,7 +80,7 @@ func WithGiven(env proc.Environment, items []Item, assignments []string) proc.En
 		refers := func(assignment string) bool {
 			return strings.HasPrefix(assignment, name+"=") && HasReference(assignment)
 		}
-		if byName[name].Kind == Secret || slices.ContainsFunc(assignments, refers) {
+		if byName[name].Kind == Secret && !slices.Contains(kept, name) || slices.ContainsFunc(assignments, refers) {
 			names = append(names, name)
 		}
 	}
@@ -104,8 +104,7 @@ func (s Selection) Copies(env proc.Environment, items []Item, to Recipient) (ass
 		name, value, _ := strings.Cut(variable, "=")
 		original, isCopy := nameOf[value]
 		_, inPack := byName[name]
-		assigned := slices.ContainsFunc(s.Assignments, func(assignment string) bool { return strings.HasPrefix(assignment, name+"=") })
-		if isCopy && !inPack && !assigned && !slices.Contains(to.ModelVariables, name) && byName[original].HasSecretPart() {
+		if isCopy && !inPack && !s.assigns(name) && !slices.Contains(to.ModelVariables, name) && byName[original].HasSecretPart() {
 			assignments = append(assignments, name+"="+referenceStart+original+referenceEnd)
 		}
 	}

@@ -38,9 +38,9 @@ func checkAndResolve(assignment string, byName variables, items []Item) (name, v
 	case byName[held].Kind == Secret:
 		return "", "", message.WithHint(fmt.Errorf("--env %s holds the value of %s, and ps and shell history show a command line", name, held),
 			"write --env '%s={{secret:%s}}' in single quotes; if an agent saw the value, rotate it", name, held)
-	case found, shape.LooksLikeCredential(literal), literal == template && namedAsCredential(name, literal):
-		return "", "", message.WithHint(fmt.Errorf("--env %s looks like a credential, and ps and shell history show a command line", name),
-			"add it to the pack with `envofs pack` and write --env '%s={{secret:NAME}}'; if it is no secret, put %[1]s=VALUE before `envofs run`", name)
+	case found:
+		return "", "", message.WithHint(fmt.Errorf("--env %s holds the secret of %s, and ps and shell history show a command line", name, held),
+			"no command is to get that; if an agent saw it, rotate it")
 	case !pack.Deliverable(name, []byte(value)):
 		return "", "", fmt.Errorf("--env %s comes to more than the 128 KiB that a process can receive", name)
 	}
@@ -83,10 +83,4 @@ func secretIn(text string, items []Item) (name string, found bool) {
 	defer m.Close()
 	_ = m.NewFinder().Find(strings.NewReader(text), func(f mask.Finding) { name, found = f.Name, true })
 	return name, found
-}
-
-// namedAsCredential catches what has no shape, such as a password made of words.
-func namedAsCredential(name, value string) bool {
-	isPath := strings.HasPrefix(value, "/") || strings.HasPrefix(value, "./")
-	return shape.NamesCredential(name) && len(value) >= mask.MinLength && !isPath
 }

@@ -16,6 +16,8 @@ type Selection struct {
 	Only []string
 	// Give names secrets that an agent's own process gets too.
 	Give []string
+	// Keep names inherited variables that win over the pack's.
+	Keep []string
 	// Assignments are NAME=VALUE, where VALUE may hold {{secret:NAME}}.
 	Assignments []string
 	// Force goes without the variables that the pack cannot give.
@@ -27,6 +29,8 @@ type Recipient struct {
 	Inherited proc.Environment
 	// Given are inherited secrets that came from envofs, whatever the pack has now.
 	Given map[string]bool
+	// Kept are the variables that the pack leaves alone: see Selection.Kept.
+	Kept []string
 	// IsAgent withholds every secret but its ModelVariables and those of Give.
 	IsAgent        bool
 	ModelVariables []string
@@ -61,7 +65,7 @@ func (s Selection) withholds(item Item, to Recipient) bool {
 // Environment returns what the recipient inherits, with the selected items put over it.
 func (s Selection) Environment(to Recipient, items []Item) (proc.Environment, error) {
 	byName := variablesOf(items)
-	for flag, names := range map[string][]string{"--only": s.Only, "--give": s.Give} {
+	for flag, names := range map[string][]string{"--only": s.Only, "--give": s.Give, "--keep": s.Keep} {
 		for _, name := range names {
 			if _, ok := byName[name]; !ok {
 				return nil, noSuchVariable(flag, name, items)
@@ -78,7 +82,7 @@ func (s Selection) Environment(to Recipient, items []Item) (proc.Environment, er
 	var lacking []Item
 	for _, item := range items {
 		switch {
-		case !isVariable(item), !s.selects(item.Name), s.withholds(item, to):
+		case !isVariable(item), !s.selects(item.Name), s.withholds(item, to), slices.Contains(to.Kept, item.Name):
 		case item.Kind == Secret, item.Kind == Plain:
 			env.set(item.Name, string(item.Value))
 		default:
@@ -101,7 +105,7 @@ func (s Selection) Environment(to Recipient, items []Item) (proc.Environment, er
 
 // inherits reports whether an inherited variable stays. item is the pack's of that name, if any.
 func (s Selection) inherits(name, value string, item Item, to Recipient) bool {
-	if s.Only == nil && !to.IsAgent {
+	if s.Only == nil && !to.IsAgent || slices.Contains(to.Kept, name) {
 		return true
 	}
 	if to.Given[name] {

@@ -46,6 +46,7 @@ func TestOrdinaryAssignmentsPass(t *testing.T) {
 	for _, assignment := range []string{
 		`JSON={"a":{"b":1}}`, "ZONE=eu-central-1", "MAX_TOKENS=100000000", "TOKEN_FILE=secrets/token.txt", "SSH_PRIVATE_KEY=/keys/id_ed25519",
 		"URL=http://localhost:8080/a@b", "SHA=0123456789abcdef0123456789abcdef01234567", "JOB=task-runner-for-nightly", "npm_config_cache=x",
+		"DATABASE_URL=postgres://test:test@localhost/test", "DB_PASSWORD=only for tests", "STRIPE_KEY=sk_test_0123456789abcdef",
 	} {
 		if got, err := (Selection{Assignments: []string{assignment}}).Environment(Recipient{}, items); err != nil || !slices.Contains(got, assignment) {
 			t.Errorf("%s: got %q, %v", assignment, got, err)
@@ -65,9 +66,6 @@ func TestBadAssignmentsSayWhatToTypeAndNoValue(t *testing.T) {
 		"A={secret:PASS}":                   "not a reference",
 		"A={{secret:}}":                     "not a reference",
 		"A=Bearer thursday-CANARY-71":       "'A={{secret:PASS}}'",
-		"A=ghp_CANARY0123456789":            "looks like a credential",
-		"A=postgres://u:CANARY@db/x":        "looks like a credential",
-		"DB_PASSWORD=correct horse CANARY":  "looks like a credential",
 		"CANARY":                            "NAME=VALUE",
 		"thursday-CANARY-71=":               "NAME=VALUE",
 		"ENVO_KEY={{secret:PASS}}":          "never reaches",

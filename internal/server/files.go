@@ -2,6 +2,7 @@ package server
 
 import (
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -71,6 +72,7 @@ func (s *Server) report() doctor.Report {
 		facts.BarredLogins = s.barredLogins(facts.Logins)
 		facts.OwnLogins = ownLogins(facts.Places)
 		facts.DenyRules = doctor.DenyRules(s.workdir.Dir(), facts.Harnesses)
+		facts.EnvFiles = doctor.EnvFiles(s.workdir.Dir(), filepath.Join(s.workdir.Dir(), mount.EnvoDir), now.pack)
 	}
 	return doctor.Mount(facts)
 }

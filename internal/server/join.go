@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"time"
 
@@ -79,9 +80,16 @@ func (s *Server) FounderLeaves(w io.Writer) { s.leave(s.founder, w) }
 
 // join refreshes, and adds the user of a request. If it fails, nothing has changed.
 func (s *Server) join(request Request, key *crypto.Key) (u *user, warnings []string, err error) {
+	// No one may join for one source while another takes its place.
+	lock := s.switching.RLocker()
+	if request.Switch {
+		lock = &s.switching
+	}
+	lock.Lock()
+	defer lock.Unlock()
 	if err := s.conflict(request); err != nil {
 		key.Close()
-		return nil, nil, message.WithHint(err, "run `envofs down %s` first", message.ForShell(request.Dir))
+		return nil, nil, message.WithHint(err, "%s", cmp.Or(message.HintOf(err), "run `envofs down "+message.ForShell(request.Dir)+"` first"))
 	}
 	err = s.takeCredentials(request, key)
 	switch {
@@ -97,19 +105,24 @@ func (s *Server) join(request Request, key *crypto.Key) (u *user, warnings []str
 	if s.life.Err() != nil {
 		return nil, nil, workdir.ErrDetached
 	}
-	all, u := s.users().with(request, s.pack.state().pack.Manifest.Harness)
+	all, u := s.users().with(request, s.pack.state().pack.Manifest.Harnesses())
 	if err := s.setUsers(all); errors.Is(err, workdir.ErrDetached) {
 		return nil, nil, err
 	}
 	return u, warnings, nil // the doctor names any link that failed
 }
 
-// takeCredentials refreshes with the request's token and key. Without new ones
-// it cannot fail: what is mounted still works, and the doctor says why it is stale.
+// takeCredentials refreshes with the request's source, token and key. Without new
+// ones it cannot fail: what is mounted still works, and the doctor says why it is stale.
 func (s *Server) takeCredentials(request Request, key *crypto.Key) error {
 	defer releaseMemory()
 	now := s.pack.state()
-	token := cmp.Or(request.Source.Registry.Token, now.spec.Registry.Token)
+	spec := request.Source
+	if spec.Is(now.spec.String()) {
+		spec = now.spec
+		spec.Registry.Token = cmp.Or(request.Source.Registry.Token, spec.Registry.Token)
+		spec.Trust, spec.Require = cmp.Or(request.Source.Trust, spec.Trust), request.Source.Require
+	}
 	switch {
 	case key == nil && request.KeyRequired:
 		return errors.New("the request has no key")
@@ -118,12 +131,12 @@ func (s *Server) takeCredentials(request Request, key *crypto.Key) error {
 		key.Close()
 	default:
 		// Unless the user named this key, it may be for other packs, and its failure is no error.
-		if err := s.pack.reopen(s.life, token, key); err == nil || request.KeyRequired {
+		if err := s.pack.reopen(s.life, spec, key); err == nil || request.KeyRequired {
 			return err
 		}
 	}
-	if token != now.spec.Registry.Token {
-		return s.pack.reopen(s.life, token, nil)
+	if !reflect.DeepEqual(spec, now.spec) {
+		return s.pack.reopen(s.life, spec, nil)
 	}
 	_ = s.pack.refresh(s.life)
 	return nil
@@ -135,15 +148,19 @@ func (s *Server) conflict(request Request) error {
 	has := func(format string, args ...any) error {
 		return fmt.Errorf("%s already has %v, %s", request.Dir, now.pack.Manifest, fmt.Sprintf(format, args...))
 	}
-	joined, _ := all.with(request, now.pack.Manifest.Harness)
+	joined, _ := all.with(request, now.pack.Manifest.Harnesses())
 	mode := joined.secrets(true)
 	unrecognisable := slices.ContainsFunc(request.Harnesses, func(name string) bool {
 		h, _ := harness.Named(name)
 		return h.Unrecognisable() && !slices.Contains(all.harnessNames(), h.Name)
 	})
+	another := !request.Source.Is(now.spec.String())
 	switch {
-	case !request.Source.Is(now.spec.String()):
-		return has("from %s", now.spec)
+	case another && !request.Switch:
+		return message.WithHint(has("from %s", now.spec), "run `envofs down %s` first, or replace it with `envofs up %s --switch`",
+			message.ForShell(request.Dir), request.Source.Command())
+	case another && slices.ContainsFunc(all, func(u *user) bool { return u.visit }):
+		return message.WithHint(has("which an `envofs run` has asked for and is using"), "end that run first")
 	case request.Foreground:
 		return has("with a server of its own")
 	case request.Secrets != "" && request.Secrets != s.guard.Mode() && (request.Visit || !request.KeyRequired):

@@ -24,6 +24,9 @@ type Recipe struct {
 	Secrets   view.Mode `json:"secrets,omitempty"`
 	Watch     string    `json:"watch,omitempty"`
 	AllowUIDs []uint32  `json:"allowUids,omitempty"`
+	Require   []string  `json:"require,omitempty"`
+	// FromProject is set if a project file gave the source, which it may have changed since.
+	FromProject bool `json:"fromProject,omitempty"`
 }
 
 // note returns the recipe as the journal keeps it, or nil if only runs use the workdir.
@@ -35,6 +38,7 @@ func (s *Server) note() json.RawMessage {
 	recipe := Recipe{
 		Pack: now.pack.Manifest.String(), Source: message.ToUTF8(now.spec.Arg()), Ref: now.spec.Options().Ref, Registry: now.spec.Options().Registry,
 		KeyFile: message.ToUTF8(up.keyFile), Harnesses: up.harnesses, Secrets: up.secrets, Watch: interval(up.watch), AllowUIDs: s.request.AllowUIDs,
+		Require: now.spec.Require, FromProject: up.fromProject,
 	}
 	text, _ := json.Marshal(recipe) // strings and numbers cannot fail
 	return text

@@ -92,14 +92,12 @@ func (f *follower) update(ctx context.Context, load func(*source.Loader, context
 	return f.conclude(err, relink)
 }
 
-// reopen reads the source with another token or key, which it keeps if they work.
+// reopen reads another source, or with another token or key, which it keeps if they work.
 // Otherwise nothing changes. key is nil to keep the present one, and is the
 // follower's from here on.
-func (f *follower) reopen(ctx context.Context, token string, key *crypto.Key) error {
+func (f *follower) reopen(ctx context.Context, spec source.Spec, key *crypto.Key) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	spec := f.loader.Spec
-	spec.Registry.Token = token
 	next := f.loader.With(spec, cmp.Or(key, f.loader.Key))
 	err := ctx.Err()
 	if err == nil {

@@ -119,7 +119,7 @@ func TestLinkThatFailsIsTriedAgainByTheTimer(t *testing.T) {
 
 func TestNewKeyIsKeptOnlyIfItOpensTheSource(t *testing.T) {
 	b := newBench(t, crypto.NewKey())
-	if b.reopen(t.Context(), "", crypto.NewKey()) == nil {
+	if b.reopen(t.Context(), b.state().spec, crypto.NewKey()) == nil {
 		t.Error("a wrong key was taken")
 	}
 	b.want()
@@ -127,7 +127,7 @@ func TestNewKeyIsKeptOnlyIfItOpensTheSource(t *testing.T) {
 
 	next := crypto.NewKey()
 	b.publish(2, next)
-	must(t, b.reopen(t.Context(), "", next))
+	must(t, b.reopen(t.Context(), b.state().spec, next))
 	b.publish(3, next)
 	must(t, b.poll(t.Context()))
 	b.want("acme/dev v2", "link", "acme/dev v3", "link")
@@ -139,7 +139,7 @@ func TestNothingIsShownOnceTheServerStops(t *testing.T) {
 	b.publish(2, key)
 	ctx, stop := context.WithCancel(t.Context())
 	stop()
-	if b.refresh(ctx) == nil || b.poll(ctx) == nil || b.reopen(ctx, "", nil) == nil {
+	if b.refresh(ctx) == nil || b.poll(ctx) == nil || b.reopen(ctx, b.state().spec, nil) == nil {
 		t.Error("a refresh succeeded")
 	}
 	b.want()

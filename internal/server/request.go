@@ -27,6 +27,10 @@ type Request struct {
 	Attach bool
 	// Visit is set for `envofs run`, which uses the workdir until it hangs up.
 	Visit bool
+	// Switch lets Source replace that of a live workdir.
+	Switch bool
+	// FromProject is set if a project file gave the Source.
+	FromProject bool
 
 	// Harnesses and Secrets have defaults that depend on the pack.
 	Harnesses []string

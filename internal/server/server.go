@@ -10,7 +10,7 @@
 //   - for a workdir, its links (links.go) and a socket through which more
 //     commands join (join.go).
 //
-// Its locks are taken in this order: the follower's, membership, linking, showing.
+// Its locks are taken in this order: switching, the follower's, membership, linking, showing.
 // Code that answers the kernel takes none of them, apart from a refresh.
 package server
 
@@ -59,8 +59,9 @@ type Server struct {
 	life context.Context
 	end  context.CancelFunc
 
-	membership   sync.Mutex // is held while a user joins or leaves
-	founder      *user      // the command that started the server
+	switching    sync.RWMutex // is held for a whole join, and by one alone if that may change the source
+	membership   sync.Mutex   // is held while a user joins or leaves
+	founder      *user        // the command that started the server
 	userList     atomic.Pointer[users]
 	watchChanged chan struct{}
 
@@ -90,7 +91,7 @@ func Load(ctx context.Context, request Request, key *crypto.Key, progress func(d
 	}
 	s.life, s.end = context.WithCancel(context.Background())
 	s.pack = follow(loader, s)
-	all, founder := users{}.with(request, loader.Pack.Manifest.Harness)
+	all, founder := users{}.with(request, loader.Pack.Manifest.Harnesses())
 	s.founder = founder
 	s.userList.Store(&all)
 	s.linkErr.Store(new(error))

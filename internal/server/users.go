@@ -13,8 +13,9 @@ import (
 type user struct {
 	// visit is set for an `envofs run`. All of a mount's `up`s are one user,
 	// who leaves only with `down`.
-	visit     bool
-	harnesses []string
+	visit       bool
+	fromProject bool
+	harnesses   []string
 	// The rest is zero where the command did not ask for anything.
 	secrets view.Mode
 	watch   time.Duration
@@ -32,10 +33,16 @@ func (all users) up() *user {
 	return nil
 }
 
-// with adds the user of a request, and returns it too. packHarness is the default.
-func (all users) with(request Request, packHarness string) (users, *user) {
-	u := &user{visit: request.Visit, harnesses: request.Harnesses, secrets: request.Secrets, watch: request.Watch, keyFile: request.KeyFile}
+// with adds the user of a request, and returns it too. packHarnesses are the default.
+func (all users) with(request Request, packHarnesses []string) (users, *user) {
+	u := &user{
+		visit: request.Visit, fromProject: request.FromProject, harnesses: request.Harnesses,
+		secrets: request.Secrets, watch: request.Watch, keyFile: request.KeyFile,
+	}
 	earlier := all.up()
+	if request.Switch && len(u.harnesses) == 0 {
+		u.harnesses = packHarnesses
+	}
 	switch {
 	case !u.visit && earlier != nil: // a second `up` adds to the first
 		u.harnesses = union(earlier.harnesses, u.harnesses)
@@ -44,8 +51,8 @@ func (all users) with(request Request, packHarness string) (users, *user) {
 		u.keyFile = cmp.Or(u.keyFile, earlier.keyFile)
 		all = all.without(earlier)
 	case len(u.harnesses) > 0: // it has named its own
-	case packHarness != "" && (!u.visit || len(all) == 0):
-		u.harnesses = []string{packHarness}
+	case len(packHarnesses) > 0 && (!u.visit || len(all) == 0):
+		u.harnesses = packHarnesses
 	default:
 		u.harnesses = all.harnessNames()
 	}

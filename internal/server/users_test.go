@@ -31,7 +31,7 @@ func TestUsersDecideTheHarnessesAndTheMode(t *testing.T) {
 	} {
 		var all users
 		for _, request := range c.requests {
-			all, _ = all.with(request, "pi")
+			all, _ = all.with(request, []string{"pi"})
 		}
 		if got := fmt.Sprint(all.harnessNames(), " ", all.secrets(true)); got != c.want {
 			t.Errorf("%+v: got %s, want %s", c.requests, got, c.want)

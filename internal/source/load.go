@@ -39,9 +39,13 @@ type Loader struct {
 	stamp   uint64 // of a local source, when it last gave Pack
 }
 
-// With returns a loader that goes on from l with other credentials. Its next Load
-// reads and authenticates the source in full. l does not change.
+// With returns a loader that goes on from l with other credentials, or that starts
+// afresh with another source. Its next Load reads and authenticates the source in
+// full. l does not change.
 func (l *Loader) With(spec Spec, key *crypto.Key) *Loader {
+	if !spec.Is(l.Spec.String()) {
+		return &Loader{Spec: spec, Key: key, NoSkills: l.NoSkills}
+	}
 	next := &Loader{Spec: spec, Key: key, NoSkills: l.NoSkills, Pack: l.Pack, Stale: l.Stale}
 	if key.Equal(l.Key) { // a history that starts again under a new key cannot name the versions before it
 		next.passed = l.passed
