@@ -8,16 +8,16 @@ import (
 )
 
 const (
-	devValue  = "dev-CANARY-52e8a1c07f"
-	prodValue = "prod-CANARY-9b3d64e1a0"
+	devToken  = "dev-CANARY-52e8a1c07f"
+	prodToken = "prod-CANARY-9b3d64e1a0"
 )
 
 // newProjectUser returns a user in a repository, who has packed acme/dev and acme/prod.
 func newProjectUser(t *testing.T) *user {
 	t.Helper()
 	u := newUser(t).inRepository()
-	u.piping("TOKEN="+devValue+"\n").envofs("pack", "acme/dev", "--from-env", "-").ok()
-	u.piping("TOKEN="+prodValue+"\n").envofs("pack", "acme/prod", "--from-env", "-", "--harness", "pi").ok()
+	u.piping("TOKEN="+devToken+"\n").envofs("pack", "acme/dev", "--from-env", "-").ok()
+	u.piping("TOKEN="+prodToken+"\n").envofs("pack", "acme/prod", "--from-env", "-", "--harness", "pi").ok()
 	return u
 }
 
@@ -31,14 +31,14 @@ func TestInACloneCommandsNeedNoArgument(t *testing.T) {
 	t.Parallel()
 	r, lead := startRegistry(newUser(t).inRepository())
 	lead.envofs("init", "acme/dev", "--harness", "claude,pi", "--require", "TOKEN").ok().says("claude-code, pi", r.URL)
-	lead.piping("TOKEN="+devValue+"\n").envofs("pack", "--from-env", "-").ok().says("packed acme/dev v1")
+	lead.piping("TOKEN="+devToken+"\n").envofs("pack", "--from-env", "-").ok().says("packed acme/dev v1")
 	lead.sh(`envofs push; git add -A; git commit -qm project`).ok().says("pushed acme/dev v1")
 
 	colleague := newUser(t).with("ENVO_TOKEN=" + r.Token)
 	colleague.run("git", "clone", "-q", lead.Dir, ".").ok()
 	colleague.envofs("allow").ok().says("acme/dev", r.URL)
 	below := colleague.in("src/deep")
-	below.token().ok().prints(devValue + "\n")
+	below.token().ok().prints(devToken + "\n")
 	below.asAgent([]string{"envofs", "run", "--agent", "--"}, `echo "[$TOKEN]"; bash -c 'echo $TOKEN'`).ok().prints("[]\n<envofs:TOKEN>\n")
 	below.envofs("up").ok().says("acme/dev v1 is up in " + colleague.Dir + ",")
 	if got := colleague.status().Harnesses; len(got) != 2 || got[0] != "claude-code" {
@@ -47,7 +47,7 @@ func TestInACloneCommandsNeedNoArgument(t *testing.T) {
 	below.sh(`echo second | envofs pack --set TOKEN; envofs push; envofs up; envofs log; envofs inspect; envofs whoami; envofs scan`).
 		ok().says("acme/dev v2 is up", "acme/dev@2", "author")
 	below.sh(`envofs rollback @1; envofs push acme/dev; envofs refresh`).ok()
-	below.with("ENVO_KEY=").token().ok().prints(devValue + "\n")
+	below.with("ENVO_KEY=").token().ok().prints(devToken + "\n")
 	colleague.run("git", "status", "--porcelain").prints("")
 }
 
@@ -68,7 +68,7 @@ func TestUnapprovedProjectGetsNoValueAndNoToken(t *testing.T) {
 			u.with("ENVO_TOKEN=envo_CANARY-token").detached("envofs "+command).exits(1).says("not approved yet", "acme/prod", "envofs allow").hides("CANARY")
 		}
 	}
-	u.detached("envofs run acme/dev -- printenv TOKEN").ok().prints(devValue + "\n")
+	u.detached("envofs run acme/dev -- printenv TOKEN").ok().prints(devToken + "\n")
 	u.with("CLAUDECODE=1").envofs("allow").exits(1).says("an agent cannot")
 	u.with("CLAUDECODE=1").answering("run -- env").exits(1).says("not approved yet")
 	u.answering("run -- env", "(y/N)", "\n").exits(1).says(elsewhere.URL).hides("CANARY")
@@ -85,7 +85,7 @@ func TestApprovalHoldsForOneContentInOneRepository(t *testing.T) {
 	t.Parallel()
 	u := newProjectUser(t)
 	u.sh(`envofs init acme/dev; git add -A; git commit -qm project; git worktree add -q ../tree; git clone -q . ../clone`).ok()
-	u.in("../tree").token().ok().prints(devValue + "\n")
+	u.in("../tree").token().ok().prints(devToken + "\n")
 	u.in("../clone").token().exits(1).says("not approved yet")
 	u.sh(`mkdir -p vendor/lib ../archive; cp envofs.toml vendor/lib; cp envofs.toml ../tree/.git ../archive`).ok()
 	u.in("vendor/lib").token().exits(1).says("not approved yet")
@@ -94,11 +94,11 @@ func TestApprovalHoldsForOneContentInOneRepository(t *testing.T) {
 	u.write("envofs.toml", `source = "acme/prod"`)
 	u.token().exits(1).says("has changed since it was approved")
 	u.run("git", "checkout", "-q", "envofs.toml").ok()
-	u.token().ok().prints(devValue + "\n")
+	u.token().ok().prints(devToken + "\n")
 
 	// A later commit cannot give the name another meaning.
 	u.sh(`mkdir acme; ln -s ~/.local/share/envofs/packs/acme/prod acme/dev`).ok()
-	u.token().ok().prints(devValue + "\n")
+	u.token().ok().prints(devToken + "\n")
 	u.envofs("allow", "--revoke").ok()
 	u.in("../tree").token().exits(1).says("not approved yet")
 }
@@ -123,7 +123,7 @@ func TestProjectWhoseSourceIsABundleInGit(t *testing.T) {
 	colleague := newUser(t)
 	colleague.sh(`git clone -q $1 .; envofs allow`, u.Dir).ok()
 	colleague.in("src").piping("new").envofs("pack", "--set", "MORE").ok().says("acme/dev v3", colleague.path("team.envopack"))
-	colleague.detached(`envofs run -- printenv TOKEN MORE`).ok().prints(devValue + "\nnew\n")
+	colleague.detached(`envofs run -- printenv TOKEN MORE`).ok().prints(devToken + "\nnew\n")
 
 	u.sh(`ln -sf ~/.local/share/envofs/packs/acme/prod team.envopack`).ok()
 	u.token().exits(1).says("has changed since it was approved")
@@ -145,9 +145,9 @@ func TestNearestOfAMountAndAProjectWins(t *testing.T) {
 	u := newProjectUser(t)
 	u.envofs("up", "acme/prod").ok()
 	inner := u.in("inner")
-	inner.token().ok().prints(prodValue + "\n")
+	inner.token().ok().prints(prodToken + "\n")
 	inner.envofs("init", "acme/dev").ok()
-	inner.token().ok().prints(devValue + "\n")
+	inner.token().ok().prints(devToken + "\n")
 	inner.envofs("up").ok().says("acme/dev v1 is up in " + inner.Dir)
 	u.envofs("run", "", "--", "true").exits(2).says("empty")
 }
@@ -162,10 +162,10 @@ func TestSwitchReplacesTheEnvironmentOfALiveWorkdir(t *testing.T) {
 	u.envofs("up", "acme/absent", "--switch").exits(1).says("acme/dev v1 stays mounted")
 	u.with("ENVO_KEY=").detached("envofs up acme/prod --switch").exits(1).says("no key")
 	u.asAgent([]string{"envofs", "run", "acme/dev", "--agent", "--"}, `envofs up acme/prod --switch`).exits(1).says("is using")
-	u.token().ok().prints(devValue + "\n")
+	u.token().ok().prints(devToken + "\n")
 
 	u.envofs("up", "acme/prod", "--switch").ok().says("acme/prod v1 is up")
-	u.token().ok().prints(prodValue + "\n")
+	u.token().ok().prints(prodToken + "\n")
 	u.sh(`ls .env.d; test -d .pi`).ok().prints("prod.local\n")
 	u.envofs("up").ok().says("acme/prod v1 is up")
 	u.envofs("up", "--switch").ok().says("acme/dev v1 is up")
@@ -182,11 +182,11 @@ func TestInheritedVariableWinsOnlyWithKeepAndNeverLosesSilently(t *testing.T) {
 	t.Parallel()
 	const test = "postgres://test:test@localhost/test"
 	u := newUser(t)
-	u.packs("DATABASE_URL=postgres://shop:" + prodValue + "@db/shop\nPORT=80\n").ok()
+	u.packs("DATABASE_URL=postgres://shop:" + prodToken + "@db/shop\nPORT=80\n").ok()
 	if r := u.envofs("run", teamRef, "--env", "DATABASE_URL="+test, "--", "printenv", "DATABASE_URL").ok().prints(test + "\n"); r.Stderr != "" {
 		r.fail("want no message")
 	}
-	u.envofs("run", teamRef, "--env", "A=x"+prodValue, "--", "true").exits(1).says("holds the value of DATABASE_URL").hides("CANARY")
+	u.envofs("run", teamRef, "--env", "A=x"+prodToken, "--", "true").exits(1).says("holds the value of DATABASE_URL").hides("CANARY")
 
 	u = u.with("DATABASE_URL="+test, "PORT=80")
 	u.envofs("run", teamRef, "--", "true").ok().says("inherited one of DATABASE_URL; `--keep DATABASE_URL`").hides("PORT")
@@ -206,7 +206,7 @@ func TestKeepHoldsForEachOfAnAgentsCommands(t *testing.T) {
 func TestDoctorSeesAnEnvFileThatIsLinkedOrLeftInPlaintext(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
-	u.write(".env", "TOKEN="+devValue+"\nPORT=80\n")
+	u.write(".env", "TOKEN="+devToken+"\nPORT=80\n")
 	u.write(".env.local", "TOKEN=a-placeholder\nPORT=80\n")
 	u.envofs("pack", teamRef, "--from-env", ".env").ok()
 	u.envofs("up", teamRef).ok().says(".env holds TOKEN in plaintext").hides(".env.local", "CANARY")

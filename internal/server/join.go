@@ -118,7 +118,7 @@ func (s *Server) takeCredentials(request Request, key *crypto.Key) error {
 	defer releaseMemory()
 	now := s.pack.state()
 	spec := request.Source
-	if spec.Is(now.spec.String()) {
+	if !request.Switch || spec.Is(now.spec.String()) {
 		spec = now.spec
 		spec.Registry.Token = cmp.Or(request.Source.Registry.Token, spec.Registry.Token)
 		spec.Trust, spec.Require = cmp.Or(request.Source.Trust, spec.Trust), request.Source.Require
