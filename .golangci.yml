@@ -63,7 +63,7 @@ linters:
             - github.com/envofs/envofs/internal/workdir
         content:
           list-mode: lax
-          files: ["**/internal/doctor/**", "**/internal/secret/*.go", "**/internal/supervise/**", "**/internal/view/**", "!$test"]
+          files: ["**/internal/broker/**", "**/internal/doctor/**", "**/internal/secret/*.go", "**/internal/supervise/**", "**/internal/view/**", "!$test"]
           deny: [{pkg: github.com/envofs/envofs/, desc: it is in a higher layer}]
           allow:
             - github.com/envofs/envofs/crypto
@@ -84,6 +84,7 @@ linters:
             - github.com/envofs/envofs/internal/registry
             - github.com/envofs/envofs/internal/source
             - github.com/envofs/envofs/internal/workdir
+            - github.com/envofs/envofs/internal/broker
             - github.com/envofs/envofs/internal/doctor
             - github.com/envofs/envofs/internal/secret
             - github.com/envofs/envofs/internal/supervise
