@@ -161,7 +161,7 @@ func TestSwitchReplacesTheEnvironmentOfALiveWorkdir(t *testing.T) {
 	u.envofs("up", "acme/prod").exits(1).says("already has acme/dev v1", "envofs up acme/prod --switch")
 	u.envofs("up", "acme/absent", "--switch").exits(1).says("acme/dev v1 stays mounted")
 	u.with("ENVO_KEY=").detached("envofs up acme/prod --switch").exits(1).says("no key")
-	u.asAgent([]string{"envofs", "run", "acme/dev", "--agent", "--"}, `envofs up acme/prod --switch`).exits(1).says("is using")
+	u.asAgent([]string{"envofs", "run", "acme/dev", "--agent", "--"}, `envofs up acme/prod --switch --key-file "$FIXTURES/test.key"`).exits(1).says("is using")
 	u.token().ok().prints(devToken + "\n")
 
 	u.envofs("up", "acme/prod", "--switch").ok().says("acme/prod v1 is up")
@@ -186,7 +186,7 @@ func TestInheritedVariableWinsOnlyWithKeepAndNeverLosesSilently(t *testing.T) {
 	if r := u.envofs("run", teamRef, "--env", "DATABASE_URL="+test, "--", "printenv", "DATABASE_URL").ok().prints(test + "\n"); r.Stderr != "" {
 		r.fail("want no message")
 	}
-	u.envofs("run", teamRef, "--env", "A=x"+prodToken, "--", "true").exits(1).says("holds the value of DATABASE_URL").hides("CANARY")
+	u.envofs("run", teamRef, "--env", "A=postgres://shop:"+prodToken+"@db/shop", "--", "true").exits(1).says("holds the value of DATABASE_URL").hides("CANARY")
 
 	u = u.with("DATABASE_URL="+test, "PORT=80")
 	u.envofs("run", teamRef, "--", "true").ok().says("inherited one of DATABASE_URL; `--keep DATABASE_URL`").hides("PORT")
