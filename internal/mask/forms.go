@@ -3,6 +3,7 @@ package mask
 import (
 	"bytes"
 	"encoding/base64"
+	"encoding/hex"
 	"hash/maphash"
 	"slices"
 	"unicode/utf8"
@@ -85,7 +86,7 @@ func (s *speller) reserve(secrets []Secret) {
 	s.squeezed.room(2 * longest)
 	s.arena.Extend(12 * size)
 	s.arena.Truncate(0)
-	s.parts.text.Extend(6 * size)
+	s.parts.text.Extend(8 * size)
 	s.parts.text.Truncate(0)
 	s.exactForms, s.looseForms = make([]storedForm, 0, 10*len(secrets)), make([]storedForm, 0, 10*len(secrets))
 }
@@ -118,6 +119,7 @@ func (s *speller) spell(secret Secret, inner bool) {
 	if len(value) < len(secret.Value) {
 		s.spellBase64(secret.Value, nil)
 	}
+	s.spellHex(value, layout.Random)
 
 	s.origin = &origin{name: secret.Name, inner: inner, lead: layout.Lead}
 	s.spellEscaped(value)
@@ -237,6 +239,21 @@ func (s *speller) spellBase64(value []byte, random []Range) {
 			}
 		}
 	}
+}
+
+// spellHex adds value as xxd and od show it. Their lines are interrupted by
+// offsets, so it is the parts that find a long value.
+func (s *speller) spellHex(value []byte, random []Range) {
+	text := hex.AppendEncode(s.once.room(hex.EncodedLen(len(value))), value)
+	if len(random) == 0 {
+		s.addLoose(text)
+		return
+	}
+	encodedRandom := make([]Range, len(random))
+	for i, r := range random {
+		encodedRandom[i] = Range{hex.EncodedLen(r.Start), hex.EncodedLen(r.End)}
+	}
+	s.addParts(text, encodedRandom)
 }
 
 // addWithPrefixes adds base64, and its prefixes of these descending lengths.

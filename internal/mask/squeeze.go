@@ -11,15 +11,21 @@ import (
 
 // Squeezing drops the bytes that wrapping and quoting add to a value: white
 // space, control characters, quotes and backslashes; the letter of \n, \r and
-// \t; and the " +" with which Node joins the lines of a string.
+// \t; the " +" with which Node joins the lines of a string; and colour codes.
 
-// A squeezeRule says when a byte is dropped, and which rules the next byte is under.
-type squeezeRule struct{ droppedIf, next uint8 }
+// A squeezeRule says when a byte is dropped, and which rules the next byte is
+// under: those that this one starts, and those of its own that it carries on.
+type squeezeRule struct{ droppedIf, next, carries uint8 }
+
+func (r squeezeRule) after(under uint8) uint8 { return r.next | under&r.carries }
+
+const escapeByte = 0x1b // starts a colour code
 
 const (
 	always uint8 = 1 << iota
 	afterBackslash
 	afterSpace
+	inColourCode
 
 	afterAnything = always | afterBackslash | afterSpace
 )
@@ -32,10 +38,15 @@ var squeezeRules = func() (rules [256]squeezeRule) {
 		}
 	}
 	rules['"'].droppedIf, rules['\''].droppedIf = always, always
-	rules['\\'] = squeezeRule{always, always | afterBackslash}
+	rules['\\'] = squeezeRule{droppedIf: always, next: always | afterBackslash}
 	rules['n'].droppedIf, rules['r'].droppedIf, rules['t'].droppedIf = afterBackslash, afterBackslash, afterBackslash
 	rules[' '].next |= afterSpace
 	rules['+'].droppedIf = afterSpace
+	rules[escapeByte].next |= inColourCode
+	for _, c := range "[0123456789;" {
+		rules[c].droppedIf, rules[c].carries = inColourCode, inColourCode
+	}
+	rules['m'].droppedIf, rules['K'].droppedIf = inColourCode, inColourCode // grep follows each colour with an erase, ESC [ K
 	return rules
 }()
 
@@ -45,7 +56,7 @@ func appendSqueezed(dst, text []byte, under uint8) []byte {
 		if squeezeRules[c].droppedIf&under == 0 {
 			dst = append(dst, c)
 		}
-		under = squeezeRules[c].next
+		under = squeezeRules[c].after(under)
 	}
 	return dst
 }
@@ -80,14 +91,14 @@ func (s *squeezer) squeeze(dst, text []byte) []byte {
 		var kept uint64
 		if quick >= blockSize {
 			kept = squeezeByWords(room, (*[blockSize]byte)(text), all)
+			s.under = squeezeRules[text[size-1]].next
 		} else {
-			kept = squeezeByBytes(room, text[:size], s.under)
+			kept, s.under = squeezeByBytes(room, text[:size], s.under)
 		}
 		if kept != 0 {
 			s.blocks = append(s.blocks, block{s.position, s.size, kept})
 		}
 		count := bits.OnesCount64(kept)
-		s.under = squeezeRules[text[size-1]].next
 		s.position += int64(count)
 		s.size += int64(size)
 		dst, text, quick = dst[:len(dst)+count], text[size:], quick-size
@@ -95,11 +106,13 @@ func (s *squeezer) squeeze(dst, text []byte) []byte {
 	return dst
 }
 
-// untilContextMatters returns how far text goes without a backslash or a " +".
+// untilContextMatters returns how far text goes without a backslash, a colour code or a " +".
 func untilContextMatters(text []byte) int {
 	text = text[:min(len(text), 16*blockSize)]
-	if i := bytes.IndexByte(text, '\\'); i >= 0 {
-		text = text[:i]
+	for _, c := range [...]byte{'\\', escapeByte} {
+		if i := bytes.IndexByte(text, c); i >= 0 {
+			text = text[:i]
+		}
 	}
 	for from := 0; ; from++ {
 		i := bytes.IndexByte(text[from:], '+')
@@ -116,17 +129,18 @@ func untilContextMatters(text []byte) int {
 // A blockRoom can be written at any index that is a byte, which spares a check of bounds.
 type blockRoom [256 + 8]byte
 
-// squeezeByBytes is appendSqueezed that also returns which bytes it kept.
-func squeezeByBytes(dst *blockRoom, text []byte, under uint8) (kept uint64) {
+// squeezeByBytes is appendSqueezed that also returns which bytes it kept, and
+// which rules the next byte is under.
+func squeezeByBytes(dst *blockRoom, text []byte, under uint8) (kept uint64, next uint8) {
 	var n uint64
 	for _, c := range text {
 		dst[byte(n)] = c
 		keep := (uint64(squeezeRules[c].droppedIf&under) - 1) >> 63 // a branch would be mispredicted at every space
 		n += keep
 		kept = kept*2 + keep
-		under = squeezeRules[c].next
+		under = squeezeRules[c].after(under)
 	}
-	return bits.Reverse64(kept) >> (64 - len(text))
+	return bits.Reverse64(kept) >> (64 - len(text)), under
 }
 
 // squeezeByWords does the same eight bytes at a time, for a block in which no
