@@ -27,7 +27,8 @@ type Report struct {
 	Unreadable []Omission `json:"unreadable"`
 	// Skipped is what was left out on purpose.
 	Skipped []Omission `json:"skipped"`
-	// TooShort names the secrets that would turn up by chance, and are not sought.
+	// TooShort names the secrets that would turn up by chance, and are sought at
+	// most where their name stands before them.
 	TooShort []string `json:"tooShort"`
 }
 
@@ -187,9 +188,17 @@ func (s *Scanner) link(path string) {
 }
 
 func (s *Scanner) search(path, real string, r io.Reader) {
-	sniffer := &nulSniffer{Reader: r}
+	content, compression, err := unpacked(r)
+	if err != nil {
+		s.unreadable(path, err)
+		return
+	}
+	if compression != "" { // it is searched all the same, since some of it may be stored as it is
+		s.omit(&s.Report.Skipped, path, "it is compressed with "+compression+"; unpack it, and scan that")
+	}
+	sniffer := &nulSniffer{Reader: content}
 	shown := ""
-	err := s.finder.Find(sniffer, func(f mask.Finding) {
+	err = s.finder.Find(sniffer, func(f mask.Finding) {
 		if s.homes[home{f.Name, real}] {
 			return
 		}
