@@ -44,7 +44,7 @@ func IsPlainValue(v pack.Var, value []byte) bool {
 		return true
 	case hasPublicPrefix(v.Name):
 		return !shape.NameSuggestsSecret(v.Name) && !shape.HoldsCredential(value)
-	case isNumber(v.Name, value), isAddress(value), isBareURL(value), isMailSetting(v.Name, value):
+	case isNumber(v.Name, value), isAddress(value), isBareURL(value), isMailSetting(v.Name, value), isPlaceSetting(v.Name, value):
 		return !shape.NameSuggestsSecret(v.Name)
 	}
 	return false
