@@ -20,6 +20,7 @@ type origin struct {
 	// same, a whole value gives its name to the text.
 	inner bool
 	lead  int // as in Layout
+	label int // counts the bytes at the start that only introduce the value, and are not masked
 }
 
 // A formSet is searched for with an Aho-Corasick automaton, after a filter on

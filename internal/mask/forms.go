@@ -101,6 +101,7 @@ func (s *speller) formSet(stored []storedForm) formSet {
 
 func (s *speller) spell(secret Secret, inner bool) {
 	if len(secret.Value) < MinLength {
+		s.spellLabelled(secret)
 		return
 	}
 	// A shell's $(…) drops the line end that a value from a file has.

@@ -1,7 +1,7 @@
 // Package mask finds secret values in a stream, and replaces or reports them.
 //
 // A value is looked for as it is, and as programs commonly rewrite it: quoted,
-// escaped for JSON or a URL, or in base64. Each of these forms is a literal
+// escaped for JSON or a URL, or in base64 or hex. Each of these forms is a literal
 // string. Three searches follow a stream, each in time linear in its length:
 //
 //   - The exact search finds whole forms in the stream as it is.
@@ -17,8 +17,8 @@ package mask
 import "github.com/envofs/envofs/crypto"
 
 const (
-	// MinLength is the length of the shortest value that is looked for. Shorter
-	// ones, such as "true" and "8080", occur by chance.
+	// MinLength is the length of the shortest value that is looked for by itself.
+	// Shorter ones, such as "true" and "8080", occur by chance.
 	MinLength = 8
 	// PartLength is how many bytes of a value's random part are always found.
 	PartLength = 16
@@ -63,7 +63,7 @@ type Matcher struct {
 	arena        crypto.Secret // holds the text of every form
 }
 
-// New returns a Matcher for those secrets that have MinLength bytes or more.
+// New returns a Matcher for those secrets that are Sought.
 // It copies the values into locked memory, which Close wipes.
 func New(secrets []Secret) *Matcher {
 	m := new(Matcher)

@@ -75,7 +75,7 @@ func (s *search) read(text []byte) {
 	offset, position := s.stream.size, s.stream.position
 	s.exact.read(text, func(match *state, end int) {
 		stop := offset + int64(end)
-		s.spans = append(s.spans, span{stop - int64(match.depth), stop, match.forms[0].name, match, true})
+		s.spans = append(s.spans, span{stop - int64(match.depth-match.forms[0].label), stop, match.forms[0].name, match, true})
 	})
 
 	old := len(s.parts.recent)

@@ -21,9 +21,7 @@ type Masking struct {
 
 // Needed reports whether m could change anything.
 func (m Masking) Needed() bool {
-	return (m.Stdout || m.Stderr) && slices.ContainsFunc(secret.Secrets(m.Items), func(s mask.Secret) bool {
-		return len(s.Value) >= mask.MinLength
-	})
+	return (m.Stdout || m.Stderr) && slices.ContainsFunc(secret.Secrets(m.Items), mask.Secret.Sought)
 }
 
 // output is the way from a child's stdout and stderr to ours.
