@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/pflag"
@@ -31,10 +32,15 @@ var sections = []struct {
 	{"git", (*lab).gitStatus},
 	{"idle", (*lab).idle},
 	{"commands", (*lab).commands},
+	{"daily", (*lab).daily},
 }
 
 func main() {
-	only := pflag.StringSlice("only", nil, "run only these sections: ready, registry, store, reads, refresh, run, agent, git, idle, commands")
+	var sectionNames []string
+	for _, section := range sections {
+		sectionNames = append(sectionNames, section.name)
+	}
+	only := pflag.StringSlice("only", nil, "run only these sections: "+strings.Join(sectionNames, ", "))
 	names := pflag.StringSlice("workloads", nil, "use only these workloads")
 	skills := pflag.String("skills", "", "a directory of real skills, to measure as one more workload")
 	pflag.Parse()

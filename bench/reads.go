@@ -11,15 +11,15 @@ var readAll = []string{"find", ".", "-type", "f", "-exec", "cat", "{}", "+"}
 
 // Each follows the last on one mount, so only the first meets a cold cache.
 var readTasks = []struct {
-	name   string
-	argv   []string
-	target float64 // on the large workload, against gocryptfs as it comes
+	name    string
+	argv    []string
+	targets map[string]float64 // by workload, against gocryptfs as it comes
 }{
-	{"first read", readAll, 2},
-	{"second read", readAll, 3},
-	{"`rg`", []string{"rg", "-uuu", "-c", "agent", "."}, 0},
-	{"`find`", []string{"find", ".", "-size", "+1"}, 0},
-	{"`tar`", []string{"sh", "-c", "tar cf - . | cat"}, 0},
+	{"first read", readAll, map[string]float64{"large": 2, "huge": 2}},
+	{"second read", readAll, map[string]float64{"large": 4}},
+	{"`rg`", []string{"rg", "-uuu", "-c", "agent", "."}, nil},
+	{"`find`", []string{"find", ".", "-size", "+1"}, nil},
+	{"`tar`", []string{"sh", "-c", "tar cf - . | cat"}, nil},
 }
 
 func (l *lab) reads() {
@@ -64,6 +64,6 @@ func (l *lab) readWorkload(w *workload) {
 	})
 	for i, task := range readTasks {
 		ours, plain, cached, tmpfs := t[i], t[len(readTasks)+i], t[2*len(readTasks)+i], t[3*len(readTasks)+i]
-		row(w.name, task.name, ours, plain, against(plain, ours, map[string]float64{"large": task.target}[w.name]), cached, ratio(cached, ours), tmpfs)
+		row(w.name, task.name, ours, plain, against(plain, ours, task.targets[w.name]), cached, ratio(cached, ours), tmpfs)
 	}
 }

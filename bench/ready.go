@@ -64,11 +64,24 @@ func (l *lab) ready() {
 		row(w.name, ours, peaks[w].envo)
 	}
 
+	l.readyWithManySecrets()
+
 	table("Pack directory to ready view (ms)", "Workload", "`envofs mount`", "`envo pull`", "Faster by")
 	for _, w := range l.named() {
 		t := medians(w.rounds, func() time.Duration { return l.mountOnce(w.dir) }, w.peer(func() time.Duration { return l.envoIn("pull", w.dir) }))
 		row(w.name, t[0], t[1], against(t[1], t[0], w.dirTarget))
 	}
+}
+
+func (l *lab) readyWithManySecrets() {
+	table("Bundle to ready view, by the number of secrets (ms)", "20 secrets", "2,000 secrets", "2,000 ÷ 20")
+	mountWith := func(secrets int) func() time.Duration {
+		w := &workload{name: "secrets", files: 10, bytes: 20_000, secrets: secrets}
+		bundle := l.writeBundle(must(w.draft().Build(l.key)))
+		return func() time.Duration { return l.mountOnce(bundle) }
+	}
+	t := medians(41, mountWith(20), mountWith(2000))
+	row(t[0], t[1], ratio(t[1], t[0])+verdict(t[1] <= t[0]*6/5, "at most 1.2×"))
 }
 
 func (l *lab) mountOnce(source string) time.Duration {
