@@ -20,8 +20,9 @@ type Draft struct {
 	// Build fills in the fields that follow from the rest of the draft:
 	// Version, Writer, Runtime, SecretKeys, PlainKeys, Auth and CreatedAt.
 	Manifest    Manifest
-	Vars        []Var // only Name, Value, Mark and Hosts count
+	Vars        []Var // only Name, Value, Template, Mark and Hosts count
 	Credentials []Credential
+	Context     crypto.Sealed // the team's instructions for agents
 	// SkillFiles are the files of new skills. They replace all the files that an
 	// inherited skill of the same name has.
 	SkillFiles      []File
@@ -42,6 +43,9 @@ func (d Draft) Build(key *crypto.Key) (*Pack, error) {
 	files := slices.Clone(d.SkillFiles)
 	err := sortFiles(files)
 	if err != nil {
+		return nil, err
+	}
+	if err := d.Resolve(); err != nil {
 		return nil, err
 	}
 	d.Vars = withoutPlainBound(d.Vars)
@@ -77,6 +81,9 @@ func (d Draft) Build(key *crypto.Key) (*Pack, error) {
 	if len(d.Credentials) > 0 {
 		writeAuth(&payload, d.Credentials)
 		addBox(authFile, "auth", payload.Bytes())
+	}
+	if err := d.addExtensions(addBox); err != nil {
+		return nil, err
 	}
 	addBox(recordFile, "version", d.recordText(m, boxDigests(files)))
 	return open(files, d.trees, key, authenticated)

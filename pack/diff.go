@@ -48,9 +48,9 @@ func (d Difference) Item() Item { return Item{d.Kind, d.Name} }
 // Diff returns what it takes to get from one pack to another. A nil from is an
 // empty pack. No skill of the store is read.
 func Diff(from, to *Pack) []Difference {
-	before, after := map[Item]string{}, to.content().states()
+	before, after := map[Item]string{}, to.statesWithValues()
 	if from != nil {
-		before = from.content().states()
+		before = from.statesWithValues()
 	}
 	differences := []Difference{}
 	for _, item := range sortedItems(before, after) {
@@ -59,6 +59,18 @@ func Diff(from, to *Pack) []Difference {
 		}
 	}
 	return differences
+}
+
+// statesWithValues also tells a variable that has changed along with one that it
+// is built from.
+func (p *Pack) statesWithValues() map[Item]string {
+	states := p.content().states()
+	for _, v := range p.Env.Vars {
+		if v.Template != nil {
+			states[Item{VariableItem, v.Name}] += fmt.Sprint(v.Value.Sum())
+		}
+	}
+	return states
 }
 
 // OwnChanges returns the items that this very version changed, for when the one

@@ -18,6 +18,8 @@ type Env struct {
 	// Repeated and BadLines are as in [envfile.File].
 	Repeated []string
 	BadLines []int
+	// Context is the team's instructions for agents.
+	Context crypto.Sealed
 }
 
 // A Var is one variable, with what can be told of its value without showing it.
@@ -27,6 +29,11 @@ type Var struct {
 	Mark  Mark
 	// Hosts are the only places where the value of a bound variable may be sent.
 	Hosts Hosts
+	// Template is set if Value was built from other variables, and follows them.
+	Template envfile.Template
+	// HoldsBound is set if Value was built from a bound variable, and HoldsSecret if
+	// from one that is marked secret or is a provider's key.
+	HoldsBound, HoldsSecret bool
 	// FromAuth is set if the value comes from auth.enc, not from secrets.enc.
 	FromAuth bool
 	// Undeliverable is set if no process could receive the value.
@@ -37,6 +44,11 @@ type Var struct {
 
 // Bound reports whether commands get a stand-in in place of the value.
 func (v Var) Bound() bool { return len(v.Hosts) > 0 }
+
+// NeverPlain reports whether the variable is a secret whatever its name and value look like.
+func (v Var) NeverPlain() bool {
+	return v.FromAuth || v.Bound() || v.HoldsBound || v.HoldsSecret && v.Mark != MarkedPlain
+}
 
 // maxVarSize is the kernel's limit for one "NAME=value" and its closing NUL.
 const maxVarSize = 128 << 10
@@ -108,7 +120,7 @@ func (e *Env) addProviderKey(text *crypto.Secret, credential Credential) (added 
 		if !slices.ContainsFunc(e.Vars, isKey) { // the line is bad, or inside another value
 			value := credential.Data.Open()
 			defer value.Close()
-			v := newVar(envfile.Unquoted(credential.EnvKey, value.Bytes(), nil))
+			v := newVar(envfile.NewEntry(credential.EnvKey, value.Bytes(), nil))
 			v.FromAuth = true
 			e.Vars = append(e.Vars, v)
 		}
@@ -122,18 +134,20 @@ func (e *Env) addProviderKey(text *crypto.Secret, credential Credential) (added 
 	text.WriteByte('\n')
 
 	line := text.Bytes()[kept+1:]
-	v := newVar(envfile.Unquoted(credential.EnvKey, line[len(prefix)-1:len(line)-1], line))
+	v := newVar(envfile.NewEntry(credential.EnvKey, line[len(prefix)-1:len(line)-1], line))
 	v.FromAuth = true
 	e.Vars = append(slices.DeleteFunc(e.Vars, isKey), v)
 	return true
 }
 
 func newVar(entry envfile.Entry) Var {
-	return Var{
-		Name:           entry.Name,
-		Value:          crypto.Seal(entry.Value),
-		Undeliverable:  !Deliverable(entry.Name, entry.Value),
-		ShellMisreads:  entry.ShellMisreads(),
-		DockerMisreads: entry.DockerMisreads(),
-	}
+	v := Var{Name: entry.Name, Value: crypto.Seal(entry.Value)}
+	v.describe(entry)
+	return v
+}
+
+// describe notes what follows from the variable's entry in the env file.
+func (v *Var) describe(entry envfile.Entry) {
+	v.Undeliverable = !Deliverable(entry.Name, entry.Value)
+	v.ShellMisreads, v.DockerMisreads = entry.ShellMisreads(), entry.DockerMisreads()
 }

@@ -18,7 +18,7 @@ type Item struct {
 type ItemKind string
 
 // The kinds of item. A mark, a binding and a requirement have the name of their
-// variable, a login has that of its provider, and the harness has none.
+// variable, a login has that of its provider, and the harness and the context have none.
 const (
 	VariableItem    ItemKind = "variable"
 	MarkItem        ItemKind = "mark"
@@ -27,6 +27,7 @@ const (
 	SkillItem       ItemKind = "skill"
 	LoginItem       ItemKind = "login"
 	HarnessItem     ItemKind = "harness"
+	ContextItem     ItemKind = "context"
 )
 
 // String names the item for a person, as in "TOKEN" or "skill deploy".
@@ -50,8 +51,10 @@ func (i *Item) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// inBox reports whether the item's content is in secrets.enc or auth.enc.
-func (i Item) inBox() bool { return i.Kind == VariableItem || i.Kind == LoginItem }
+// inBox reports whether the item's content is in a box, such as secrets.enc.
+func (i Item) inBox() bool {
+	return i.Kind == VariableItem || i.Kind == LoginItem || i.Kind == ContextItem
+}
 
 // sortedItems returns the keys of both maps. Variables come first.
 func sortedItems[V any](a, b map[Item]V) []Item {
@@ -75,7 +78,7 @@ const (
 func (d *Draft) states() map[Item]string {
 	states := map[Item]string{}
 	for _, v := range d.Vars {
-		states[Item{VariableItem, v.Name}] = fmt.Sprint(v.Value.Sum())
+		states[Item{VariableItem, v.Name}] = v.Definition()
 		switch v.Mark {
 		case MarkedPlain:
 			states[Item{MarkItem, v.Name}] = statePlain
@@ -101,7 +104,10 @@ func (d *Draft) states() map[Item]string {
 		states[Item{LoginItem, c.Provider}] = fmt.Sprintf("%q %#v %d", c.Auth, c.Capture, c.Data.Sum())
 	}
 	if d.Manifest.Harness != "" {
-		states[Item{Kind: HarnessItem}] = d.Manifest.Harness
+		states[Item{Kind: HarnessItem}] = strings.Join(d.Manifest.AllHarnesses(), ", ")
+	}
+	if d.Context.Len() > 0 {
+		states[Item{Kind: ContextItem}] = fmt.Sprint(d.Context.Sum())
 	}
 	return states
 }
@@ -127,7 +133,9 @@ func (d *Draft) take(item Item, from *Draft) {
 	case LoginItem:
 		d.Credentials = replaceFrom(d.Credentials, from.Credentials, func(c Credential) bool { return c.Provider == item.Name })
 	case HarnessItem:
-		m.Harness = from.Manifest.Harness
+		m.SetHarnesses(from.Manifest.AllHarnesses())
+	case ContextItem:
+		d.Context = from.Context
 	}
 }
 

@@ -39,6 +39,9 @@ type Manifest struct {
 
 	// Writer is "envofs" if Build made the pack. envofs adds this field.
 	Writer string `json:"writer,omitempty"`
+	// OtherHarnesses are the agents that the pack is for besides Harness, which is
+	// the only one that envo knows of. envofs adds this field.
+	OtherHarnesses []string `json:"otherHarnesses,omitempty"`
 	// PlainKeys names the variables that are marked as no secret. envofs adds
 	// this field. In an opened Pack it has only the marks that are authenticated,
 	// and IgnoredPlainKeys has the others.
@@ -124,6 +127,22 @@ func (m Manifest) Ref() Ref { return Ref{m.Project, m.Environment} }
 // String names the version, as in "acme/dev v3".
 func (m Manifest) String() string { return fmt.Sprintf("%v v%d", m.Ref(), m.PackVersion) }
 
+// AllHarnesses names the agents that the pack is for, the main one first.
+func (m Manifest) AllHarnesses() []string {
+	if m.Harness == "" {
+		return nil
+	}
+	return append([]string{m.Harness}, m.OtherHarnesses...)
+}
+
+// SetHarnesses makes names the result of AllHarnesses.
+func (m *Manifest) SetHarnesses(names []string) {
+	m.Harness, m.OtherHarnesses = "", nil
+	if len(names) > 0 {
+		m.Harness, m.OtherHarnesses = names[0], names[1:]
+	}
+}
+
 // EnvFileName is the name of the env file in .env.d.
 func (m Manifest) EnvFileName() string { return m.Environment + ".local" }
 
@@ -171,12 +190,4 @@ func conventional(name string) bool {
 // context is what the box of one layer is bound to.
 func (m Manifest) context(layer string) string {
 	return fmt.Sprintf("envo:%s:%v/v%d", layer, m.Ref(), m.PackVersion)
-}
-
-// Harnesses names the agents that the pack is for.
-func (m Manifest) Harnesses() []string {
-	if m.Harness == "" {
-		return nil
-	}
-	return []string{m.Harness}
 }

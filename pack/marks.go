@@ -63,9 +63,6 @@ func (p *Pack) applyMarks(trust manifestTrust) {
 
 // applyBindings gives the variables the hosts that the record binds them to.
 func (p *Pack) applyBindings() error {
-	if p.record == nil {
-		return nil
-	}
 	for i, v := range p.Env.Vars {
 		state, bound := p.record.States[Item{BindingItem, v.Name}]
 		if !bound {
@@ -80,11 +77,12 @@ func (p *Pack) applyBindings() error {
 	return nil
 }
 
-// withoutPlainBound returns vars without a plain mark on a bound variable.
+// withoutPlainBound returns vars without a plain mark on a variable that is bound, or
+// is built from one that is.
 func withoutPlainBound(vars []Var) []Var {
 	vars = slices.Clone(vars)
 	for i, v := range vars {
-		if v.Bound() && v.Mark == MarkedPlain {
+		if (v.Bound() || v.HoldsBound) && v.Mark == MarkedPlain {
 			vars[i].Mark = Unmarked
 		}
 	}

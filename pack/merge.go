@@ -1,6 +1,7 @@
 package pack
 
 import (
+	"errors"
 	"maps"
 	"slices"
 )
@@ -25,6 +26,7 @@ func (p *Pack) content() *Draft {
 		Manifest:    p.Manifest,
 		Vars:        slices.DeleteFunc(slices.Clone(p.Env.Vars), func(v Var) bool { return v.FromAuth }),
 		Credentials: slices.Clone(p.Credentials),
+		Context:     p.Env.Context,
 		trees:       maps.Clone(p.trees),
 	}
 	d.Manifest.Skills = slices.Clone(p.Manifest.Skills)
@@ -112,6 +114,7 @@ func (d *Draft) Restore(p *Pack) {
 	content := p.content()
 	content.Manifest.PackVersion, content.Manifest.Lineage = d.Manifest.PackVersion, d.Manifest.Lineage
 	d.Manifest, d.Vars, d.Credentials, d.trees = content.Manifest, content.Vars, content.Credentials, content.trees
+	d.Context = content.Context
 }
 
 // A Side is one of the two drafts of a merge.
@@ -141,6 +144,7 @@ type Merge struct {
 // side's history too, this side has not touched the item since they parted.
 func (d *Draft) Merge(theirs *Draft, prefer Side) Merge {
 	ours := d.past
+	before := &Draft{Vars: slices.Clone(d.Vars)}
 	merge := Merge{Unrelated: !ours.comparableWith(theirs.past)}
 	d.past.changes = map[Item]lastChange{}
 	for _, item := range sortedItems(ours.changes, theirs.past.changes) {
@@ -161,7 +165,12 @@ func (d *Draft) Merge(theirs *Draft, prefer Side) Merge {
 		}
 		d.past.changes[item] = last
 	}
-	for _, item := range d.dropBlindMarks(ours, theirs.past) {
+	preferred := before
+	if prefer == Theirs {
+		preferred = theirs
+	}
+	mended := d.mendReferences(preferred)
+	for _, item := range append(mended, d.dropBlindMarks(before, theirs)...) {
 		if !slices.Contains(merge.Clashes, item) {
 			merge.Clashes = append(merge.Clashes, item)
 		}
@@ -214,17 +223,57 @@ func decide(item Item, ours, theirs past) (winner Side, clash bool) {
 	return Theirs, ours.changes[item].state != theirs.changes[item].state
 }
 
+// mendReferences resolves the references of a merged draft. Where one side has
+// removed what the other began to use, or together they make a cycle, it takes the
+// variables concerned from the preferred side, and returns them as clashes.
+func (d *Draft) mendReferences(preferred *Draft) (clashes []Item) {
+	for {
+		unresolved, _ := errors.AsType[UnresolvedError](d.Resolve())
+		var concerned []string
+		for _, u := range unresolved {
+			concerned = append(append(concerned, u.Name), Env{Vars: d.Vars}.Sources(u.Name)...)
+		}
+		taken := len(clashes)
+		for _, name := range concerned {
+			if d.defines(name, preferred.Var(name)) {
+				continue
+			}
+			restored := d.Var(name) == nil
+			d.take(Item{VariableItem, name}, preferred)
+			if restored {
+				d.take(Item{MarkItem, name}, preferred)
+				d.take(Item{BindingItem, name}, preferred)
+			}
+			clashes = append(clashes, Item{VariableItem, name})
+		}
+		if len(clashes) == taken { // Build refuses what is still unresolved
+			return clashes
+		}
+	}
+}
+
+// defines reports whether the draft has a variable as it is in v, or lacks it if v is nil.
+func (d *Draft) defines(name string, v *Var) bool {
+	own := d.Var(name)
+	if own == nil || v == nil {
+		return own == v
+	}
+	return own.Definition() == v.Definition()
+}
+
 // dropBlindMarks takes the plain mark from each value that one side set while the
 // other marked the value before it. Nobody has said that the new one is no secret.
-func (d *Draft) dropBlindMarks(ours, theirs past) (dropped []Item) {
+func (d *Draft) dropBlindMarks(ours, theirs *Draft) (dropped []Item) {
 	for i, v := range d.Vars {
-		variable, mark := Item{VariableItem, v.Name}, Item{MarkItem, v.Name}
-		vouchesFor := func(side past) bool {
-			return side.changes[mark].state == statePlain && side.changes[variable].state == d.past.changes[variable].state
+		if v.Mark != MarkedPlain {
+			continue
 		}
-		if v.Mark == MarkedPlain && !vouchesFor(ours) && !vouchesFor(theirs) {
+		our, their := ours.varOrZero(v.Name), theirs.varOrZero(v.Name)
+		vouchesFor := func(side Var) bool { return side.Mark == MarkedPlain && side.Value.Sum() == v.Value.Sum() }
+		plainOnBothSides := our.Mark == MarkedPlain && their.Mark == MarkedPlain
+		if !plainOnBothSides && !vouchesFor(our) && !vouchesFor(their) {
 			d.Vars[i].Mark = Unmarked
-			dropped = append(dropped, mark)
+			dropped = append(dropped, Item{MarkItem, v.Name})
 		}
 	}
 	return dropped

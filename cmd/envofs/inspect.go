@@ -1,14 +1,12 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/envofs/envofs/cmd/internal/cli"
-	"github.com/envofs/envofs/internal/agent"
 	"github.com/envofs/envofs/internal/author"
 	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/source"
@@ -56,13 +54,17 @@ func printSummary(spec source.Spec, s author.Summary) error {
 	rows = appendRow(rows, "created", s.CreatedAt)
 	rows = appendRow(rows, "author", s.Author)
 	rows = appendRow(rows, "message", s.Message)
-	rows = appendRow(rows, "harness", s.Harness)
+	rows = appendRow(rows, "harness", strings.Join(s.Harnesses, ", "))
 	if s.Secrets == nil {
 		rows = appendRow(rows, "secrets", fmt.Sprintf("%d listed; the list may hold lines of a value, so names need the key", s.SecretCount))
 	}
 	rows = appendRow(rows, "secrets", s.NotPlain()...)
 	rows = appendRow(rows, "plain", strings.Join(s.Plain, ", "))
 	rows = appendRow(rows, "bound", bindingLines(s)...)
+	rows = appendRow(rows, "built", referenceLines(s)...)
+	if s.ContextBytes > 0 {
+		rows = appendRow(rows, "context", message.Count(s.ContextBytes, "byte"))
+	}
 	rows = appendRow(rows, "required", strings.Join(s.Required, ", "))
 	rows = appendRow(rows, "missing", strings.Join(s.Missing, ", "))
 	var skills, providers []string
@@ -84,6 +86,15 @@ func printSummary(spec source.Spec, s author.Summary) error {
 	return printTable(appendRow(appendRow(rows, "skills", skills...), "providers", providers...))
 }
 
+func referenceLines(s author.Summary) (lines []string) {
+	for _, name := range s.Secrets {
+		if sources := s.References[name]; sources != nil {
+			lines = append(lines, name+" from "+strings.Join(sources, ", "))
+		}
+	}
+	return lines
+}
+
 func bindingLines(s author.Summary) (lines []string) {
 	for _, name := range s.Secrets {
 		if hosts, bound := s.Bound[name]; bound {
@@ -91,43 +102,4 @@ func bindingLines(s author.Summary) (lines []string) {
 		}
 	}
 	return lines
-}
-
-func exportCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "export SOURCE --format pack --output DIR [flags]",
-		Args:    cli.Args(1, 1),
-		Short:   "write a version as a pack directory, for envo",
-		Long:    "In a pack directory the secrets stay encrypted, and the skills are plaintext.\n\n" + sourceHelp,
-		Example: "envofs export acme/dev@3 --format pack --output dev-v3",
-	}
-	flags := cmd.Flags()
-	var f sourceFlags
-	format := flags.String("format", "", "the `FORMAT` to write: pack")
-	output := flags.String("output", "", "the `DIR` to make; it may exist if it is empty")
-	f.declare(flags)
-	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		if *format != "pack" || *output == "" {
-			return cli.Usagef("give --format pack and --output DIR")
-		}
-		return exportPack(&f, args[0], *output)
-	}
-	return cmd
-}
-
-func exportPack(f *sourceFlags, arg, dir string) error {
-	if agent.StartedUs() {
-		return message.WithHint(errors.New("export does not serve an agent"), "run it in a terminal of your own")
-	}
-	p, err := f.openArg(arg)
-	if err != nil {
-		return err
-	}
-	ctx, stop := untilInterrupted()
-	defer stop()
-	if err := author.ExportDir(ctx, p, f.key, dir); err != nil {
-		return err
-	}
-	printLine("exported %v to %s", p.Manifest, dir)
-	return nil
 }

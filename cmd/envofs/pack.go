@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -36,20 +37,51 @@ openssl rand -hex 32 | envofs pack acme/dev --set SESSION_SECRET`,
 	}
 	var p packFlags
 	p.declare(cmd.Flags())
-	cmd.RunE = func(_ *cobra.Command, args []string) error { return p.run(optional(args)) }
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		p.input.Command = commandLine(cmd, args)
+		return p.run(optional(args))
+	}
 	return cmd
 }
 
 type packFlags struct {
 	authoringFlags
-	fromEnv  []string
-	storeDir string
+	input author.Input
+	from  string
+	only  []string
+}
+
+// commandLine returns a command for a hint to repeat. It leaves out the env files,
+// and the message, which has not been searched for secrets yet.
+func commandLine(cmd *cobra.Command, args []string) string {
+	words := append([]string{"envofs", cmd.Name()}, args...)
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		list, isList := flag.Value.(pflag.SliceValue)
+		switch {
+		case flag.Name == "from-env" || flag.Name == "message":
+		case flag.Value.Type() == "bool":
+			words = append(words, "--"+flag.Name)
+		case isList:
+			for _, value := range list.GetSlice() {
+				words = append(words, "--"+flag.Name, value)
+			}
+		default:
+			words = append(words, "--"+flag.Name, flag.Value.String())
+		}
+	})
+	for i, word := range words {
+		words[i] = message.ForShell(word)
+	}
+	return strings.Join(words, " ")
 }
 
 func (p *packFlags) declare(flags *pflag.FlagSet) {
 	c := &p.Changes
 	list := func(values *[]string, name, usage string) { flags.StringArrayVar(values, name, nil, usage) }
-	list(&p.fromEnv, "from-env", "set each variable of an env `FILE`, or of stdin if that is \"-\"")
+	list(&p.input.EnvFiles, "from-env", "set each variable of an env `FILE`, or of stdin if that is \"-\"")
+	flags.BoolVar(&p.input.Literal, "literal", false, "with --from-env, take \"$\" and backticks as text, and refuse no placeholder")
+	flags.StringVar(&p.from, "from", "", "copy the variables, skills and context of another `SOURCE`")
+	flags.StringSliceVar(&p.only, "only", nil, "with --from, copy only the variables and skills of these `NAMES`, separated by commas")
 	list(&c.Set, "set", "set the secret `NAME`")
 	list(&c.Unset, "unset", "remove the secret `NAME`")
 	list(&c.Plain, "plain", "mark `NAME` as no secret: it is not masked, and a skill may hold its value")
@@ -58,18 +90,18 @@ func (p *packFlags) declare(flags *pflag.FlagSet) {
 	list(&c.DropBind, "drop-bind", "give commands the value of the bound secret `NAME` again")
 	list(&c.Require, "require", "have the doctor fail while `NAME` is missing")
 	list(&c.DropRequire, "drop-require", "stop requiring `NAME`")
-	list(&c.Skill, "skill", "bundle `DIR` as a skill, in place of any with its name")
+	list(&c.Skill, "skill", "bundle `DIR` as a skill, or each skill in it, in place of any with that name")
 	list(&c.SkillRef, "skill-ref", "list the skill `NAME` without bundling it")
 	list(&c.DropSkill, "drop-skill", "remove the skill `NAME`")
+	flags.StringVar(&p.input.ContextFile, "context", "", "give agents the team's instructions in `FILE`, along with ENVIRONMENT.md")
+	flags.BoolVar(&c.DropContext, "drop-context", false, "remove the team's instructions")
 	list(&c.Auth, "auth", "capture the credential of `PROVIDER[=PATH]`, now and in every later version")
 	flags.BoolVar(&c.Renewable, "renewable", false,
 		"with --auth, take the refresh token too. Use a login made for the purpose: renewing it elsewhere logs out the machine it came from")
 	list(&c.DropAuth, "drop-auth", "remove the credential of `PROVIDER`")
 	flags.BoolVar(&c.KeepAuth, "keep-auth", false, "carry the credentials over as they are, on a machine without those logins")
-	flags.StringVar(&c.Harness, "harness", "", "the `AGENT` that the pack is for (a first version's default: "+author.DefaultHarness+")")
-	flags.StringVar(&p.storeDir, "store", "", "keep the versions as pack directories in `DIR`/PROJECT/ENV, with their skills in plaintext")
-	flags.StringVar(&p.base, "base", "", "start from this `PLACE` alone: \"store\" calls no registry, and \"registry\" drops what is not pushed")
-	preferFlag(flags, &p.Prefer)
+	flags.StringSliceVar(&c.Harness, "harness", nil, "the `AGENTS` that the pack is for, separated by commas (a first version's default: "+author.DefaultHarness+")")
+	p.declareStart(flags)
 	p.authoringFlags.declare(flags)
 }
 
@@ -77,30 +109,19 @@ func (p *packFlags) run(ref string) (err error) {
 	if err := p.aimAt(ref); err != nil {
 		return err
 	}
-	if err := checkPrefer(p.Prefer); err != nil {
+	if err := p.check(); err != nil {
 		return err
 	}
-	if err := p.Changes.Check(); err != nil {
-		return cli.Usage(err)
+	if err := p.chooseStart(); err != nil {
+		return err
 	}
-	stdinReaders := 0
-	for _, path := range append([]string{p.file}, p.fromEnv...) {
-		if path == "-" {
-			stdinReaders++
+	if p.from != "" {
+		p.Changes.From, err = p.openCopy()
+		if err != nil {
+			return err
 		}
 	}
-	switch {
-	case stdinReaders > 1:
-		return cli.Usagef("only one of --key-file and --from-env can read standard input")
-	case p.base != "" && p.base != author.FromStore && p.base != author.FromRegistry:
-		return cli.Usagef(`--base takes "store" or "registry"`)
-	}
-	p.Store, p.OnlyPublished = source.StoreAt(p.storeDir), p.base == author.FromRegistry
-	p.Key, err = p.loadKey()
-	if err != nil {
-		return err
-	}
-	if err := p.Changes.ReadInput(p.fromEnv, stdinReaders > 0, say); err != nil {
+	if err := p.Changes.ReadInput(p.input, say); err != nil {
 		return err
 	}
 	result, err := p.runJob()
@@ -109,19 +130,55 @@ func (p *packFlags) run(ref string) (err error) {
 	}
 	for _, name := range p.Changes.Set {
 		if os.Getenv(name) != "" && !slices.Contains(result.Added, name) && !slices.Contains(result.Changed, name) {
-			say("%s is as it was: its value came from the environment, and `env -u %[1]s envofs pack …` asks for another", name)
+			say("%s is as it was; `env -u %[1]s envofs pack …` asks for another value than the environment's", name)
 		}
 	}
 	return p.print(result)
+}
+
+// check finds the mistakes in the command line, and notes whether stdin is taken.
+func (p *packFlags) check() error {
+	if err := p.Changes.Check(); err != nil {
+		return cli.Usage(err)
+	}
+	stdinReaders := 0
+	for _, path := range append([]string{p.file, p.input.ContextFile}, p.input.EnvFiles...) {
+		if path == "-" {
+			stdinReaders++
+		}
+	}
+	p.input.StdinTaken = stdinReaders > 0
+	switch {
+	case stdinReaders > 1:
+		return cli.Usagef("only one of --key-file, --from-env and --context can read standard input")
+	case p.input.Literal && len(p.input.EnvFiles) == 0:
+		return cli.Usagef("--literal goes with --from-env")
+	case p.only != nil && (p.from == "" || len(p.only) == 0):
+		return cli.Usagef("--only takes names, and goes with --from")
+	case p.input.ContextFile != "" && p.Changes.DropContext:
+		return cli.Usagef("choose one of --context and --drop-context")
+	}
+	return nil
+}
+
+// openCopy opens the source of --from as everyone has it, without this machine's own variables.
+func (p *packFlags) openCopy() (*author.Copy, error) {
+	from := sourceFlags{keyFlag: p.keyFlag, Options: source.Options{Registry: p.registryURL}}
+	spec, err := from.resolve(p.from)
+	if err != nil {
+		return nil, err
+	}
+	original, err := from.peek(spec)
+	return &author.Copy{Pack: original, Only: p.only}, err
 }
 
 // authoringFlags go with the commands that add a version to a store.
 type authoringFlags struct {
 	keyFlag
 	author.Job
-	project           project.Project
-	base, registryURL string
-	asJSON            *bool
+	project                     project.Project
+	base, registryURL, storeDir string
+	asJSON                      *bool
 }
 
 func (f *authoringFlags) declare(flags *pflag.FlagSet) {
@@ -130,6 +187,26 @@ func (f *authoringFlags) declare(flags *pflag.FlagSet) {
 	registryFlag(flags, &f.registryURL)
 	f.keyFlag.declare(flags)
 	f.asJSON = jsonFlag(flags)
+}
+
+// declareStart adds the flags that say which versions a change is made to.
+func (f *authoringFlags) declareStart(flags *pflag.FlagSet) {
+	flags.StringVar(&f.storeDir, "store", "", "keep the versions as pack directories in `DIR`/PROJECT/ENV, with their skills in plaintext")
+	flags.StringVar(&f.base, "base", "", "start from this `PLACE` alone: \"store\" calls no registry, and \"registry\" drops what is not pushed")
+	preferFlag(flags, &f.Prefer)
+}
+
+// chooseStart acts on the flags of declareStart, and loads the key.
+func (f *authoringFlags) chooseStart() (err error) {
+	if err := checkPrefer(f.Prefer); err != nil {
+		return err
+	}
+	if f.base != "" && f.base != author.FromStore && f.base != author.FromRegistry {
+		return cli.Usagef(`--base takes "store" or "registry"`)
+	}
+	f.Store, f.OnlyPublished = source.StoreAt(f.storeDir), f.base == author.FromRegistry
+	f.Key, err = f.loadKey()
+	return err
 }
 
 // aimAt settles where the new version goes. If arg is empty, that is the project's
@@ -151,11 +228,16 @@ func untilInterrupted() (context.Context, context.CancelFunc) {
 	return signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 }
 
+func (f *authoringFlags) findRegistry() error {
+	if f.base == author.FromStore {
+		return nil
+	}
+	return f.ConsultRegistry(f.registryURL)
+}
+
 func (f *authoringFlags) runJob() (*author.Result, error) {
-	if f.base != author.FromStore {
-		if err := f.ConsultRegistry(f.registryURL); err != nil {
-			return nil, err
-		}
+	if err := f.findRegistry(); err != nil {
+		return nil, err
 	}
 	ctx, stop := untilInterrupted()
 	defer stop()
@@ -163,6 +245,15 @@ func (f *authoringFlags) runJob() (*author.Result, error) {
 	defer progress.clear()
 	f.Progress = progress.update
 	return f.Run(ctx)
+}
+
+func holdings(s author.Summary) string {
+	counts := message.Count(s.SecretCount-len(s.Plain), "secret")
+	if len(s.Plain) > 0 {
+		counts += ", " + message.Count(len(s.Plain), "plain variable")
+	}
+	return fmt.Sprintf("%s, %s and %s, for %s", counts,
+		message.Count(len(s.Skills), "skill"), message.Count(len(s.Auth), "provider"), strings.Join(s.Harnesses, ", "))
 }
 
 func (f *authoringFlags) print(result *author.Result) error {
@@ -174,8 +265,7 @@ func (f *authoringFlags) print(result *author.Result) error {
 		return printJSON(result)
 	}
 	printLine("packed %v v%d in %s", f.Ref, result.PackVersion, result.Dir)
-	rows := [][]any{{"holds", fmt.Sprintf("%s, %s and %s, for %s",
-		message.Count(result.SecretCount, "secret"), message.Count(len(result.Skills), "skill"), message.Count(len(result.Auth), "provider"), result.Harness)}}
+	rows := [][]any{{"holds", holdings(result.Summary)}}
 	rows = appendRow(rows, "secret", message.Some(result.NotPlain()))
 	rows = appendRow(rows, "plain", message.Some(result.Plain))
 	rows = appendRow(rows, "bound", bindingLines(result.Summary)...)

@@ -122,7 +122,7 @@ func (j *Job) build(ctx context.Context, from start) (*pack.Pack, error) {
 		return nil, fmt.Errorf("cannot pack %v: %w", j.Ref, err)
 	}
 	d.SkillFiles = nil // p has them, and may free them
-	if err := checkMessage(p, j.Key); err != nil {
+	if err := checkTexts(p, j.Key); err != nil {
 		return nil, err
 	}
 	if !j.Store.Sealed { // every skill is about to be written in plaintext
@@ -147,8 +147,8 @@ func (j *Job) edit(ctx context.Context, from start) (err error) {
 	d.Vars = slices.DeleteFunc(d.Vars, func(v pack.Var) bool {
 		return v.Value.Len() == 0 && slices.ContainsFunc(d.Credentials, func(c pack.Credential) bool { return c.EnvKey == v.Name })
 	})
-	if len(d.Vars)+len(d.Manifest.Skills)+len(d.Credentials) == 0 {
-		return errNothingToPack("it would have no secret, skill or provider")
+	if len(d.Vars)+len(d.Manifest.Skills)+len(d.Credentials)+d.Context.Len() == 0 {
+		return errNothingToPack("it would have no secret, skill, context or provider")
 	}
 	j.noteIgnoredMarks(from)
 	return nil

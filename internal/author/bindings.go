@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/envofs/envofs/internal/message"
+	"github.com/envofs/envofs/internal/secret"
 	"github.com/envofs/envofs/pack"
 	"github.com/envofs/envofs/pack/envfile"
 )
@@ -63,13 +64,33 @@ func (c Changes) applyBindings(d *pack.Draft, note noter) error {
 		}
 		v.Hosts = hosts
 	}
+	return nil
+}
+
+// reviewBindings looks at a resolved draft for ways in which a bound value could
+// still reach a command.
+func (c Changes) reviewBindings(d *pack.Draft, note noter) error {
 	for _, name := range c.Plain {
-		if v := d.Var(name); v != nil && v.Bound() {
+		switch v := d.Var(name); {
+		case v == nil:
+		case v.Bound():
 			return message.WithHint(fmt.Errorf("--plain: %s is bound to %v, so no command may get its value", name, v.Hosts),
 				"`--drop-bind %s --plain %[1]s` makes it plain", name)
+		case v.HoldsBound:
+			return message.WithHint(fmt.Errorf("--plain: %s is built from a bound secret", name), "give it a value of its own with `--set %s`", name)
 		}
 	}
-	return nil
+	bindings, err := c.bindings()
+	for _, name := range slices.Sorted(maps.Keys(bindings)) {
+		exposed := slices.DeleteFunc(pack.Env{Vars: d.Vars}.Sources(name), func(source string) bool {
+			v := d.Var(source)
+			return v == nil || v.Bound() || v.Template != nil || secret.IsPlain(*v)
+		})
+		if len(exposed) > 0 {
+			note("commands still get %s, from which %s is built; `--bind NAME=HOST` binds that too", message.Some(exposed), name)
+		}
+	}
+	return err
 }
 
 func errCannotBind(name string, credentials []pack.Credential) error {

@@ -8,15 +8,22 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/pack"
 )
 
-// ExportDir writes p as a pack directory, whole or not at all. dir must be absent
-// or empty, and its parent must exist.
-func ExportDir(ctx context.Context, p *pack.Pack, key *crypto.Key, dir string) error {
+// ExportDir writes a pack as a pack directory, whole or not at all, and returns it.
+// dir must be absent or empty, and its parent must exist.
+func ExportDir(ctx context.Context, open Opener, dir string) (*pack.Pack, error) {
+	p, err := open.forPerson("export")
+	if err != nil {
+		return nil, err
+	}
+	return p, writeDir(ctx, p, dir)
+}
+
+func writeDir(ctx context.Context, p *pack.Pack, dir string) error {
 	dir, err := disk.Absolute(dir)
 	if err != nil {
 		return err
@@ -26,7 +33,7 @@ func ExportDir(ctx context.Context, p *pack.Pack, key *crypto.Key, dir string) e
 		return message.WithHint(fmt.Errorf("%s is there already, and is not an empty directory", dir), "give --output a new name")
 	}
 	existed := err == nil
-	if err := checkSkills(p, key); err != nil {
+	if err := checkSkills(p, p.Key()); err != nil {
 		return err
 	}
 	if err := writeWhole(ctx, p, dir, existed); err != nil {

@@ -6,6 +6,7 @@ import (
 	"hash/maphash"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/envofs/envofs/crypto"
@@ -24,16 +25,16 @@ func refuseSecretFiles() func(path string) error {
 	return func(path string) error {
 		for _, m := range mounts {
 			if inView, ok := strings.CutPrefix(path, m.Point+"/"); ok && view.IsSecret(inView) {
-				return errors.New("it is a secret file of the mount at " + m.Point + ", and agents read skills")
+				return errors.New("it is a secret file of the mount at " + m.Point + ", which agents must not read")
 			}
 		}
 		return nil
 	}
 }
 
-// A leak is a secret in a skill's file.
+// A leak is a secret in a file that agents read.
 type leak struct {
-	path string
+	file string // as a message names it
 	mask.Finding
 }
 
@@ -71,7 +72,7 @@ func checkSkills(p *pack.Pack, key *crypto.Key, searched ...*Base) error {
 		return err
 	})
 	if all := slices.Concat(leaks...); err == nil && len(all) > 0 {
-		return errLeaks(p, all)
+		return errLeaks(p, all, "agents read skills, so none may hold a secret or a part of one", "--skill")
 	}
 	return err
 }
@@ -103,19 +104,26 @@ func secretsNotIn(base *Base, secrets []mask.Secret, key *crypto.Key) []mask.Sec
 // leaksIn returns the first place of each secret in each file of a skill.
 func leaksIn(skill *pack.Tree, finder *mask.Finder) (leaks []leak, err error) {
 	err = skill.EachFile(func(file pack.Header, content io.Reader) error {
-		earlier := len(leaks)
-		return finder.Find(content, func(found mask.Finding) {
-			if !slices.ContainsFunc(leaks[earlier:], func(l leak) bool { return l.Name == found.Name }) {
-				leaks = append(leaks, leak{file.Path, found})
-			}
-		})
+		found, err := leaksInFile(strconv.Quote(file.Path), content, finder)
+		leaks = append(leaks, found...)
+		return err
 	})
 	return leaks, err
 }
 
-// checkMessage refuses a message that gives away a secret, as `-m "$TOKEN"` would.
-func checkMessage(p *pack.Pack, key *crypto.Key) (err error) {
-	if p.Message == "" {
+func leaksInFile(file string, content io.Reader, finder *mask.Finder) (leaks []leak, err error) {
+	err = finder.Find(content, func(found mask.Finding) {
+		if !slices.ContainsFunc(leaks, func(l leak) bool { return l.Name == found.Name }) {
+			leaks = append(leaks, leak{file, found})
+		}
+	})
+	return leaks, err
+}
+
+// checkTexts refuses a message that gives away a secret, as `-m "$TOKEN"` would, and
+// a context that does.
+func checkTexts(p *pack.Pack, key *crypto.Key) (err error) {
+	if p.Message == "" && p.Env.Context.Len() == 0 {
 		return nil
 	}
 	set := secret.Gather(p, key)
@@ -126,16 +134,23 @@ func checkMessage(p *pack.Pack, key *crypto.Key) (err error) {
 		what, _ := describeSecret(p, found.Name)
 		err = message.WithHint(fmt.Errorf("the message holds %s, and `envofs log` would print it", what), "write the name instead")
 	})
-	return err
+	if err != nil {
+		return err
+	}
+	leaks, _ := leaksInFile("the context", p.Env.Context.Reader(), matcher.NewFinder()) // as above
+	if len(leaks) > 0 {
+		return errLeaks(p, leaks, "agents read the context, so it may not hold a secret or a part of one", "--context")
+	}
+	return nil
 }
 
 // errLeaks lists the leaks together, so that one more try is enough.
-func errLeaks(p *pack.Pack, leaks []leak) error {
+func errLeaks(p *pack.Pack, leaks []leak, rule, flag string) error {
 	const mostListed = 20
 	var places, markable []string
 	for _, l := range leaks {
 		what, canBePlain := describeSecret(p, l.Name)
-		places = append(places, fmt.Sprintf("line %d of %q holds %s", l.Line, l.path, what))
+		places = append(places, fmt.Sprintf("line %d of %s holds %s", l.Line, l.file, what))
 		if canBePlain && !slices.Contains(markable, l.Name) {
 			markable = append(markable, l.Name)
 		}
@@ -143,18 +158,18 @@ func errLeaks(p *pack.Pack, leaks []leak) error {
 	if len(places) > mostListed {
 		places = append(places[:mostListed], fmt.Sprintf("and %d more", len(places)-mostListed))
 	}
-	err := fmt.Errorf("agents read skills, so none may hold a secret or a part of one: %s", strings.Join(places, "; "))
+	err := fmt.Errorf("%s: %s", rule, strings.Join(places, "; "))
 	if len(markable) == 0 {
-		return message.WithHint(err, "take it out of the file and pack that --skill again")
+		return message.WithHint(err, "take it out of the file and pack that %s again", flag)
 	}
-	return message.WithHint(err, "write a name such as $%s there and pack that --skill again, or add `--plain %s` for what is no secret",
-		markable[0], strings.Join(markable, " --plain "))
+	return message.WithHint(err, "write a name such as $%s there and pack that %s again, or add `--plain %s` for what is no secret",
+		markable[0], flag, strings.Join(markable, " --plain "))
 }
 
 // describeSecret words the name under which a secret was found.
 func describeSecret(p *pack.Pack, name string) (what string, canBePlain bool) {
 	if i := slices.IndexFunc(p.Env.Vars, func(v pack.Var) bool { return v.Name == name }); i >= 0 {
-		return "the value of " + name, !p.Env.Vars[i].FromAuth
+		return "the value of " + name, !p.Env.Vars[i].FromAuth && !p.Env.Vars[i].Bound() && !p.Env.Vars[i].HoldsBound
 	}
 	switch name {
 	case secret.KeyName:

@@ -15,6 +15,8 @@ type Summary struct {
 	PackVersion int    `json:"packVersion"`
 	CreatedAt   string `json:"createdAt"`
 	Harness     string `json:"harness"`
+	// Harnesses has Harness, and then the others.
+	Harnesses []string `json:"harnesses"`
 	// These three are known only for a pack that was opened.
 	ID      pack.ID `json:"id,omitzero"`
 	Author  string  `json:"author,omitempty"`
@@ -32,6 +34,10 @@ type Summary struct {
 	Auth        []Provider `json:"auth"`
 	// Bound has the hosts of each bound secret, in a pack that was opened.
 	Bound map[string]pack.Hosts `json:"bound,omitempty"`
+	// References has the names that each variable refers to, in a pack that was opened.
+	References map[string][]string `json:"references,omitempty"`
+	// ContextBytes is the size of the team's instructions, in a pack that was opened.
+	ContextBytes int `json:"contextBytes,omitempty"`
 }
 
 // NotPlain returns the names of the variables that are treated as secrets.
@@ -60,10 +66,13 @@ func Describe(p *pack.Pack) Summary {
 	s.SecretCount = len(s.Secrets)
 	s.Plain = p.Env.Names(secret.IsPlain)
 	s.Missing = p.Env.Missing(s.Required)
-	s.Bound = map[string]pack.Hosts{}
+	s.Bound, s.References, s.ContextBytes = map[string]pack.Hosts{}, map[string][]string{}, p.Env.Context.Len()
 	for _, v := range p.Env.Vars {
 		if v.Bound() {
 			s.Bound[v.Name] = v.Hosts
+		}
+		if v.Template != nil {
+			s.References[v.Name] = v.Template.Names()
 		}
 	}
 	for i, skill := range s.Skills {
@@ -83,7 +92,7 @@ func DescribeManifest(m pack.Manifest) Summary {
 	s := Summary{
 		Project: m.Project, Environment: m.Environment, PackVersion: m.PackVersion, CreatedAt: m.CreatedAt, Harness: m.Harness,
 		SecretCount: len(m.SecretKeys), Plain: append([]string{}, m.PlainKeys...), Required: append([]string{}, m.RequiredKeys...),
-		Skills: []Skill{}, Auth: []Provider{},
+		Harnesses: append([]string{}, m.AllHarnesses()...), Skills: []Skill{}, Auth: []Provider{},
 	}
 	s.Secrets = m.SecretNames()
 	var listed pack.Env

@@ -12,55 +12,13 @@ import (
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/keys"
 	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/pack"
-	"github.com/envofs/envofs/pack/envfile"
 )
-
-// ReadEnvFile returns the variables of an env file, where "-" is stdin, and the
-// names that it assigns more than once.
-func ReadEnvFile(path string) (vars []pack.Var, repeated []string, err error) {
-	name, input := "standard input", os.Stdin
-	if path != "-" {
-		if input, err = os.Open(path); err != nil {
-			return nil, nil, errOpen(path, err)
-		}
-		defer input.Close()
-		name = path
-	}
-	text, err := readAll(transform.NewReader(input, unicode.BOMOverride(transform.Nop)), name)
-	if err != nil {
-		return nil, nil, err
-	}
-	defer text.Close()
-	file := envfile.Parse(text.Bytes())
-	defer file.Close()
-	if len(file.BadLines) > 0 {
-		return nil, nil, message.WithHint(fmt.Errorf("%s has no assignment on %s", name, lineList(file.BadLines)),
-			"write NAME=value, in UTF-8; put a value of several lines in quotes, and close each quote")
-	} else if len(file.Entries) == 0 {
-		// The command that should have filled the pipe has probably failed.
-		return nil, nil, errors.New("nothing to pack: " + name + " has no variables")
-	}
-	for _, entry := range file.Entries {
-		vars = append(vars, pack.Var{Name: entry.Name, Value: crypto.Seal(entry.Value)})
-	}
-	return vars, file.Repeated, nil
-}
-
-func errOpen(path string, err error) error {
-	if strings.Contains(path, "=") { // as after --from-env "$(cat .env)"
-		return message.WithHint(errors.New("--from-env takes a file's name, and was given what looks like its content"),
-			"name the file, or pipe it to --from-env -")
-	}
-	return fmt.Errorf("cannot read the env file: %w", err)
-}
 
 func readAll(r io.Reader, name string) (*crypto.Secret, error) {
 	text, err := crypto.ReadSecret(r, pack.MaxSecretsSize)
@@ -70,18 +28,12 @@ func readAll(r io.Reader, name string) (*crypto.Secret, error) {
 	return text, err
 }
 
-// lineList names lines by number only, since their text may be a secret.
-func lineList(lines []int) string {
-	if len(lines) == 1 {
-		return "line " + message.Some(lines)
-	}
-	return "lines " + message.Some(lines)
-}
-
-// ReadValues finds a value for each name: in the environment, else in the pipe
-// on stdin, else at a prompt. stdinTaken means that another flag reads stdin.
-func ReadValues(names []string, stdinTaken bool) ([]pack.Var, error) {
-	piped := !stdinTaken && !term.IsTerminal(int(os.Stdin.Fd()))
+// readValues finds a value for each name: in the environment, else in the pipe on
+// stdin, else at a prompt. A person at a terminal is asked in any case, since their
+// shell may hold another environment's value. stdinTaken means that another flag reads stdin.
+func readValues(names []string, stdinTaken bool, say noter) ([]pack.Var, error) {
+	atTerminal := term.IsTerminal(int(os.Stdin.Fd()))
+	piped := !stdinTaken && !atTerminal
 	var unset []string
 	for _, name := range names {
 		if os.Getenv(name) == "" {
@@ -98,8 +50,20 @@ func ReadValues(names []string, stdinTaken bool) ([]pack.Var, error) {
 			"use `env -u %s envofs pack …` for the pipe, or `</dev/null` for the environment", names[0])
 	}
 	var vars []pack.Var
+	var inherited []string
 	for _, name := range names {
-		value, err := readValue(name, piped)
+		var value crypto.Sealed
+		var err error
+		exported := os.Getenv(name)
+		switch {
+		case exported == "":
+			value, err = readValue("Value of "+name, piped)
+		case atTerminal:
+			value, err = readValue("Value of "+name+" (or only Enter, for the one that this shell has exported)", false)
+		}
+		if err == nil && value.Len() == 0 && exported != "" {
+			value, inherited = crypto.Seal([]byte(exported)), append(inherited, name)
+		}
 		if err == nil && value.Len() == 0 {
 			err = errors.New("it is not in the environment, and the input was empty")
 		}
@@ -109,14 +73,14 @@ func ReadValues(names []string, stdinTaken bool) ([]pack.Var, error) {
 		}
 		vars = append(vars, pack.Var{Name: name, Value: value})
 	}
+	if len(inherited) > 0 {
+		say("taking %s from this command's environment", message.Some(inherited))
+	}
 	return vars, nil
 }
 
-func readValue(name string, piped bool) (crypto.Sealed, error) {
-	if value := os.Getenv(name); value != "" {
-		return crypto.Seal([]byte(value)), nil
-	}
-	read := func() (*crypto.Secret, error) { return keys.Prompt("Value of " + name) }
+func readValue(label string, piped bool) (crypto.Sealed, error) {
+	read := func() (*crypto.Secret, error) { return keys.Prompt(label) }
 	if piped {
 		read = func() (*crypto.Secret, error) { return readAll(os.Stdin, "standard input") }
 	}
@@ -145,22 +109,4 @@ func stdinOffers() bool {
 	}
 	n, _ := os.Stdin.Read(make([]byte, 1))
 	return n > 0
-}
-
-// ReadInput fills Vars from env files, and with a value for each name in Set.
-// stdinTaken means that the key or one of the files is read from stdin.
-func (c *Changes) ReadInput(envFiles []string, stdinTaken bool, say func(string, ...any)) error {
-	for _, path := range envFiles {
-		vars, repeated, err := ReadEnvFile(path)
-		if err != nil {
-			return err
-		}
-		if len(repeated) > 0 {
-			say("the last value counts for these repeated names: %s", message.Some(repeated))
-		}
-		c.Vars = append(c.Vars, vars...)
-	}
-	vars, err := ReadValues(c.Set, stdinTaken)
-	c.Vars = append(c.Vars, vars...)
-	return err
 }

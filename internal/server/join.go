@@ -105,7 +105,7 @@ func (s *Server) join(request Request, key *crypto.Key) (u *user, warnings []str
 	if s.life.Err() != nil {
 		return nil, nil, workdir.ErrDetached
 	}
-	all, u := s.users().with(request, s.pack.state().pack.Manifest.Harnesses())
+	all, u := s.users().with(request, s.pack.state().pack.Manifest.AllHarnesses())
 	if err := s.setUsers(all); errors.Is(err, workdir.ErrDetached) {
 		return nil, nil, err
 	}
@@ -148,7 +148,7 @@ func (s *Server) conflict(request Request) error {
 	has := func(format string, args ...any) error {
 		return fmt.Errorf("%s already has %v, %s", request.Dir, now.pack.Manifest, fmt.Sprintf(format, args...))
 	}
-	joined, _ := all.with(request, now.pack.Manifest.Harnesses())
+	joined, _ := all.with(request, now.pack.Manifest.AllHarnesses())
 	mode := joined.secrets(true)
 	unrecognisable := slices.ContainsFunc(request.Harnesses, func(name string) bool {
 		h, _ := harness.Named(name)

@@ -91,7 +91,7 @@ func Load(ctx context.Context, request Request, key *crypto.Key, progress func(d
 	}
 	s.life, s.end = context.WithCancel(context.Background())
 	s.pack = follow(loader, s)
-	all, founder := users{}.with(request, loader.Pack.Manifest.Harnesses())
+	all, founder := users{}.with(request, loader.Pack.Manifest.AllHarnesses())
 	s.founder = founder
 	s.userList.Store(&all)
 	s.linkErr.Store(new(error))

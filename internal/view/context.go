@@ -2,6 +2,7 @@ package view
 
 import (
 	"fmt"
+	"io"
 	"strings"
 
 	"github.com/envofs/envofs/internal/message"
@@ -61,6 +62,13 @@ func (v View) context() string {
 
 	say("## When something is wrong")
 	fmt.Fprintf(&md, "Read %s. To move to the newest version, run `echo 1 > %s/control/refresh`.\n", file("doctor"), v.EnvoDir)
+	if context := v.Pack.Env.Context; context.Len() > 0 { // last, where its own Markdown can swallow nothing of ours
+		md.WriteString("\n# The team's instructions\n\n")
+		_, _ = io.Copy(&md, context.Reader()) // memory cannot fail to be read
+		if !strings.HasSuffix(md.String(), "\n") {
+			md.WriteByte('\n')
+		}
+	}
 	return md.String()
 }
 
@@ -84,6 +92,8 @@ func (v View) standIns() string {
 	for _, variable := range v.Pack.Env.Vars {
 		if variable.Bound() {
 			bound = append(bound, message.ForMarkdown(variable.Name)+" for "+message.ForMarkdown(variable.Hosts.String()))
+		} else if variable.HoldsBound {
+			bound = append(bound, message.ForMarkdown(variable.Name)+", which is built from such a variable")
 		}
 	}
 	if len(bound) == 0 {

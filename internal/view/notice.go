@@ -26,10 +26,14 @@ func (v View) noticeSkill() string {
 	if v.OnlyRuns {
 		when = "Your shell commands have the variables. If one is empty, run the command as"
 	}
+	task := "any task that needs a key, token, password or other environment variable"
+	if v.Pack.Env.Context.Len() > 0 {
+		task = "any task: it has the team's instructions, and says how to use keys and tokens"
+	}
 	description := fmt.Sprintf("envofs provides this workdir with secrets and skills, described in %s/%s. "+
-		"Read this before any task that needs a key, token, password or other environment variable.%s %s "+
-		"%s `envofs run -c 'some-command \"$NAME\"'`. Run a skill's scripts by their path in %[1]s/%[6]s/.",
-		v.EnvoDir, ContextFile, v.someNames(), rule, when, SkillsDir)
+		"Read this before %s.%s %s "+
+		"%s `envofs run -c 'some-command \"$NAME\"'`. Run a skill's scripts by their path in %[1]s/%[7]s/.",
+		v.EnvoDir, ContextFile, task, v.someNames(), rule, when, SkillsDir)
 	return fmt.Sprintf("---\nname: %s\ndescription: %q\n---\n\n%s", noticeName, description, v.context())
 }
 

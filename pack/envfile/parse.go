@@ -1,6 +1,7 @@
-// Package envfile reads env files as envo and people write them, and writes
-// them as envo and shells read them. Nothing is ever expanded, and no error
-// quotes the input.
+// Package envfile reads and writes env files of two kinds. The one inside a pack is
+// literal: see [Parse] and [WriteLine]. One that a person keeps may have references,
+// as dotenv and its kin allow: see [Read] and [WriteSetting]. Nothing is ever run,
+// and no error quotes the input.
 package envfile
 
 import (
@@ -21,6 +22,13 @@ type Entry struct {
 	Line  int
 
 	text []byte // the assignment as written, with its line end
+	spelling
+}
+
+// A spelling is what looseAssignment tells of how a value was written.
+type spelling struct {
+	quote    byte // or zero
+	disputed bool // loaders differ on where the value starts or ends
 }
 
 // A File is a parsed env file.
@@ -39,7 +47,18 @@ type File struct {
 func (f *File) Close() { f.values.Close() }
 
 // Parse reads text, which must outlive the result.
-func Parse(text []byte) *File {
+func Parse(text []byte) *File { return parse(text, literalAssignment) }
+
+// An assigner reads the assignment that starts text, appending its value to dst.
+type assigner func(text, dst []byte) (a assignment, ok bool)
+
+type assignment struct {
+	name, value []byte
+	rest        []byte // the lines after it
+	spelling
+}
+
+func parse(text []byte, assign assigner) *File {
 	file := &File{values: crypto.NewSecret(len(text))}
 	free := file.values.Bytes()[:0] // no value is longer than its text
 	position, repeated := map[string]int{}, map[string]bool{}
@@ -47,15 +66,16 @@ func Parse(text []byte) *File {
 	text = bytes.TrimPrefix(text, []byte("\uFEFF"))
 	for line := 1; len(text) > 0; {
 		first, rest := cutLine(text)
-		name, value, after, ok := assignment(text, free)
+		a, ok := assign(text, free)
+		name, value := a.name, a.value
 		switch {
 		case isComment(first):
 		case !ok || endsAValue(bytes.Trim(first, blanks), name, inStrayValue, afterFullLine):
 			file.BadLines = append(file.BadLines, line)
 			inStrayValue = true
 		default:
-			rest, free = after, value[len(value):]
-			entry := Entry{string(name), value[:len(value):len(value)], line, text[:len(text)-len(rest)]}
+			rest, free = a.rest, value[len(value):]
+			entry := Entry{string(name), value[:len(value):len(value)], line, text[:len(text)-len(rest)], a.spelling}
 			if i, seen := position[entry.Name]; !seen {
 				position[entry.Name] = len(file.Entries)
 				file.Entries = append(file.Entries, entry)
@@ -89,23 +109,33 @@ func endsAValue(line, name []byte, inStrayValue, afterFullLine bool) bool {
 	return inStrayValue || len(line)%4 == 0 && only(name, "") && (random || len(line) == len(name)+2)
 }
 
-// assignment reads the assignment that starts text, appending its value to dst.
-func assignment(text, dst []byte) (name, value, rest []byte, ok bool) {
+// literalAssignment is the assigner of a pack's own env file.
+func literalAssignment(text, dst []byte) (a assignment, ok bool) {
 	line, rest := cutLine(text)
 	left, right, found := bytes.Cut(line, []byte("="))
+	name, ok := nameIn(left)
+	if !found || !ok {
+		return a, false
+	}
+	if start := bytes.TrimLeft(right, blanks); startsQuoted(start) {
+		value, rest, ok := quoted(text[len(line)-len(start):], dst)
+		return assignment{name: name, value: value, rest: rest}, ok
+	}
+	return assignment{name: name, value: append(dst, bareValue(left, right)...), rest: rest}, true
+}
+
+// nameIn returns the name in the left side of an assignment.
+func nameIn(left []byte) (name []byte, ok bool) {
 	name = bytes.Trim(left, blanks)
 	if after, exported := bytes.CutPrefix(name, []byte("export")); exported && startsBlank(after) {
 		name = bytes.TrimLeft(after, blanks)
 	}
-	if !found || !ValidName(name) {
-		return nil, nil, nil, false
-	}
-	start := bytes.TrimLeft(right, blanks)
-	if startsQuoted(start) {
-		value, rest, ok = quoted(text[len(line)-len(start):], dst)
-		return name, value, rest, ok
-	}
-	if spaced := startsBlank(left[len(left)-1:]); spaced && len(start) > 1 && !startsBlank(start[1:]) {
+	return name, ValidName(name)
+}
+
+// bareValue returns the right side of an assignment without its blanks and its comment.
+func bareValue(left, right []byte) []byte {
+	if start := bytes.TrimLeft(right, blanks); endsBlank(left) && len(start) > 1 && !startsBlank(start[1:]) {
 		right = start // "A = #F00" is "A=#F00", while "A= #note" is a comment
 	}
 	for i := 1; i < len(right); i++ {
@@ -113,7 +143,7 @@ func assignment(text, dst []byte) (name, value, rest []byte, ok bool) {
 			right = right[:i]
 		}
 	}
-	return name, append(dst, bytes.Trim(right, blanks)...), rest, true
+	return bytes.Trim(right, blanks)
 }
 
 // quoted reads the value whose opening quote starts text, over as many lines
@@ -127,18 +157,24 @@ func quoted(text, dst []byte) (value, rest []byte, ok bool) {
 	if !isComment(trailer) {
 		return nil, nil, false
 	}
-	for body := text[1:end]; len(body) > 0; {
-		line, next := cutLine(body)
-		dst = append(dst, line...)
-		if len(line) < len(body) {
-			dst = append(dst, '\n')
-		}
-		body = next
-	}
+	dst = appendLines(dst, text[1:end])
 	if quote == '"' {
 		dst = inplace.AppendUnescaped(dst[:0], dst)
 	}
 	return dst, rest, true
+}
+
+// appendLines appends text with each line end as LF.
+func appendLines(dst, text []byte) []byte {
+	for len(text) > 0 {
+		line, next := cutLine(text)
+		dst = append(dst, line...)
+		if len(line) < len(text) {
+			dst = append(dst, '\n')
+		}
+		text = next
+	}
+	return dst
 }
 
 // closingQuote returns where the quote that starts text is closed, or -1.
@@ -173,5 +209,7 @@ func isComment(line []byte) bool {
 }
 
 func startsBlank(text []byte) bool { return len(text) > 0 && strings.IndexByte(blanks, text[0]) >= 0 }
+
+func endsBlank(text []byte) bool { return len(text) > 0 && startsBlank(text[len(text)-1:]) }
 
 func startsQuoted(text []byte) bool { return len(text) > 0 && (text[0] == '"' || text[0] == '\'') }

@@ -35,11 +35,14 @@ func ShellName(name string) bool {
 	return name != "" && only(name, "_") && !inplace.IsDigit(name[0])
 }
 
+// bareCharacters need no quotes, besides letters and digits.
+const bareCharacters = "_./:@-"
+
 // WriteLine writes an assignment in envo's own form.
 func WriteLine(w inplace.Writer, name string, value []byte) {
 	w.WriteString(name)
 	w.WriteByte('=')
-	if len(value) > 0 && only(value, "_./:@-") {
+	if len(value) > 0 && only(value, bareCharacters) {
 		w.Write(value)
 	} else {
 		inplace.WriteString(w, value)
@@ -61,9 +64,8 @@ func WriteExport(w inplace.Writer, name string, value []byte) {
 	w.WriteString("'\n")
 }
 
-// Unquoted returns the Entry that envo appends for a provider's key, which is
-// written as it is, whatever it holds.
-func Unquoted(name string, value, line []byte) Entry {
+// NewEntry returns the Entry of a value whose line is known, and is not parsed.
+func NewEntry(name string, value, line []byte) Entry {
 	return Entry{Name: name, Value: value, text: line}
 }
 

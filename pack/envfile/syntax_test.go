@@ -83,7 +83,7 @@ func TestMisreadingsAreForetoldOnlyWhereTheyHappen(t *testing.T) {
 		file.Close()
 	}
 	for _, value := range []string{`"quoted"`, `"open`, "a\nb"} {
-		if !Unquoted("A", []byte(value), []byte("A="+value+"\n")).ShellMisreads() {
+		if !NewEntry("A", []byte(value), []byte("A="+value+"\n")).ShellMisreads() {
 			t.Errorf("a provider's key of %q passes as safe for a shell", value)
 		}
 	}
