@@ -34,7 +34,7 @@ var scratch struct {
 // IsPlainValue is IsPlain for a caller that has already opened v's value.
 func IsPlainValue(v pack.Var, value []byte) bool {
 	switch {
-	case v.FromAuth, v.Bound():
+	case v.NeverPlain():
 		return false
 	case v.Mark != pack.Unmarked:
 		return v.Mark == pack.MarkedPlain
