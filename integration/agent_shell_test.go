@@ -136,9 +136,9 @@ func TestValueThatWasRotatedAwayIsStillMasked(t *testing.T) {
 func TestAgentKeepsTheUsersSettingsAndNoCopyOfASecret(t *testing.T) {
 	t.Parallel()
 	u := newShellUser(t)
-	u.piping("AWS_REGION=us-east-1\nAWS_PROFILE=app-development\n").envofs("pack", "acme/dev", "--from-env", "-").ok()
-	u.with("AWS_REGION=us-east-1", "AWS_PROFILE=mine", "GH_TOKEN="+shellValue).
-		asAgent([]string{"envofs", "run", "acme/dev", "--agent", "--"}, `echo $AWS_REGION $AWS_PROFILE "[$GH_TOKEN]"; bash -c 'echo $GH_TOKEN $AWS_PROFILE > file'`).
+	u.piping("DEPLOY_TO=us-east-1\nAWS_PROFILE=app-development\n").envofs("pack", "acme/dev", "--from-env", "-").ok()
+	u.with("DEPLOY_TO=us-east-1", "AWS_PROFILE=mine", "GH_TOKEN="+shellValue).
+		asAgent([]string{"envofs", "run", "acme/dev", "--agent", "--"}, `echo $DEPLOY_TO $AWS_PROFILE "[$GH_TOKEN]"; bash -c 'echo $GH_TOKEN $AWS_PROFILE > file'`).
 		ok().prints("us-east-1 mine []\n")
 	u.run("cat", "file").ok().prints(shellValue + " app-development\n")
 }

@@ -252,7 +252,7 @@ func TestEnterIsTheBinaryAndRecursiveToolsPassItBy(t *testing.T) {
 	t.Parallel()
 	view := newUser(t).mount(fixture("packs/fleet-agent"))
 	view.run("cmp", ".envo/enter", binDir+"/envofs").ok()
-	view.sh("find . -size +1M; tar c . | tar t").ok().hides("enter")
+	view.sh("find . -size +1M; tar c .envo | tar t").ok().hides("enter")
 }
 
 func TestMaskedCommandOutlivesTheViewThatItsEnterCameFrom(t *testing.T) {

@@ -276,9 +276,10 @@ func TestRecursiveToolsFinishAndChangeNothing(t *testing.T) {
 	const survey = `find . -type f ! -path './.envo/control/*' -exec cksum {} + | sort`
 	before := view.sh(survey).ok().Stdout
 	view.sh(`rg -uuu -l CANARY`).ok().prints(".env.d/fleet-agent.local\n")
-	view.sh(`tar cf - . | tar t | wc -l; cp -r . $1/copy; rsync -a . $1/synced`, u.Root).ok()
+	view.sh(`cp -r . $1/copy; rsync -a . $1/synced`, u.Root).ok()
 	u.run("rm", "-rf", view.Dir).exits(1).says("Read-only file system")
 	view.sh(survey).prints(before)
+	view.sh(`tar cf - .`).exits(2).says("fleet-agent.local: Cannot open: Permission denied").hides("CANARY")
 	if refreshes := view.status().Counters.Refreshes; refreshes != 0 {
 		t.Errorf("%d refreshes fired", refreshes)
 	}

@@ -16,7 +16,7 @@ type Mode string
 
 // The modes.
 const (
-	Guarded Mode = "guarded" // all but a known agent and its descendants
+	Guarded Mode = "guarded" // all but an archiver, and a known agent and its descendants
 	Closed  Mode = "closed"  // none
 	Open    Mode = "open"    // all
 )
@@ -47,6 +47,9 @@ const (
 )
 
 var shells = []string{"sh", "ash", "bash", "dash", "zsh", "ksh", "mksh", "busybox"}
+
+// archivers come upon the env file while they pack up a project. zip, for one, follows links unasked.
+var archivers = []string{"tar", "gtar", "bsdtar", "zip", "7z", "7za", "7zr", "7zz", "cpio", "pax", "rar"}
 
 // A Guard judges the opens of one mount.
 type Guard struct {
@@ -107,6 +110,9 @@ func (g *Guard) refusal(r reader, class FileClass) string {
 	}
 	if g.Mode() == Closed && (class != Script || !slices.Contains(shells, r.program)) {
 		return isClosed
+	}
+	if slices.Contains(archivers, r.program) {
+		return "an archive would hold the values in plaintext"
 	}
 	return ""
 }

@@ -26,6 +26,7 @@ func TestGuardAdmitsByModeReaderAndFile(t *testing.T) {
 	}{
 		"the user's cat":                {below("cat"), "vhsc", "c"},
 		"the user's shell":              {below("bash"), "vhsc", "sc"},
+		"the user's zip":                {below("zip"), "c", "c"},
 		"an agent's cat":                {below("cat", other), "c", "c"},
 		"an agent's shell":              {below("bash", other), "c", "c"},
 		"an agent's envofs":             {below("envofs", other), "vhsc", "vhsc"},
