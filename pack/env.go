@@ -34,6 +34,8 @@ type Var struct {
 	// HoldsBound is set if Value was built from a bound variable, and HoldsSecret if
 	// from one that is marked secret or is a provider's key.
 	HoldsBound, HoldsSecret bool
+	// Own is set if the value is this machine's, and no part of the version.
+	Own bool
 	// FromAuth is set if the value comes from auth.enc, not from secrets.enc.
 	FromAuth bool
 	// Undeliverable is set if no process could receive the value.

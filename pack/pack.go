@@ -50,6 +50,7 @@ type Pack struct {
 	record *record          // nil if the pack has none
 	trees  map[string]*Tree // the bundled skills
 	files  []File           // all other files, sorted by path
+	shared *Pack            // is set by Overlay
 	sum    uint64           // of all files; it holds only within this process
 }
 

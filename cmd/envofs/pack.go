@@ -39,6 +39,9 @@ openssl rand -hex 32 | envofs pack acme/dev --set SESSION_SECRET`,
 	p.declare(cmd.Flags())
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		p.input.Command = commandLine(cmd, args)
+		if p.mine {
+			return p.runMine(optional(args))
+		}
 		return p.run(optional(args))
 	}
 	return cmd
@@ -49,6 +52,7 @@ type packFlags struct {
 	input author.Input
 	from  string
 	only  []string
+	mine  bool
 }
 
 // commandLine returns a command for a hint to repeat. It leaves out the env files,
@@ -84,6 +88,7 @@ func (p *packFlags) declare(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&p.only, "only", nil, "with --from, copy only the variables and skills of these `NAMES`, separated by commas")
 	list(&c.Set, "set", "set the secret `NAME`")
 	list(&c.Unset, "unset", "remove the secret `NAME`")
+	flags.BoolVar(&p.mine, "mine", false, "change the variables for this machine alone: they are laid over the pack, and never pushed")
 	list(&c.Plain, "plain", "mark `NAME` as no secret: it is not masked, and a skill may hold its value")
 	list(&c.DropPlain, "drop-plain", "mark `NAME` as a secret, even if it looks like configuration")
 	list(&c.Bind, "bind", "give commands a stand-in for a secret, and send its value only to that host: `NAME=HOST[:PORT]`")

@@ -17,6 +17,9 @@ func (f Facts) checkKeys(r *Report) {
 	if len(required) > 0 && len(missing) == 0 {
 		count.Message += ", with all that are required"
 	}
+	if own := env.Names(func(v pack.Var) bool { return v.Own }); len(own) > 0 {
+		r.add(OK, "own", "this machine's own, from `envofs pack --mine`: %s", message.Some(own))
+	}
 	for _, name := range missing {
 		r.add(Fail, "required-key", "the required key %s is missing", name).Hint = f.howToChange("--set " + message.ForShell(name))
 	}

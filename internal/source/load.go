@@ -26,7 +26,7 @@ type Loader struct {
 	// open, so that deleting the store does not disturb Pack.
 	NoSkills bool
 
-	// Pack is the latest version that was accepted.
+	// Pack is the latest version that was accepted, with this machine's own variables.
 	Pack *pack.Pack
 	// Stale is set while Pack comes from the cache of an unreachable registry.
 	Stale *registry.Stale
@@ -63,10 +63,11 @@ func (l *Loader) Load(ctx context.Context) (changed bool, err error) {
 	l.stamp = 0
 	offer, err := l.Spec.read(ctx, l.Key, r)
 	if errors.Is(err, registry.ErrNotModified) {
-		if l.refusal == nil {
-			l.Stale = nil
+		if l.refusal != nil {
+			return false, l.refusal
 		}
-		return false, l.refusal
+		l.Stale = nil
+		return l.overlayAgain()
 	}
 	if err == nil {
 		err = l.vet(offer)
@@ -78,8 +79,23 @@ func (l *Loader) Load(ctx context.Context) (changed bool, err error) {
 	if err != nil {
 		return false, err
 	}
+	next, err := l.Spec.overlay(offer.Pack, l.Key)
+	if err != nil {
+		l.tag = registry.Tag{} // the bundle is needed again, once that is put right
+		return false, err
+	}
 	l.Stale = offer.Stale
-	return l.accept(offer.Pack), nil
+	return l.accept(next), nil
+}
+
+// overlayAgain follows this machine's own variables while the source stays as it is.
+func (l *Loader) overlayAgain() (changed bool, err error) {
+	next, err := l.Spec.overlay(l.Pack, l.Key)
+	if err != nil || next.Same(l.Pack) {
+		return false, err
+	}
+	l.Pack = next
+	return true, nil
 }
 
 // vet refuses an offer of another environment, or one that would go back.
@@ -121,7 +137,7 @@ func (l *Loader) accept(next *pack.Pack) (changed bool) {
 func (l *Loader) Poll(ctx context.Context) (changed bool, err error) {
 	stamp := l.Spec.stamp()
 	if stamp != 0 && stamp == l.stamp {
-		return false, nil
+		return l.overlayAgain()
 	}
 	changed, err = l.Load(ctx)
 	if err == nil {
