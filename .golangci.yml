@@ -40,7 +40,7 @@ linters:
             - github.com/envofs/envofs/internal/secret/shape
         machine:
           list-mode: lax
-          files: ["**/internal/keys/**", "**/internal/login/**", "**/internal/mount/**", "**/internal/project/**", "**/internal/registry/**", "**/internal/source/**", "**/internal/workdir/**", "!$test"]
+          files: ["**/internal/editor/**", "**/internal/keys/**", "**/internal/login/**", "**/internal/mount/**", "**/internal/project/**", "**/internal/registry/**", "**/internal/source/**", "**/internal/workdir/**", "!$test"]
           deny: [{pkg: github.com/envofs/envofs/, desc: it is in a higher layer}]
           allow:
             - github.com/envofs/envofs/crypto
@@ -54,6 +54,7 @@ linters:
             - github.com/envofs/envofs/internal/agent
             - github.com/envofs/envofs/internal/mask
             - github.com/envofs/envofs/internal/secret/shape
+            - github.com/envofs/envofs/internal/editor
             - github.com/envofs/envofs/internal/keys
             - github.com/envofs/envofs/internal/login
             - github.com/envofs/envofs/internal/mount
@@ -77,6 +78,7 @@ linters:
             - github.com/envofs/envofs/internal/agent
             - github.com/envofs/envofs/internal/mask
             - github.com/envofs/envofs/internal/secret/shape
+            - github.com/envofs/envofs/internal/editor
             - github.com/envofs/envofs/internal/keys
             - github.com/envofs/envofs/internal/login
             - github.com/envofs/envofs/internal/mount

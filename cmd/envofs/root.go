@@ -40,6 +40,8 @@ var commands = []command{
 	{making, "keygen", keygenCommand},
 	{making, "init", initCommand},
 	{making, "pack", packCommand},
+	{making, "edit", editCommand},
+	{making, "get", getCommand},
 	{making, "inspect", inspectCommand},
 	{making, "export", exportCommand},
 	{versions, "ls", lsCommand},
