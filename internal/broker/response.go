@@ -14,7 +14,7 @@ func relayResponse(w http.ResponseWriter, response *http.Response, scrub *scrub)
 	header := w.Header()
 	header["Content-Type"] = nil // or net/http would guess one
 	maps.Copy(header, response.Header)
-	if response.Request.Method == http.MethodHead || response.Body == http.NoBody {
+	if response.Request.Method == http.MethodHead || response.StatusCode == http.StatusNotModified || response.Body == http.NoBody {
 		w.WriteHeader(response.StatusCode)
 		return
 	}
