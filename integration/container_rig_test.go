@@ -124,16 +124,24 @@ func (c *container) path(path string) string { return filepath.Join(c.dir, "root
 func (c *container) sh(script string) result {
 	t := c.host.t
 	t.Helper()
-	// A failed write shows as a failed read.
-	_, _ = fmt.Fprintf(c.in, "(%s\n) </dev/null 2>&1; printf '\\001%%d\\002' $?\n", script)
-	text, err := c.out.ReadString('\x02')
+	r, err := converse(t, c.in, c.out, script)
 	if err != nil {
-		t.Fatalf("the container has ended: %s%s", text, readFile(t, c.dir+"/log"))
+		t.Fatalf("the container has ended: %s%s", r.Stdout, readFile(t, c.dir+"/log"))
+	}
+	return r
+}
+
+// converse has a running shell carry out a script.
+func converse(t testing.TB, in io.Writer, out *bufio.Reader, script string) (result, error) {
+	// A failed write shows as a failed read.
+	_, _ = fmt.Fprintf(in, "(%s\n) </dev/null 2>&1; printf '\\001%%d\\002' $?\n", script)
+	text, err := out.ReadString('\x02')
+	if err != nil {
+		return result{Stdout: text}, err
 	}
 	output, status, _ := strings.Cut(strings.TrimSuffix(text, "\x02"), "\x01")
 	exit, err := strconv.Atoi(status)
-	must(t, err)
-	return result{t: t, Command: script, Stdout: output, Exit: exit}
+	return result{t: t, Command: script, Stdout: output, Exit: exit}, err
 }
 
 // busyboxRoot makes a root filesystem in which any user can make mountpoints.

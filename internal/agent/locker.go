@@ -4,11 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -16,6 +13,7 @@ import (
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/message"
+	"github.com/envofs/envofs/internal/proc"
 )
 
 // LockerKeyVariable holds the key of a session's locker. Its name has none of
@@ -38,18 +36,17 @@ type Locker struct {
 	Dir string
 
 	key     *crypto.Key
-	sweeper *exec.Cmd
-	alive   io.Closer // the sweeper's stdin
+	sweeper *proc.Sweeper
 }
 
-// NewLocker returns a Locker that holds listing. It must be closed.
-func NewLocker(listing crypto.Sealed) (*Locker, error) {
+// NewLocker returns a Locker with what Put would put there. It must be closed.
+func NewLocker(listing crypto.Sealed, public map[string][]byte) (*Locker, error) {
 	dir, err := os.MkdirTemp(runtimeDir(), "envofs-run-")
 	if err != nil {
 		return nil, cannotLock(err)
 	}
 	l := &Locker{Dir: dir, key: crypto.NewKey()}
-	if err := l.furnish(listing); err != nil {
+	if err := l.furnish(listing, public); err != nil {
 		l.Close()
 		return nil, cannotLock(err)
 	}
@@ -70,30 +67,31 @@ func cannotLock(err error) error {
 	return message.WithHint(fmt.Errorf("cannot keep the sealed values for the agent's commands: %w", err), "point TMPDIR at a directory that you can write to")
 }
 
-func (l *Locker) furnish(listing crypto.Sealed) (err error) {
-	// The kernel closes the sweeper's stdin however this process ends.
-	l.sweeper = exec.Command("/bin/sh", "-c", `read -r _; rm -rf -- "$0"`, l.Dir)
-	l.sweeper.Dir, l.sweeper.Env = "/", []string{"PATH=/usr/bin:/bin:" + os.Getenv("PATH")}
-	l.sweeper.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if l.alive, err = l.sweeper.StdinPipe(); err != nil {
-		return err
-	}
-	if err := l.sweeper.Start(); err != nil {
+func (l *Locker) furnish(listing crypto.Sealed, public map[string][]byte) (err error) {
+	if l.sweeper, err = proc.NewSweeper(l.Dir); err != nil {
 		return err
 	}
 	for name, text := range HookFiles() {
-		path := filepath.Join(l.Dir, name)
-		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-			return err
-		}
-		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		if err := l.write(name, []byte(text)); err != nil {
 			return err
 		}
 	}
 	if err := unix.Mkfifo(filepath.Join(l.Dir, bellFile), 0o600); err != nil {
 		return err
 	}
-	return l.Put(listing)
+	return l.Put(listing, public)
+}
+
+// write adds a file that holds no secret, unless it is there already.
+func (l *Locker) write(name string, content []byte) error {
+	path := filepath.Join(l.Dir, name)
+	if _, err := os.Lstat(path); err == nil {
+		return nil
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(path, content, 0o600)
 }
 
 // Key returns the value of LockerKeyVariable.
@@ -103,8 +101,13 @@ func (l *Locker) Key() string {
 	return string(digits.Bytes())
 }
 
-// Put replaces the values.
-func (l *Locker) Put(listing crypto.Sealed) error {
+// Put replaces the values, after adding the public files that go with them, by their paths.
+func (l *Locker) Put(listing crypto.Sealed, public map[string][]byte) error {
+	for name, content := range public {
+		if err := l.write(name, content); err != nil {
+			return err
+		}
+	}
 	plain := listing.Open()
 	defer plain.Close()
 	box := crypto.SealBox(l.key, lockerContext, plain.Bytes())
@@ -130,13 +133,7 @@ func (l *Locker) Answer(update func()) {
 }
 
 // Close removes the locker.
-func (l *Locker) Close() {
-	_ = os.RemoveAll(l.Dir) // the sweeper tries again
-	if l.alive != nil {
-		_ = l.alive.Close()
-		_ = l.sweeper.Wait()
-	}
-}
+func (l *Locker) Close() { l.sweeper.Sweep() }
 
 // ReadLocker returns the listing in a session's locker, as it is now.
 func ReadLocker(dir string) (*crypto.Secret, error) {

@@ -187,6 +187,7 @@ func (j Job) prepare(command agent.Command, from *supply, session *agent.Session
 	if to.IsAgent || j.Attach {
 		env = secret.WithGiven(env, items, slices.Concat(outer.Assignments, j.Assignments), to.Kept)
 	}
+	env = j.leadToBroker(env, from, items)
 	if j.readsHook {
 		env = agent.ForOwnShell(env)
 	}

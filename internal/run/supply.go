@@ -11,6 +11,7 @@ import (
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/harness"
 	"github.com/envofs/envofs/internal/agent"
+	"github.com/envofs/envofs/internal/bound"
 	"github.com/envofs/envofs/internal/launch"
 	"github.com/envofs/envofs/internal/login"
 	"github.com/envofs/envofs/internal/message"
@@ -19,7 +20,6 @@ import (
 	"github.com/envofs/envofs/internal/secret"
 	"github.com/envofs/envofs/internal/server"
 	"github.com/envofs/envofs/internal/source"
-	"github.com/envofs/envofs/pack"
 )
 
 // A supply is the values for a job, and the place where an agent's commands
@@ -31,13 +31,24 @@ type supply struct {
 	// What this process has set up for the job, and stays to take down.
 	visit     *launch.Visit
 	ownLocker *agent.Locker
+	broker    *bound.Keeper
+	lead      *bound.Lead
 }
 
-func (s *supply) needsParent() bool { return s.visit != nil || s.ownLocker != nil }
+func (s *supply) needsParent() bool {
+	leads := s.lead != nil && (s.broker != nil || s.lead.NeedsParent())
+	return s.visit != nil || s.ownLocker != nil || leads
+}
 
 func (s *supply) close() error {
 	if s.Set != nil {
 		s.Close()
+	}
+	if s.lead != nil {
+		s.lead.Close()
+	}
+	if s.broker != nil {
+		s.broker.Close()
 	}
 	if s.ownLocker != nil {
 		s.ownLocker.Close()
@@ -144,20 +155,28 @@ func (j Job) fromSource(s *supply, isAgent bool, harnesses []harness.Harness) er
 	if err != nil {
 		return err
 	}
-	listing := secret.Encode(p, login.Secrets(p, key))
+	handout := secret.HandOut(p)
+	if handout.Err != nil {
+		return handout.Err
+	}
+	listing := s.ownListing(handout, login.Secrets(p, key))
 	if isAgent {
-		if s.ownLocker, err = agent.NewLocker(listing); err != nil {
+		if s.ownLocker, err = agent.NewLocker(listing, s.broker.Certificates()); err != nil {
 			return err
 		}
 		s.locker = s.ownLocker.Dir
-		go s.ownLocker.Answer(follow(&source.Loader{Spec: *j.Source, Key: key, NoSkills: true}, p, s.ownLocker))
+		go s.ownLocker.Answer(s.follow(&source.Loader{Spec: *j.Source, Key: key, NoSkills: true}, handout))
 	}
-	return s.read(listing.Open(), nil)
+	if err := s.read(listing.Open(), nil); err != nil {
+		return err
+	}
+	s.AddBound(handout)
+	return nil
 }
 
-// follow returns a function that brings a locker up to the source's newest
+// follow returns a function that brings the locker and the broker up to the source's newest
 // version. If the source cannot be read, the values stay as they are.
-func follow(loader *source.Loader, first *pack.Pack, locker *agent.Locker) func() {
+func (s *supply) follow(loader *source.Loader, first secret.Handout) func() {
 	var retired secret.Retired
 	retired.After(first)
 	var due time.Time
@@ -168,8 +187,9 @@ func follow(loader *source.Loader, first *pack.Pack, locker *agent.Locker) func(
 		}
 		changed, err := loader.Poll(context.Background())
 		if changed {
-			tokens := append(login.Secrets(loader.Pack, loader.Key), retired.After(loader.Pack)...)
-			_ = locker.Put(secret.Encode(loader.Pack, tokens)) // the old values stay if this fails
+			handout := secret.HandOut(loader.Pack)
+			listing := s.ownListing(handout, append(login.Secrets(loader.Pack, loader.Key), retired.After(handout)...))
+			_ = s.ownLocker.Put(listing, s.broker.Certificates()) // the old values stay if this fails
 		}
 		// A source that is slow to say "nothing new" gets a twentieth of the time.
 		if took := time.Since(start); took > 250*time.Millisecond && (err != nil || !changed) {

@@ -28,6 +28,7 @@ const (
 	Missing       Kind = 'm' // a required key that the pack lacks
 	Undeliverable Kind = 'u' // a variable whose value no process can receive
 	Provider      Kind = 'a' // the name of a Secret that was declared as a provider's key
+	Route         Kind = 'r' // how to reach the broker, for package bound
 	Edition       Kind = 'e' // a name that no listing with other values has
 )
 

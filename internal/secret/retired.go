@@ -20,21 +20,26 @@ type Retired struct {
 	old     []login.Token
 }
 
-// After notes that p is the version in use, and returns the values to go on masking.
-func (r *Retired) After(p *pack.Pack) []login.Token {
+// After notes that h is of the version in use, and returns the values to go on
+// masking. They go into listings, so none is of a variable that is now bound.
+func (r *Retired) After(h Handout) []login.Token {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	inUse := make(map[uint64]bool, len(p.Env.Vars))
-	for _, v := range p.Env.Vars {
+	inUse := make(map[uint64]bool, len(h.Env.Vars))
+	for _, v := range h.Env.Vars {
 		inUse[v.Value.Sum()] = true
 	}
-	r.old = slices.DeleteFunc(r.old, func(old login.Token) bool { return inUse[old.Value.Sum()] })
 	for _, v := range r.current {
 		if !inUse[v.Value.Sum()] && !IsPlain(v) {
 			r.old = append(r.old, login.Token{Provider: v.Name, Value: v.Value})
 		}
 	}
+	veil, withStandIns := h.NewVeil(), h.WithStandIns()
+	defer veil.Close()
+	r.old = slices.DeleteFunc(r.old, func(old login.Token) bool {
+		return inUse[old.Value.Sum()] || slices.Contains(withStandIns, old.Provider) || veil.finds(old.Value)
+	})
 	r.old = slices.Delete(r.old, 0, max(0, len(r.old)-mostRetired))
-	r.current = p.Env.Vars
+	r.current = h.Env.Vars
 	return slices.Clone(r.old)
 }

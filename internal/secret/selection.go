@@ -108,7 +108,7 @@ func (s Selection) inherits(name, value string, item Item, to Recipient) bool {
 	if s.Only == nil && !to.IsAgent || slices.Contains(to.Kept, name) {
 		return true
 	}
-	if to.Given[name] {
+	if to.Given[name] || item.HoldsStandIn() { // what is inherited may be the bound value itself
 		return false
 	}
 	isCopy := item.Kind == Secret && value == string(item.Value)

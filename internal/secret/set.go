@@ -31,7 +31,7 @@ type Set struct {
 // the tokens of its logins with their renewed successors, key, and the user's
 // registry token.
 func Gather(p *pack.Pack, key *crypto.Key) *Set {
-	set, _ := Read(Encode(p, login.Secrets(p, key)).Open()) // what Encode wrote is whole
+	set, _ := Read(encode(p, p.Env, login.Secrets(p, key), nil).Open()) // what encode wrote is whole
 	set.AddOwn(key)
 	return set
 }
@@ -82,15 +82,15 @@ func (s *Set) Close() {
 	*s = Set{}
 }
 
-// Encode returns the listing of p's variables and of tokens.
-func Encode(p *pack.Pack, tokens []login.Token) crypto.Sealed {
+// encode returns the listing of p with env for its variables, of tokens, and of more.
+func encode(p *pack.Pack, env pack.Env, tokens []login.Token, more []Item) crypto.Sealed {
 	var sealed crypto.Sealed
 	crypto.Discreetly(func() {
 		var text, value crypto.Secret
 		defer text.Close()
 		defer value.Close()
 		Item{Kind: Edition, Name: edition(p, tokens)}.AppendTo(&text)
-		for _, v := range p.Env.Vars {
+		for _, v := range env.Vars {
 			value.Truncate(0)
 			for _, item := range itemsOf(v, v.Value.AppendTo(&value)) {
 				item.AppendTo(&text)
@@ -107,6 +107,9 @@ func Encode(p *pack.Pack, tokens []login.Token) crypto.Sealed {
 		for _, token := range tokens {
 			value.Truncate(0)
 			Item{Token, token.Provider, token.Value.AppendTo(&value)}.AppendTo(&text)
+		}
+		for _, item := range more {
+			item.AppendTo(&text)
 		}
 		sealed = crypto.Seal(text.Bytes())
 	})

@@ -19,13 +19,16 @@ import (
 
 // tree builds the view of the current state.
 func (s *Server) tree() *fs.Dir {
-	now, all := s.pack.state(), s.users()
+	now, all, handout := s.pack.state(), s.users(), *s.handout.Load()
 	v := view.View{
-		Pack: now.pack, Logins: s.logins.Logins(),
+		Pack: handout.Pack, Logins: s.logins.Logins(),
 		Harnesses: all.harnesses(), Secrets: s.guard.Mode(),
 		Source: now.spec.Arg(), LoadedAt: now.loadedAt,
 		EnvoDir: mount.EnvoDir, OnlyRuns: all.up() == nil,
-		Access: view.Access{Tokens: slices.Concat(s.logins.Tokens(), s.retired.After(now.pack)), Program: proc.Program(), Admit: s.admit},
+		Access: view.Access{
+			Handout: handout, Tokens: slices.Concat(s.logins.Tokens(), s.retired.After(handout)),
+			Route: s.broker.Route(), Certificates: s.broker.Certificates(), Program: proc.Program(), Admit: s.admit,
+		},
 
 		Doctor:     func() []byte { return []byte(through(s.reporting, s.report).Format(doctor.Level.Label)) },
 		DoctorJSON: func() []byte { return message.JSON(through(s.reporting, s.report)) },
@@ -61,7 +64,7 @@ func (s *Server) report() doctor.Report {
 	facts := doctor.Facts{
 		Now: time.Now(), Pack: now.pack, Logins: s.logins.Logins(), Harnesses: s.users().harnesses(),
 		Source: now.spec, State: now.source, RefreshErr: now.loadErr, KeyFiles: now.keyFiles,
-		Attached: s.request.Attach, Dynamic: proc.IsDynamic(),
+		Attached: s.request.Attach, Dynamic: proc.IsDynamic(), Bound: s.boundFacts(),
 	}
 	if attempt, refused := s.guard.LastRefused(); refused {
 		facts.LastRefused = &attempt

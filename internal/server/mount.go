@@ -27,6 +27,11 @@ func (s *Server) Mount(ctx context.Context) error {
 	}
 	close(s.mounted)
 	go s.renewLogins()
+	if s.request.Visit { // a run's command need not wait, since its requests will
+		go s.startBroker()
+	} else {
+		s.startBroker()
+	}
 	return nil
 }
 

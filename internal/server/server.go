@@ -7,6 +7,7 @@
 //   - a follower (refresh.go), which has the pack and its source;
 //   - its users (users.go), the commands whose harnesses and options apply;
 //   - the tree and the reports (files.go), which are built from those two;
+//   - the keeper of its broker (bound.go), if a secret is bound;
 //   - for a workdir, its links (links.go) and a socket through which more
 //     commands join (join.go).
 //
@@ -26,6 +27,7 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/fs"
+	"github.com/envofs/envofs/internal/bound"
 	"github.com/envofs/envofs/internal/login"
 	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/proc"
@@ -45,6 +47,8 @@ type Server struct {
 	guard   *view.Guard
 	retired secret.Retired
 	logins  *login.Keeper
+	broker  *bound.Keeper
+	handout atomic.Pointer[secret.Handout] // of the pack that is shown
 
 	// These are set by the time mounted is closed. Requests can come sooner.
 	site      workdir.Site
@@ -97,6 +101,8 @@ func Load(ctx context.Context, request Request, key *crypto.Key, progress func(d
 	s.linkErr.Store(new(error))
 	s.guard = view.NewGuard(all.secrets(request.Attach), request.Exempt)
 	s.logins.Adopt(loader.Pack, key)
+	s.broker = &bound.Keeper{Dir: request.Dir, Record: s.guard.RecordUse}
+	s.handOut(loader.Pack)
 	return s, nil
 }
 
@@ -144,6 +150,7 @@ func (s *Server) Serve(ctx context.Context, refresh <-chan os.Signal) error {
 
 func (s *Server) stop(mishap string) error {
 	s.end()
+	s.broker.Close()
 	s.membership.Lock() // a user who is leaving gets its reply first
 	err := s.detach(mishap)
 	s.membership.Unlock()
@@ -159,7 +166,9 @@ func (s *Server) stop(mishap string) error {
 
 func (s *Server) adopt(p *pack.Pack, key *crypto.Key) {
 	s.logins.Adopt(p, key)
+	s.handOut(p)
 	s.show()
+	s.startBroker()
 }
 
 // show serves the present state.
@@ -173,6 +182,7 @@ func (s *Server) show() {
 // refreshOnRequest is the refresh of the control file and of SIGHUP.
 func (s *Server) refreshOnRequest() error {
 	defer releaseMemory()
+	s.broker.Retry()
 	return s.pack.refresh(s.life)
 }
 

@@ -118,7 +118,7 @@ func (c Command) Supervise(masking Masking) (Result, error) {
 
 // follow catches up with the state of the child.
 func (s *supervisor) follow() (status unix.WaitStatus, ended bool) {
-	if pid, _ := unix.Wait4(s.child, &status, unix.WNOHANG|unix.WUNTRACED|unix.WCONTINUED, nil); pid != s.child {
+	if !s.childChanged(&status) {
 		return 0, false
 	}
 	if status.Exited() || status.Signaled() {
@@ -133,6 +133,22 @@ func (s *supervisor) follow() (status unix.WaitStatus, ended bool) {
 		_ = unix.Kill(os.Getpid(), unix.SIGSTOP)
 	}
 	return 0, false
+}
+
+// childChanged collects the child's status if there is a new one. The first process
+// of a container also gets every orphan, which would stay a zombie unless collected.
+func (s *supervisor) childChanged(status *unix.WaitStatus) (changed bool) {
+	const anyChild = -1
+	whom := s.child
+	if os.Getpid() == 1 {
+		whom = anyChild
+	}
+	for {
+		pid, _ := unix.Wait4(whom, status, unix.WNOHANG|unix.WUNTRACED|unix.WCONTINUED, nil)
+		if pid <= 0 || pid == s.child {
+			return pid == s.child
+		}
+	}
 }
 
 // forward sends the child a signal that we received, unless it has it already.

@@ -7,6 +7,7 @@ import (
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/fs"
 	"github.com/envofs/envofs/harness"
+	"github.com/envofs/envofs/internal/bound"
 	"github.com/envofs/envofs/internal/login"
 	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/secret"
@@ -18,7 +19,12 @@ const keysDir = "secrets/keys"
 
 // Access is how commands come by the secrets.
 type Access struct {
-	Tokens []login.Token
+	// Handout has the variables. No file takes a value from the pack itself.
+	Handout secret.Handout
+	Tokens  []login.Token
+	// Route and Certificates lead to the broker. They are empty until something is bound.
+	Route        *bound.Route
+	Certificates map[string][]byte
 	// Program is the path of the envofs binary.
 	Program string
 	// Admit is asked at each open of a secret file, which is named by its path.
@@ -38,17 +44,32 @@ func (v View) addSecrets(envo *fs.Dir) {
 	add := func(path string, content crypto.Sealed, class FileClass) {
 		envo.Add(path, v.secret(v.EnvoDir+"/"+path, content, class))
 	}
-	add(EnvFile, v.Pack.Env.File, Values)
-	add("secrets/env.sh", exportScript(v.Pack.Env.Vars), Script)
-	add(mount.EnvironFile, secret.Encode(v.Pack, v.Tokens), Handover)
-	for _, variable := range v.Pack.Env.Vars {
+	add(EnvFile, v.Handout.Env.File, Values)
+	add("secrets/env.sh", exportScript(v.Handout.Env.Vars), Script)
+	add(mount.EnvironFile, v.Handout.Listing(v.Tokens, v.Route.Items()...), Handover)
+	for _, variable := range v.Handout.Env.Vars {
 		add(keysDir+"/"+variable.Name, variable.Value, Values)
 	}
+	veil := v.Handout.NewVeil()
+	defer veil.Close()
 	for _, login := range v.Logins {
-		add(LoginsDir+"/"+login.Provider, login.Content, Credential)
+		content, _ := veil.Over(login.Content)
+		add(LoginsDir+"/"+login.Provider, content, Credential)
 		if provider, _ := harness.ProviderNamed(login.Provider); provider.Locks {
 			envo.Add(LoginsDir+"/"+login.Provider+".lock", fs.Lock{})
 		}
+	}
+}
+
+// addBroker adds the certificates that commands trust, and the place for the socket.
+func (v View) addBroker(envo *fs.Dir) {
+	if len(v.Certificates) == 0 {
+		return
+	}
+	envo.Subdir(bound.Dir).Unlisted = true
+	envo.Add(bound.SocketFile, fs.Socket{})
+	for path, content := range v.Certificates {
+		envo.Add(path, textFile(content))
 	}
 }
 

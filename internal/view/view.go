@@ -58,7 +58,7 @@ func (v View) Whole() *fs.Dir {
 	root, envo := new(fs.Dir), v.envo()
 	root.Add(mount.EnvoDir, envo)
 	envFile := EnvFileDir + "/" + v.Pack.Manifest.EnvFileName()
-	root.Add(envFile, v.secret(envFile, v.Pack.Env.File, Values))
+	root.Add(envFile, v.secret(envFile, v.Handout.Env.File, Values))
 	for _, h := range v.Harnesses {
 		for _, name := range h.SandboxDirs {
 			root.Subdir(name).Unlisted = true
@@ -127,6 +127,7 @@ func (v View) envo() *fs.Dir {
 	v.addEnter(envo)
 	envo.Add(SkillsDir, v.skills())
 	v.addSecrets(envo)
+	v.addBroker(envo)
 	return envo
 }
 

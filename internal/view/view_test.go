@@ -9,6 +9,7 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/fs"
+	"github.com/envofs/envofs/internal/secret"
 	"github.com/envofs/envofs/internal/view"
 	"github.com/envofs/envofs/pack"
 )
@@ -22,7 +23,7 @@ func tree(t *testing.T, draft pack.Draft) *fs.Dir {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return view.View{Pack: p, EnvoDir: ".envo", Access: view.Access{Program: "/usr/bin/envofs"}, Secrets: view.Guarded}.Attached(false)
+	return view.View{Pack: p, EnvoDir: ".envo", Access: view.Access{Handout: secret.HandOut(p), Program: "/usr/bin/envofs"}, Secrets: view.Guarded}.Attached(false)
 }
 
 func text(t *testing.T, root *fs.Dir, path string) string {
