@@ -64,7 +64,7 @@ linters:
             - github.com/envofs/envofs/internal/workdir
         content:
           list-mode: lax
-          files: ["**/internal/broker/**", "**/internal/doctor/**", "**/internal/secret/*.go", "**/internal/supervise/**", "**/internal/view/**", "!$test"]
+          files: ["**/internal/bound/**", "**/internal/broker/**", "**/internal/doctor/**", "**/internal/secret/*.go", "**/internal/supervise/**", "**/internal/view/**", "!$test"]
           deny: [{pkg: github.com/envofs/envofs/, desc: it is in a higher layer}]
           allow:
             - github.com/envofs/envofs/crypto
@@ -86,6 +86,7 @@ linters:
             - github.com/envofs/envofs/internal/registry
             - github.com/envofs/envofs/internal/source
             - github.com/envofs/envofs/internal/workdir
+            - github.com/envofs/envofs/internal/bound
             - github.com/envofs/envofs/internal/broker
             - github.com/envofs/envofs/internal/doctor
             - github.com/envofs/envofs/internal/secret

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/envofs/envofs/cmd/internal/cli"
+	"github.com/envofs/envofs/internal/bound"
 	"github.com/envofs/envofs/internal/launch"
 	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/supervise"
@@ -58,6 +59,8 @@ var commands = []command{
 	hidden(mount.ServeCommand, 1, serve),
 	hidden(mount.TriggerCommand, 1, mount.TriggerMain),
 	hidden(launch.JanitorCommand, 1, launch.JanitorMain),
+	hidden(bound.BrokerCommand, 1, bound.BrokerMain),
+	hidden(bound.SocketCommand, 1, bound.SocketMain),
 	hidden(supervise.BackgroundCommand, 0, func(string) error { return supervise.MaskBackground() }),
 }
 

@@ -42,6 +42,8 @@ type Facts struct {
 	DenyRules []DenyRule
 	EnvFiles  []EnvFile
 
+	Bound BoundFacts
+
 	// LastRefused is the latest open that the guard turned away.
 	LastRefused *view.OpenAttempt
 	// Dynamic is set if .envo/enter needs the host's shared libraries.
@@ -57,6 +59,7 @@ func Mount(f Facts) Report {
 	}
 	f.checkKeys(&r)
 	f.checkValues(&r)
+	f.checkBound(&r)
 	f.checkProviders(&r)
 	f.checkSkills(&r)
 	f.checkLinks(&r)

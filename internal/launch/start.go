@@ -16,6 +16,7 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/agent"
+	"github.com/envofs/envofs/internal/bound"
 	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/proc"
@@ -62,7 +63,7 @@ func start(request server.Request, loadKey KeyFunc) (server.Ready, *session, err
 // then it shares our stderr, for progress and for what fusermount3 has to say.
 func spawn(request server.Request, key *crypto.Key) (server.Ready, *session, error) {
 	process := proc.Detached(mount.ServeCommand, request.Dir)
-	process.Stderr = os.Stderr
+	process.Env, process.Stderr = bound.ServerEnvironment(), os.Stderr
 	requests, inErr := process.StdinPipe()
 	replies, outErr := process.StdoutPipe()
 	err := errors.Join(inErr, outErr)
@@ -107,5 +108,5 @@ func become(request server.Request, key *crypto.Key) error {
 	if err := os.Chdir("/"); err != nil {
 		return err
 	}
-	return syscall.Exec(proc.Binary, []string{proc.Name, mount.ServeCommand, request.Dir}, proc.CleanEnvironment())
+	return syscall.Exec(proc.Binary, []string{proc.Name, mount.ServeCommand, request.Dir}, bound.ServerEnvironment())
 }
