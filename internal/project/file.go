@@ -69,11 +69,14 @@ func explain(err error, text []byte) error {
 		return errors.New("it is not TOML")
 	}
 	line, column := malformed.Position()
-	key, _, _ := bytes.Cut(bytes.Split(text, []byte("\n"))[line-1], []byte("="))
+	written := bytes.Split(text, []byte("\n"))[line-1]
+	key, _, _ := bytes.Cut(written, []byte("="))
 	form, known := forms[string(bytes.Trim(key, " \t\r[]"))]
 	switch {
 	case strings.Contains(err.Error(), "already"):
 		return fmt.Errorf("line %d: a setting is there for the second time", line)
+	case bytes.ContainsAny(written, "\u00a0“”‘’"):
+		return message.WithHint(fmt.Errorf("line %d has a no-break space or a curly quote, as from a web page", line), "type the line again")
 	case known:
 		return message.WithHint(fmt.Errorf("line %d: the value has the wrong type or form", line), "write it as in: %s", form)
 	}

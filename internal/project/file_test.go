@@ -46,8 +46,9 @@ func TestMistakeIsNamedWithItsLineAndNoValue(t *testing.T) {
 		start + "harness = ['clod']":                   `the harness "clod" is unknown`,
 		start + "require = ['A=CANARY']":               "not the name of a variable",
 		start + "require = ['ghp_CANARY012345678901']": "secret value",
-		"source = 3": "line 1: the value has the wrong type",
-		"":           "names no source",
+		"source\u00a0= 'acme/dev'":                     "line 1 has a no-break space",
+		"source = 3":                                   "line 1: the value has the wrong type",
+		"":                                             "names no source",
 	} {
 		_, err := parse([]byte(text))
 		if err == nil {
