@@ -146,7 +146,7 @@ var drafts = rapid.Custom(func(t *rapid.T) Draft {
 	if rapid.Bool().Draw(t, "credentials") {
 		d.Credentials = []Credential{
 			{Auth: Auth{"groq", EnvKind, "GROQ_API_KEY", ""}, Data: sealed(text.Draw(t, "key"))},
-			{Auth{"codex", FileKind, "", "~/a"}, sealed(text.Draw(t, "login")), Capture{text.Draw(t, "path"), true, "me", "0123456789abcdef"}},
+			{Auth: Auth{"codex", FileKind, "", "~/a"}, Data: sealed(text.Draw(t, "login")), Capture: Capture{text.Draw(t, "path"), true, "me", "0123456789abcdef"}},
 		}
 	}
 	return d
