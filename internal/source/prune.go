@@ -99,7 +99,7 @@ func (s PackStore) Prune(ctx context.Context, refs []pack.Ref, keep int, force b
 	}
 	if len(pruned.Unpushed) > 0 && !force {
 		return pruned, message.WithHint(errors.New("nothing was deleted, since these versions are not pushed: "+message.Some(pruned.Unpushed)),
-			"push first, or add --force to delete them for good")
+			"push first or, if you have no registry, add --force to delete them for good")
 	}
 	for _, ref := range refs {
 		skills, err := w.remove(ref, doomed[ref], used[ref])
