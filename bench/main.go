@@ -32,6 +32,7 @@ var sections = []struct {
 	{"git", (*lab).gitStatus},
 	{"idle", (*lab).idle},
 	{"commands", (*lab).commands},
+	{"interfaces", (*lab).interfaces},
 	{"daily", (*lab).daily},
 }
 

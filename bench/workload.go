@@ -40,6 +40,7 @@ func workloads(realSkills string) []*workload {
 		{name: "wide", files: 50_000, bytes: 25_000_000, perDir: 50_000, rounds: 3},
 		{name: "many", files: 100_000, bytes: 100_000_000, rounds: 3},
 		{name: "secrets", files: 10, bytes: 20_000, secrets: 2000, rounds: 11},
+		{name: "tenfold", files: 10, bytes: 20_000, secrets: 20_000, rounds: 5},
 		{name: "huge", files: 1, bytes: 100, bigFile: 500 << 20, rounds: 3},
 	}
 	if realSkills != "" {

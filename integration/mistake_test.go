@@ -1,8 +1,11 @@
 package integration
 
 import (
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 )
 
 func TestValueTypedInTheWrongPlaceIsNeitherStoredNorRepeated(t *testing.T) {
@@ -96,4 +99,16 @@ func TestGuardFollowsABackgroundCommandWhoseShellHasExited(t *testing.T) {
 	u.envofs("up", u.publish(guardedRelease)).ok()
 	u.sh(`ln -s /bin/bash claude; mkfifo go out
 		setsid -w ./claude -c 'sh -c "(read _ <go; cat .env.d/dev.local >out 2>&1) &"; echo >go; cat out; exit'`).ok().says("Permission denied")
+}
+
+func TestLongWorkShowsProgressOnATerminalOnly(t *testing.T) {
+	t.Parallel()
+	slow := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		time.Sleep(1500 * time.Millisecond)
+		w.WriteHeader(http.StatusNotFound)
+	}))
+	defer slow.Close()
+	u := newUser(t).with("TERM=xterm", "ENVO_REGISTRY="+slow.URL)
+	u.answering("inspect acme/dev").exits(1).says("opening the pack, ", "\r\x1b[Kenvofs: ")
+	u.envofs("inspect", "acme/dev").exits(1).hides("opening the pack", "\x1b")
 }

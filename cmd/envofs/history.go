@@ -105,7 +105,9 @@ func printLog(f *keyFlag, args []string, asJSON bool) error {
 		if err != nil {
 			return err
 		}
+		progress := newProgress("reading the versions")
 		more, err := author.Log(context.Background(), ref, key)
+		progress.clear()
 		if err != nil && !every {
 			return err
 		}

@@ -205,7 +205,7 @@ func down(_ *cobra.Command, args []string) error {
 
 // serve is the server of a mount. It gets its path with the request. The argument is there to be seen in ps.
 func serve(string) error {
-	progress := newProgress("downloading")
+	progress := newProgress("opening the pack")
 	return launch.ServeMain(launch.Console{
 		Progress: progress.update,
 		Loaded:   progress.clear,

@@ -246,7 +246,7 @@ func (f *authoringFlags) runJob() (*author.Result, error) {
 	}
 	ctx, stop := untilInterrupted()
 	defer stop()
-	progress := newProgress("downloading")
+	progress := newProgress("packing")
 	defer progress.clear()
 	f.Progress = progress.update
 	return f.Run(ctx)

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"sync"
 	"text/tabwriter"
 	"time"
 
@@ -53,46 +52,6 @@ func printFindings(report doctor.Report) {
 		if check.Pressing() {
 			fmt.Fprint(os.Stderr, check.Format(label(check.Level)))
 		}
-	}
-}
-
-// A progress line shows a transfer on a terminal, once it has proved to be long.
-type progress struct {
-	verb string
-
-	mu    sync.Mutex
-	next  time.Time
-	shown bool
-}
-
-func newProgress(verb string) *progress {
-	return &progress{verb: verb, next: time.Now().Add(500 * time.Millisecond)}
-}
-
-// update takes a negative total for one that is not known.
-func (p *progress) update(done, total int64) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if time.Now().Before(p.next) {
-		return
-	}
-	p.next = time.Now().Add(100 * time.Millisecond)
-	if !decorated(os.Stderr) {
-		return
-	}
-	line := fmt.Sprintf("%s %.1f", p.verb, float64(done)/1e6)
-	if total >= 0 {
-		line += fmt.Sprintf(" of %.1f", float64(total)/1e6)
-	}
-	fmt.Fprintf(os.Stderr, "\r\x1b[K%s MB", line)
-	p.shown = true
-}
-
-func (p *progress) clear() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.shown {
-		fmt.Fprint(os.Stderr, "\r\x1b[K")
 	}
 }
 

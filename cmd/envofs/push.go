@@ -77,7 +77,7 @@ func (f *pushFlags) push(arg string) (err error) {
 	if err != nil {
 		return err
 	}
-	progress := newProgress("transferring")
+	progress := newProgress("pushing")
 	f.Progress = progress.update
 	receipt, err := f.Run(context.Background())
 	progress.clear()

@@ -49,14 +49,21 @@ wrapped, escaped for JSON or a URL, or in base64.
 }
 
 func scanPaths(scanner *secret.Scanner, paths []string) {
-	if len(paths) == 0 && !scanner.Transcripts() {
-		say("no known agent keeps transcripts here; name a PATH to search")
+	if len(paths) == 0 {
+		progress := newProgress("searching")
+		searched := scanner.Transcripts()
+		progress.clear()
+		if !searched {
+			say("no known agent keeps transcripts here; name a PATH to search")
+		}
 	}
 	for _, path := range paths {
 		if path == "-" {
 			scanner.Stream("stdin", os.Stdin)
 		} else {
+			progress := newProgress("searching")
 			scanner.Path(path)
+			progress.clear()
 		}
 	}
 }

@@ -48,7 +48,7 @@ func (f *sourceFlags) open(spec source.Spec) (*pack.Pack, error) {
 	if err != nil {
 		return nil, err
 	}
-	progress := newProgress("downloading")
+	progress := newProgress("opening the pack")
 	loader := source.Loader{Spec: spec, Key: key, Progress: progress.update, NoSkills: true}
 	_, err = loader.Load(context.Background())
 	progress.clear()
@@ -74,7 +74,7 @@ func (f *keyFlag) peek(spec source.Spec) (*pack.Pack, error) {
 }
 
 func peek(spec source.Spec, key *crypto.Key) (*pack.Pack, error) {
-	progress := newProgress("downloading")
+	progress := newProgress("opening the pack")
 	offer, err := source.Open(context.Background(), spec, key, progress.update)
 	progress.clear()
 	if err != nil {

@@ -172,7 +172,9 @@ func refresh(dir string, renew, asJSON bool) error {
 		}
 		say("the logins are renewed")
 	}
+	progress := newProgress("refreshing")
 	status, err := m.Refresh()
+	progress.clear()
 	if err != nil {
 		return err
 	}
