@@ -78,20 +78,26 @@ func TestAgentWorksWithItsModelKeyBoundAndNeverHasAValue(t *testing.T) {
 	}
 }
 
-func TestClaudeCodesSandboxPassesItsAllowedHostsToTheBroker(t *testing.T) {
+func TestAgentsSandboxPassesOnlyItsAllowedHostsToTheBroker(t *testing.T) {
 	t.Parallel()
-	testenv.Program(t, "socat")
-	d, hosts := newDeveloper(t, agent.ClaudeCode), newMadeUpHosts(t)
-	turn := d.boundTurn(hosts, agent.Shell(`echo "in $(readlink /proc/self/ns/net)"; `+callBound),
-		agent.Shell(`curl -sS -H "X-Key: $BOUND_KEY" https://`+modelHost+"/forbidden"))
-	turn.Args = []string{"--settings", `{"sandbox":{"enabled":true,"network":{"allowedDomains":["` + boundHost + `"]}}}`}
-	result := d.play(turn)
-	wantToolOutput(t, result, 0, "in net:", "accepted")
-	if outside, _ := os.Readlink("/proc/self/ns/net"); strings.Contains(result.Outputs[0], outside) {
-		t.Error("the command ran outside the sandbox")
-	}
-	if strings.Contains(hosts.seenBy(modelHost), "GET /forbidden") {
-		t.Error("the broker gave a way round the sandbox's list of hosts")
+	for cli, args := range map[*agent.CLI][]string{
+		agent.ClaudeCode: {"--settings", `{"sandbox":{"enabled":true,"network":{"allowedDomains":["` + boundHost + `"]}}}`},
+		agent.Codex: {
+			"-c", "features.network_proxy.enabled=true", "-c", `features.network_proxy.domains={"` + boundHost + `"="allow"}`,
+			"-c", "features.network_proxy.allow_local_binding=true", // or it refuses a name that does not resolve
+		},
+	} {
+		t.Run(cli.Harness, func(t *testing.T) {
+			t.Parallel()
+			testenv.Program(t, "socat") // for Claude Code's sandbox
+			d, hosts := newDeveloper(t, cli), newMadeUpHosts(t)
+			turn := d.boundTurn(hosts, agent.Shell(callBound), agent.Shell("curl -sS https://"+modelHost+"/forbidden"))
+			turn.Args = args
+			wantToolOutput(t, d.play(d.withNetwork(turn)), 0, "accepted")
+			if strings.Contains(hosts.seenBy(modelHost), "GET /forbidden") {
+				t.Error("the broker gave a way round the sandbox's list of hosts")
+			}
+		})
 	}
 }
 

@@ -116,10 +116,11 @@ func TestEveryWayOutHasTheStandInAndNotTheValue(t *testing.T) {
 		run("-c", `curl -sS "$BUILT"; curl -sS -H "Authorization: $PASTED" https://`+boundHost+"/check").prints(accepted + accepted)
 		run("--mask", "-c", `echo "$BOUND_KEY $OTHER $BUILT"`).prints(standIn + " <envofs:OTHER> <envofs:BUILT>\n")
 	}
-	// What the user had exported may be the value itself.
-	for _, flags := range [][]string{{"--only", "OTHER"}, {"--agent"}} {
-		view.with("BOUND_KEY="+boundValue).envofs(slices.Concat([]string{"run"}, flags, []string{"--", "env"})...).ok().hides(random, "BOUND_KEY=")
-	}
+	// The user may have exported the value, under any name.
+	exporter := view.with("BOUND_KEY="+boundValue, "PASTED=Bearer "+boundValue, "COPY="+boundValue)
+	exporter.envofs("run", "--only", "OTHER", "--", "env").ok().hides(random, "BOUND_KEY=").says("COPY=" + standIn)
+	exporter.envofs("run", "--agent", "--", "env").ok().hides(random, "BOUND_KEY=", "\nCOPY=")
+	exporter.envofs("run", "--agent", "--", "sh", "-c", `bash -c 'echo $COPY'`).ok().prints(standIn + "\n")
 	view.sh(`cat .env.d/*; find . .envo/secrets .envo/broker/*/ -type f -exec cat {} +; cat .envo/secrets/auth/codex`).
 		hides(random, basic[8:40]).says(`{"OPENAI_API_KEY":"` + standIn + `"}`)
 	view.run("cat", ".envo/secrets/keys/BOUND_KEY").ok().prints(standIn)
@@ -227,6 +228,24 @@ func TestRefreshReachesTheNextRequestOfARunningCommand(t *testing.T) {
 	u.envofs("run", "-c", callBound+`; echo "$BOUND_KEY ${ENVOFS_BROKER-direct}"`).ok().prints(accepted + boundValue + " direct\n")
 }
 
+func TestSwitchGivesARunningCommandNothingOfTheNextEnvironment(t *testing.T) {
+	t.Parallel()
+	u, hosts := newBinder(t)
+	u.with("BOUND_KEY="+nextBoundValue).envofs("pack", "acme/prod", "--set", "BOUND_KEY", "--bind", "BOUND_KEY="+boundHost).ok()
+	u.envofs("up", boundRef).ok()
+	shell := u.startShell("envofs", "run", "--")
+	shell.sh(callBound).prints(accepted)
+	u.envofs("up", "acme/prod", "--switch").ok()
+	shell.sh(callBound).says("wrong key")
+	if strings.Contains(hosts.seenBy(boundHost), nextBoundValue) {
+		t.Error("the old stand-in was given the new environment's value")
+	}
+	u.envofs("run", "-c", callBound).ok()
+	if !strings.Contains(hosts.seenBy(boundHost), nextBoundValue) {
+		t.Error("a new command was not given the new environment's value")
+	}
+}
+
 func TestFirstBindingReachesTheNextCommandOfARunningAgent(t *testing.T) {
 	t.Parallel()
 	for _, fuse := range []bool{true, false} {
@@ -267,7 +286,7 @@ func TestFirstBindingReachesTheNextCommandOfARunningAgent(t *testing.T) {
 	}
 }
 
-func TestCommandsKeepTheirOwnRootsAndNestedRunsShareTheWay(t *testing.T) {
+func TestCommandsKeepTheirOwnProxyAndRootsThroughNestedRuns(t *testing.T) {
 	t.Parallel()
 	u, hosts := newBinder(t)
 	u.envofs("up", boundRef).ok()
@@ -275,6 +294,13 @@ func TestCommandsKeepTheirOwnRootsAndNestedRunsShareTheWay(t *testing.T) {
 	roots := proc.Environment(hosts.Env()).Get("SSL_CERT_FILE")
 	u.write("roots.pem", "# another name for the same\n"+readFile(t, roots))
 	u.with("CURL_CA_BUNDLE=roots.pem").envofs("run", "-c", "cd /; "+callBound+"; "+other).ok().says(accepted, "Host: other.test")
+
+	// Other hosts go by the command's own proxy, and not by that of whoever mounted.
+	elsewhere := newMadeUpHosts(t)
+	u.with(elsewhere.Env()...).envofs("run", "-c", callBound+"; "+other).ok().says(accepted, "Host: other.test")
+	if elsewhere.seenBy("other.test") == "" {
+		t.Error("the command's own proxy was passed by")
+	}
 
 	u.with("SECOND_KEY="+nextBoundValue).envofs("pack", "acme/second", "--set", "SECOND_KEY", "--bind", "SECOND_KEY=second.test").ok()
 	u.write("both", callBound+`; curl -sS -H "X-Key: $SECOND_KEY" https://second.test/echo; `+other)

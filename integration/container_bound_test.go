@@ -35,7 +35,7 @@ func TestContainerWithoutANetworkReachesOnlyTheBoundHostUntilDown(t *testing.T) 
 		sh("curl -sS http://other.test/echo").hides("Host: other.test")
 		const atSocket = `login=${HTTPS_PROXY#http://}; curl -sSi --noproxy '*' --unix-socket /project/.envo/broker/socket ` +
 			`-H "Proxy-Authorization: Basic $(printf %s "${login%@*}" | base64)" `
-		sh(atSocket + "-X CONNECT --request-target other.test:443 http://other.test").says("403", "only bound hosts")
+		sh(atSocket+"-X CONNECT --request-target other.test:443 http://other.test").says("403", "only bound hosts")
 		sh(atSocket + "--request-target http://other.test/echo http://other.test").says("403")
 		if seen := hosts.seenBy("other.test"); seen != "" {
 			t.Errorf("another host was reached:\n%s", seen)

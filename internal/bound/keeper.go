@@ -1,7 +1,6 @@
 package bound
 
 import (
-	"fmt"
 	"maps"
 	"os"
 	"slices"
@@ -10,7 +9,6 @@ import (
 	"time"
 
 	"github.com/envofs/envofs/internal/broker"
-	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/secret"
 	"github.com/envofs/envofs/pack"
 )
@@ -116,8 +114,7 @@ func (k *Keeper) prepare() error {
 	if k.port == nil {
 		port, address, err := listenOnLoopback()
 		if err != nil {
-			return message.WithHint(fmt.Errorf("the broker cannot listen on 127.0.0.1: %w", err),
-				"start envofs outside any sandbox, where the loopback interface is up")
+			return cannotListen(err)
 		}
 		k.port, k.address = port, address
 		k.retry, k.certificates = make(chan struct{}, 1), map[string][]byte{}
@@ -150,7 +147,7 @@ func (k *Keeper) Route() *Route {
 	latest := k.latest()
 	return &Route{
 		Address: k.address, Network: namespace("net"), Password: latest.Password, Certificate: latest.Certificate, Hosts: latest.Hosts,
-		Roots: rootsOf(os.Environ()), Mounts: namespace("mnt"),
+		Roots: rootsOf(os.Environ()), Mounts: namespace("mnt"), Proxies: proxiesOf(os.Environ()),
 	}
 }
 

@@ -39,12 +39,21 @@ type Lead struct {
 // inherited is this process's own environment.
 func (l *Lead) Apply(env, inherited proc.Environment) (proc.Environment, error) {
 	here := mark{l.Address, fingerprint(l.Certificate), l.Address, namespace("net")}
-	if l.alreadyLed(inherited, here) {
+	var was mark
+	_, _ = fmt.Sscan(inherited.Get(markVariable), &was.port, &was.ca, &was.address, &was.network) // what is absent stays empty
+	if l.keepsProxy(inherited.Get("HTTPS_PROXY"), was, here) {
 		return broker.WithoutBypass(withSettingsOf(inherited, env), l.Hosts), nil
 	}
-	if here.network != l.Network {
-		if err := l.forward(env); err != nil {
-			return env, fmt.Errorf("cannot listen on 127.0.0.1 for the broker: %w", err)
+	var dial func() (net.Conn, error)
+	switch {
+	case here.network != l.Network:
+		dial = l.dialSocket
+	case was.address != l.Address && proxiesOf(env) != l.Proxies: // other hosts must go by the command's own proxy
+		dial = l.dialPort
+	}
+	if dial != nil {
+		if err := l.forward(env, dial); err != nil {
+			return env, cannotListen(err)
 		}
 		here.address = l.forwarder.Addr().String()
 	}
@@ -56,11 +65,8 @@ func (l *Lead) Apply(env, inherited proc.Environment) (proc.Environment, error) 
 	return env.With(markVariable, strings.Join([]string{here.port, here.ca, here.address, here.network}, " ")), nil
 }
 
-// alreadyLed reports whether the inherited proxy is the one to keep.
-func (l *Lead) alreadyLed(inherited proc.Environment, here mark) bool {
-	var was mark
-	_, _ = fmt.Sscan(inherited.Get(markVariable), &was.port, &was.ca, &was.address, &was.network) // what is absent stays empty
-	proxy := inherited.Get("HTTPS_PROXY")
+// keepsProxy reports whether the inherited proxy, which was marked, is the one to keep.
+func (l *Lead) keepsProxy(proxy string, was, here mark) bool {
 	switch {
 	case was.port != here.port, proxy == "":
 		return false
@@ -84,12 +90,13 @@ func withSettingsOf(inherited, env proc.Environment) proc.Environment {
 	return append(slices.DeleteFunc(slices.Clone(env), isOurs), ours...)
 }
 
-// forward stands in for the broker's port in another network, such as a container's.
-func (l *Lead) forward(env proc.Environment) (err error) {
+// forward serves a port that passes bound hosts on to the broker, and reaches the
+// others as the command itself would.
+func (l *Lead) forward(env proc.Environment, dial func() (net.Conn, error)) (err error) {
 	if l.forwarder, err = net.Listen("tcp4", "127.0.0.1:0"); err != nil {
 		return err
 	}
-	forwarder := broker.Forwarder{Passwords: []string{l.Password}, Bound: l.Hosts.Match, Dial: l.dialSocket, Env: broker.Inherited(env)}
+	forwarder := broker.Forwarder{Passwords: []string{l.Password}, Bound: l.Hosts.Match, Dial: dial, Env: broker.Inherited(env)}
 	go func() { _ = forwarder.Serve(l.forwarder) }() // it ends with the listener
 	return nil
 }
@@ -102,8 +109,18 @@ func (l *Lead) dialSocket() (net.Conn, error) {
 	case errors.Is(err, fs.ErrPermission):
 		return nil, errors.New("this sandbox may not connect to the broker's socket; start the agent with `envofs run`")
 	}
-	return nil, errors.New("the broker cannot be reached; `envofs doctor`, where the environment was mounted, says whether it is still up")
+	return nil, errUnreachable
 }
+
+func (l *Lead) dialPort() (net.Conn, error) {
+	conn, err := net.Dial("tcp4", l.Address)
+	if err != nil {
+		return nil, errUnreachable
+	}
+	return conn, nil
+}
+
+var errUnreachable = errors.New("the broker cannot be reached; `envofs doctor`, where the environment was mounted, says whether it is still up")
 
 // NeedsParent reports whether this process has to stay for as long as the command runs.
 func (l *Lead) NeedsParent() bool { return l.forwarder != nil || l.sweeper != nil }

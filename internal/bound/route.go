@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
+	"github.com/envofs/envofs/internal/broker"
 	"github.com/envofs/envofs/internal/proc"
 	"github.com/envofs/envofs/internal/secret"
 	"github.com/envofs/envofs/pack"
@@ -23,6 +25,8 @@ type Route struct {
 	// name, as they are in the namespace that Mounts names.
 	Roots  proc.Environment
 	Mounts string
+	// Proxies stands for the user's own proxy, as the broker has it.
+	Proxies string
 }
 
 // passwordName is what the password is masked as.
@@ -50,5 +54,19 @@ func RouteIn(items []secret.Item) (*Route, error) {
 	return route, nil
 }
 
-// fingerprint names a CA by its certificate.
-func fingerprint(certificate []byte) string { return fmt.Sprintf("%.6x", sha256.Sum256(certificate)) }
+func fingerprint(text []byte) string { return fmt.Sprintf("%.6x", sha256.Sum256(text)) }
+
+// proxiesOf tells one choice of proxies from another. It leaves out their passwords,
+// since a route is shown to containers.
+func proxiesOf(env proc.Environment) string {
+	var text []byte
+	for _, variable := range broker.Inherited(env) {
+		if name, value, _ := strings.Cut(variable, "="); namesProxy(name) {
+			text = fmt.Appendln(text, name, value[strings.LastIndexByte(value, '@')+1:])
+		}
+	}
+	return fingerprint(text)
+}
+
+// namesProxy tells the two kinds of variable that broker.Inherited returns apart.
+func namesProxy(name string) bool { return strings.HasSuffix(name, "_PROXY") }

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/proc"
 )
 
@@ -61,6 +62,11 @@ func listenOnLoopback() (socket *os.File, address string, err error) {
 		return nil, "", err
 	}
 	return socket, fmt.Sprint("127.0.0.1:", bound.(*unix.SockaddrInet4).Port), nil
+}
+
+func cannotListen(err error) error {
+	return message.WithHint(fmt.Errorf("cannot listen on 127.0.0.1 for the broker: %w", err),
+		"that needs a loopback interface; in an agent's sandbox, allow network access")
 }
 
 // listenInView has another process bind a socket at SocketFile, since a server

@@ -28,7 +28,7 @@ func certificateFiles(certificate []byte, env proc.Environment) map[string][]byt
 func rootsOf(env proc.Environment) proc.Environment {
 	return slices.DeleteFunc(broker.Inherited(env), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
-		return strings.HasSuffix(name, "_PROXY")
+		return namesProxy(name)
 	})
 }
 

@@ -166,9 +166,10 @@ func (j Job) prepare(command agent.Command, from *supply, session *agent.Session
 	if from.view != outer.View || from.locker != outer.Locker {
 		outer.Assignments = nil // they refer to another environment's names
 	}
-	to := secret.Recipient{Inherited: os.Environ(), Given: secret.Given(os.Environ()), IsAgent: j.isAgent(command)}
+	inherited, boundValues := secret.WithoutBound(os.Environ(), from.Items)
+	to := secret.Recipient{Inherited: inherited, Given: secret.Given(inherited), IsAgent: j.isAgent(command)}
 	items := secret.Bind(from.Items, secret.Selection{Only: outer.Only, Assignments: outer.Assignments})
-	items = append(items, secret.Outdated(items, to)...)
+	items = slices.Concat(items, secret.Outdated(items, to), boundValues)
 	if key := to.Inherited.Get(agent.LockerKeyVariable); key != "" {
 		items = append(items, secret.Item{Kind: secret.Token, Name: agent.LockerKeyVariable, Value: []byte(key)})
 	}

@@ -170,7 +170,9 @@ func (j Job) fromSource(s *supply, isAgent bool, harnesses []harness.Harness) er
 	if err := s.read(listing.Open(), nil); err != nil {
 		return err
 	}
-	s.AddBound(handout)
+	if !isAgent { // an agent's commands are masked by other processes
+		s.AddBound(handout)
+	}
 	return nil
 }
 

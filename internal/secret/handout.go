@@ -92,7 +92,7 @@ func (h Handout) Listing(tokens []login.Token, more ...Item) crypto.Sealed {
 	veil := h.NewVeil()
 	defer veil.Close()
 	tokens = slices.DeleteFunc(slices.Clone(tokens), func(token login.Token) bool { return veil.finds(token.Value) })
-	return encode(h.Pack, h.Env, tokens, more)
+	return encode(h.Pack, h.Env, tokens, append(h.digests(), more...))
 }
 
 // AddBound adds the values of the bound variables, for a process that has opened
