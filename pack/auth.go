@@ -41,6 +41,8 @@ type Credential struct {
 	// Capture is envofs's note of how to capture the credential again. Unlike
 	// the manifest it is authenticated, so it can be trusted to name a file.
 	Capture Capture
+	// Hosts are those of the variable EnvKey, if that is bound.
+	Hosts Hosts
 }
 
 // Capture is how a file credential was taken from the author's machine.

@@ -68,7 +68,7 @@ func (d Draft) Build(key *crypto.Key) (*Pack, error) {
 	defer value.Close()
 	defer text.Close()
 	defer payload.Close()
-	if slices.ContainsFunc(d.Vars, func(v Var) bool { return v.Mark == MarkedSecret || v.Bound() }) {
+	if slices.ContainsFunc(d.Vars, func(v Var) bool { return v.Mark == MarkedSecret }) || len(d.Bindings()) > 0 {
 		text.WriteString(recordNotice)
 	}
 	for _, v := range d.Vars {

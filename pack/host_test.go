@@ -92,3 +92,15 @@ func TestDeletingTheRecordDoesNotDropABinding(t *testing.T) {
 	_, err := OpenDir(dir, testKey)
 	refused(t, err, "version.enc is missing")
 }
+
+func TestABindingOutlastsAMergeThatMovesItsKeyToAProvider(t *testing.T) {
+	base := boundTo(after(nil, "A=1 B=1"), "a.example")
+	moved := withLines(base, "-A")
+	moved.Credentials = []Credential{{Auth: Auth{"groq", EnvKind, "A", ""}, Data: sealed("1")}}
+	moved.SetBindings(base.Next().Bindings())
+	d := after(base, "B=2").Next()
+	d.Merge(must(moved.Build(testKey)).Next(), "")
+	if got := must(d.Build(testKey)).Env.Names(func(v Var) bool { return v.FromAuth && v.Bound() }); !slices.Equal(got, []string{"A"}) {
+		t.Errorf("the bound keys are %v", got)
+	}
+}

@@ -56,7 +56,8 @@ func (i Item) inBox() bool {
 	return i.Kind == VariableItem || i.Kind == LoginItem || i.Kind == ContextItem
 }
 
-// sortedItems returns the keys of both maps. Variables come first.
+// sortedItems returns the keys of both maps. Variables come first, and logins before
+// bindings, so that a merge has taken a thing before it takes what is said of that.
 func sortedItems[V any](a, b map[Item]V) []Item {
 	items := slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b))
 	slices.SortFunc(items, func(a, b Item) int {
@@ -85,9 +86,9 @@ func (d *Draft) states() map[Item]string {
 		case MarkedSecret:
 			states[Item{MarkItem, v.Name}] = stateSecret
 		}
-		if v.Bound() {
-			states[Item{BindingItem, v.Name}] = v.Hosts.String()
-		}
+	}
+	for name, hosts := range d.Bindings() {
+		states[Item{BindingItem, name}] = hosts.String()
 	}
 	for _, name := range d.Manifest.RequiredKeys {
 		states[Item{RequirementItem, name}] = stateRequired
@@ -117,14 +118,16 @@ func (d *Draft) take(item Item, from *Draft) {
 	isVar := func(v Var) bool { return v.Name == item.Name }
 	switch m := &d.Manifest; item.Kind {
 	case VariableItem:
-		ours := d.varOrZero(item.Name)
+		mark, bindings := d.varOrZero(item.Name).Mark, d.Bindings()
 		d.Vars = replaceFrom(d.Vars, from.Vars, isVar)
-		d.setMark(item.Name, ours.Mark)
-		d.setHosts(item.Name, ours.Hosts)
+		d.setMark(item.Name, mark)
+		d.SetBindings(bindings)
 	case MarkItem:
 		d.setMark(item.Name, from.varOrZero(item.Name).Mark)
 	case BindingItem:
-		d.setHosts(item.Name, from.varOrZero(item.Name).Hosts)
+		bindings := d.Bindings()
+		bindings[item.Name] = from.Bindings()[item.Name]
+		d.SetBindings(bindings)
 	case RequirementItem:
 		m.RequiredKeys = replaceFrom(m.RequiredKeys, from.Manifest.RequiredKeys, func(name string) bool { return name == item.Name })
 	case SkillItem:
@@ -171,11 +174,5 @@ func (d *Draft) varOrZero(name string) Var {
 func (d *Draft) setMark(name string, mark Mark) {
 	if v := d.Var(name); v != nil {
 		v.Mark = mark
-	}
-}
-
-func (d *Draft) setHosts(name string, hosts Hosts) {
-	if v := d.Var(name); v != nil {
-		v.Hosts = hosts
 	}
 }

@@ -2,7 +2,6 @@ package pack
 
 import (
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -59,34 +58,6 @@ func (p *Pack) applyMarks(trust manifestTrust) {
 		p.Manifest.PlainKeys, p.Manifest.IgnoredPlainKeys = vouched, unvouched
 		p.rewritePlainKeys()
 	}
-}
-
-// applyBindings gives the variables the hosts that the record binds them to.
-func (p *Pack) applyBindings() error {
-	for i, v := range p.Env.Vars {
-		state, bound := p.record.States[Item{BindingItem, v.Name}]
-		if !bound {
-			continue
-		}
-		hosts, err := ParseHosts(state)
-		if err != nil {
-			return fmt.Errorf("%s: the binding of %s: %w", recordFile, v.Name, err)
-		}
-		p.Env.Vars[i].Hosts = hosts
-	}
-	return nil
-}
-
-// withoutPlainBound returns vars without a plain mark on a variable that is bound, or
-// is built from one that is.
-func withoutPlainBound(vars []Var) []Var {
-	vars = slices.Clone(vars)
-	for i, v := range vars {
-		if (v.Bound() || v.HoldsBound) && v.Mark == MarkedPlain {
-			vars[i].Mark = Unmarked
-		}
-	}
-	return vars
 }
 
 // rewritePlainKeys takes the ignored marks out of the pack's copy of its manifest.

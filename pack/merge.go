@@ -144,21 +144,23 @@ type Merge struct {
 // side's history too, this side has not touched the item since they parted.
 func (d *Draft) Merge(theirs *Draft, prefer Side) Merge {
 	ours := d.past
-	before := &Draft{Vars: slices.Clone(d.Vars)}
+	before := &Draft{Vars: slices.Clone(d.Vars), Credentials: slices.Clone(d.Credentials), past: ours}
 	merge := Merge{Unrelated: !ours.comparableWith(theirs.past)}
 	d.past.changes = map[Item]lastChange{}
 	for _, item := range sortedItems(ours.changes, theirs.past.changes) {
-		winner, clash := decide(item, ours, theirs.past)
+		winner, clash := decide(item, before, theirs)
 		if clash {
 			merge.Clashes = append(merge.Clashes, item)
 			winner = prefer
 		}
-		last := ours.changes[item]
+		standing := before
 		if winner == Theirs {
-			if last.state != theirs.past.changes[item].state {
-				d.take(item, theirs)
-			}
-			last = theirs.past.changes[item]
+			standing = theirs
+		}
+		last := standing.past.changes[item]
+		// A binding may have gone, or come, with a variable or a login that was taken.
+		if last.state != ours.changes[item].state || item.Kind == BindingItem {
+			d.take(item, standing)
 		}
 		if clash {
 			last.by = ID{}
@@ -202,10 +204,14 @@ func (p past) touched(item Item, other past) bool {
 }
 
 // decide returns the side whose state of an item stands.
-func decide(item Item, ours, theirs past) (winner Side, clash bool) {
+func decide(item Item, ourDraft, theirDraft *Draft) (winner Side, clash bool) {
+	ours, theirs := ourDraft.past, theirDraft.past
 	// A mark or a binding stays with its variable, if only one side has that.
 	if variable := (Item{VariableItem, item.Name}); item.Kind == MarkItem || item.Kind == BindingItem {
 		weHave, theyHave := ours.changes[variable].state != "", theirs.changes[variable].state != ""
+		if item.Kind == BindingItem {
+			weHave, theyHave = ourDraft.Has(item.Name), theirDraft.Has(item.Name)
+		}
 		if weHave && !theyHave {
 			return Ours, false
 		}

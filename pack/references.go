@@ -103,7 +103,7 @@ func (d *Draft) Resolve() error {
 	all := slices.Clone(d.Vars)
 	for _, c := range d.Credentials {
 		if c.Kind == EnvKind && d.Var(c.EnvKey) == nil {
-			all = append(all, Var{Name: c.EnvKey, Value: c.Data, FromAuth: true})
+			all = append(all, Var{Name: c.EnvKey, Value: c.Data, FromAuth: true, Hosts: c.Hosts})
 		}
 	}
 	if err := resolve(all); err != nil {

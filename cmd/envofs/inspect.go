@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -96,10 +98,8 @@ func referenceLines(s author.Summary) (lines []string) {
 }
 
 func bindingLines(s author.Summary) (lines []string) {
-	for _, name := range s.Secrets {
-		if hosts, bound := s.Bound[name]; bound {
-			lines = append(lines, fmt.Sprintf("%s to %v", name, hosts))
-		}
+	for _, name := range slices.Sorted(maps.Keys(s.Bound)) {
+		lines = append(lines, fmt.Sprintf("%s to %v", name, s.Bound[name]))
 	}
 	return lines
 }

@@ -222,6 +222,9 @@ func (f *authoringFlags) aimAt(arg string) (err error) {
 		return err
 	}
 	f.registryURL = cmp.Or(f.registryURL, f.project.Registry)
+	if f.project.Owns(arg) {
+		f.FirstHarnesses = f.project.Harness
+	}
 	if arg == "" {
 		f.Bundle = cmp.Or(f.Bundle, f.project.Bundle())
 	}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/harness"
 	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/login"
@@ -111,6 +112,9 @@ func (j *Job) capture(ctx context.Context, d pack.Draft) ([]pack.Credential, err
 		if c.Kind == pack.EnvKind {
 			credentials[i] = j.replaceKey(c, credentials[i], carried)
 		}
+		if _, known := harness.ProviderNamed(c.Provider); !known && !carried {
+			j.note("the file of %s is packed whole; if it holds a refresh token, using that on one machine may log out the others", c.Provider)
+		}
 	}
 	return credentials, nil
 }
@@ -119,6 +123,11 @@ func (j *Job) capture(ctx context.Context, d pack.Draft) ([]pack.Credential, err
 // rotated away may linger in a teammate's shell, and comes back only when named.
 func (j *Job) replaceKey(old, captured pack.Credential, carried bool) pack.Credential {
 	const remembered = 50
+	var scratch crypto.Secret
+	defer scratch.Close()
+	if carried && holdsStandIn(captured.Data, &scratch) { // this command runs inside `envofs run`
+		return old
+	}
 	if old.Data.Len() == 0 || old.Data.Sum() == captured.Data.Sum() {
 		return captured
 	}

@@ -29,6 +29,8 @@ type Job struct {
 	Changes Changes
 	Restore *pack.Pack
 	Message string
+	// FirstHarnesses, if set, take the place of DefaultHarness in a first version.
+	FirstHarnesses []string
 	// Registry, if set, has a version to consider besides the store's.
 	Registry *source.Spec
 	Progress source.Progress
@@ -136,9 +138,13 @@ func (j *Job) edit(ctx context.Context, from start) (err error) {
 	if j.Changes.empty() && j.Bundle == "" && len(d.Credentials) == 0 && len(from.bases) < 2 && !j.OnlyPublished {
 		return errNothingToPack("no change was asked for")
 	}
+	if len(from.bases) == 0 && len(j.FirstHarnesses) > 0 {
+		d.Manifest.SetHarnesses(j.FirstHarnesses)
+	}
 	if err := j.Changes.apply(d, j.note); err != nil {
 		return err
 	}
+	bindings := d.Bindings()
 	d.Credentials, err = j.capture(ctx, *d)
 	if err != nil {
 		return err
@@ -147,6 +153,12 @@ func (j *Job) edit(ctx context.Context, from start) (err error) {
 	d.Vars = slices.DeleteFunc(d.Vars, func(v pack.Var) bool {
 		return v.Value.Len() == 0 && slices.ContainsFunc(d.Credentials, func(c pack.Credential) bool { return c.EnvKey == v.Name })
 	})
+	if err := j.Changes.refuseStandIns(d); err != nil {
+		return err
+	}
+	if err := j.Changes.applyBindings(d, bindings, j.note); err != nil {
+		return err
+	}
 	if len(d.Vars)+len(d.Manifest.Skills)+len(d.Credentials)+d.Context.Len() == 0 {
 		return errNothingToPack("it would have no secret, skill, context or provider")
 	}

@@ -6,7 +6,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unsafe"
 
+	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/secret"
 	"github.com/envofs/envofs/pack"
@@ -41,30 +43,33 @@ func (c Changes) checkBindings() error {
 	return checkOnce("--bind and --drop-bind", slices.AppendSeq(slices.Clone(c.DropBind), maps.Keys(bindings)))
 }
 
-// applyBindings gives each variable of --bind those hosts, in place of any that it had.
-func (c Changes) applyBindings(d *pack.Draft, note noter) error {
+// applyBindings gives each name of --bind those hosts, in place of any that it had.
+// bindings are those that the draft had, also for a provider that was captured anew.
+func (c Changes) applyBindings(d *pack.Draft, bindings map[string]pack.Hosts, note noter) error {
 	for _, name := range c.DropBind {
-		v := d.Var(name)
-		if v == nil || !v.Bound() {
+		if bindings[name] == nil {
 			return errAbsent("--drop-bind", "bound secret", name)
 		}
-		v.Hosts = nil
+		delete(bindings, name)
 	}
-	bindings, err := c.bindings()
+	wanted, err := c.bindings()
 	if err != nil {
 		return err
 	}
-	for _, name := range slices.Sorted(maps.Keys(bindings)) {
-		v, hosts := d.Var(name), bindings[name]
-		if v == nil {
-			return errCannotBind(name, d.Credentials)
+	for _, name := range slices.Sorted(maps.Keys(wanted)) {
+		if !d.Has(name) {
+			return errAbsent("--bind", "secret", name)
 		}
-		if lost := slices.DeleteFunc(slices.Clone(v.Hosts), func(h pack.Host) bool { return slices.Contains(hosts, h) }); len(lost) > 0 {
+		if lost := slices.DeleteFunc(slices.Clone(bindings[name]), func(h pack.Host) bool { return slices.Contains(wanted[name], h) }); len(lost) > 0 {
 			note("%s is no longer sent to %v; to keep a host, name it again with `--bind %[1]s=HOST`", name, lost)
 		}
-		v.Hosts = hosts
+		bindings[name] = wanted[name]
 	}
-	return nil
+	d.SetBindings(bindings)
+	if err := d.Resolve(); err != nil {
+		return err
+	}
+	return c.reviewBindings(d, note)
 }
 
 // reviewBindings looks at a resolved draft for ways in which a bound value could
@@ -93,12 +98,32 @@ func (c Changes) reviewBindings(d *pack.Draft, note noter) error {
 	return err
 }
 
-func errCannotBind(name string, credentials []pack.Credential) error {
-	err := errNoSecret("--bind", name, credentials)
-	for _, c := range credentials {
-		if c.EnvKey == name {
-			return message.WithHint(err, "add `--drop-auth %s --set %s`, which makes it a secret that can be bound", message.ForShell(c.Provider), name)
+// holdsStandIn reports whether a value came from inside a run or a view, where it
+// stands in for a bound secret.
+func holdsStandIn(value crypto.Sealed, scratch *crypto.Secret) bool {
+	defer scratch.Truncate(0)
+	text := value.AppendTo(scratch)
+	return secret.HoldsStandIn(unsafe.String(unsafe.SliceData(text), len(text))) // a copy would stay on the heap
+}
+
+// refuseStandIns keeps a stand-in from replacing the value that it stands for.
+func (c Changes) refuseStandIns(d *pack.Draft) error {
+	var scratch crypto.Secret
+	defer scratch.Close()
+	var names []string
+	for _, v := range c.Vars {
+		if v.Template == nil && holdsStandIn(v.Value, &scratch) {
+			names = append(names, v.Name)
 		}
 	}
-	return err
+	for _, credential := range d.Credentials {
+		if credential.Kind == pack.EnvKind && !slices.Contains(names, credential.EnvKey) && holdsStandIn(credential.Data, &scratch) {
+			names = append(names, credential.EnvKey)
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	return message.WithHint(fmt.Errorf("what was given for %s holds the stand-in of a bound secret, and not its value", message.Some(names)),
+		"leave that out, or give the real value from outside `envofs run` and the mount")
 }

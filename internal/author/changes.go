@@ -133,7 +133,7 @@ func (c Changes) overwrites(item pack.Item) bool {
 // A noter takes a sentence for the author to read.
 type noter func(format string, args ...any)
 
-// apply makes every change but those to credentials.
+// apply makes every change but those to credentials and bindings.
 func (c Changes) apply(d *pack.Draft, note noter) error {
 	if err := c.checkNothingUndone(d); err != nil {
 		return err
@@ -148,16 +148,10 @@ func (c Changes) apply(d *pack.Draft, note noter) error {
 	if err := c.applyVars(d); err != nil {
 		return err
 	}
-	if err := c.applyBindings(d, note); err != nil {
-		return err
-	}
 	if err := c.resolve(d, note); err != nil {
 		return err
 	}
 	c.reviewChangedVars(before, d, note)
-	if err := c.reviewBindings(d, note); err != nil {
-		return err
-	}
 	if err := c.applyRequired(d); err != nil {
 		return err
 	}

@@ -80,6 +80,7 @@ func (c Changes) applyCopy(d *pack.Draft, note noter) error {
 // copyVars never weakens the protection that a variable has on either side.
 func (c Changes) copyVars(d *pack.Draft, note noter) error {
 	from, copied := c.From.Pack, c.From.vars()
+	bindings := d.Bindings()
 	after := pack.Env{Vars: slices.Concat(d.Vars, copied, c.Vars)}
 	for _, v := range copied {
 		if v.Template != nil {
@@ -107,7 +108,7 @@ func (c Changes) copyVars(d *pack.Draft, note noter) error {
 		if v.Mark != pack.Unmarked && own.Mark != pack.MarkedSecret {
 			own.Mark = v.Mark
 		}
-		if !own.Bound() {
+		if bindings[v.Name] == nil {
 			own.Hosts = v.Hosts
 		}
 	}

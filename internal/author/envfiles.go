@@ -37,6 +37,7 @@ func (in Input) readEnvFiles(say noter) ([]pack.Var, error) {
 		if err != nil {
 			return nil, err
 		}
+		file.dropKeepersOwn(say)
 		files, vars = append(files, file), append(vars, file.vars()...)
 	}
 	for _, file := range files {
@@ -88,6 +89,15 @@ func (f envFile) vars() (vars []pack.Var) {
 		vars = append(vars, pack.Var{Name: s.Name, Value: s.Value, Template: s.Template})
 	}
 	return vars
+}
+
+func (f *envFile) dropKeepersOwn(say noter) {
+	f.Settings = slices.DeleteFunc(f.Settings, func(s envfile.Setting) bool {
+		if s.KeepersOwn {
+			say("%s is left out, since only dotenvx has a use for it", s.Name)
+		}
+		return s.KeepersOwn
+	})
 }
 
 func (f envFile) noteRepeated(say noter) {

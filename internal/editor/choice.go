@@ -30,7 +30,9 @@ func chosenEditor() (string, error) {
 	// The shell will have another home.
 	command = strings.ReplaceAll(" "+command, " ~/", " "+message.ForShell(disk.ExpandHome("~/"))+"/")[1:]
 	word, arguments := cutWord(command)
-	names := programNames(strings.Trim(word, `'"`))
+	program := strings.Trim(word, `'"`)
+	path, _ := exec.LookPath(program) // the shell reports one that is missing
+	names := programNames(program, path)
 	for _, name := range names {
 		if slices.Contains(clients, name) {
 			return "", message.WithHint(fmt.Errorf("%s keeps copies of what it edits on disk", name),
@@ -38,7 +40,10 @@ func chosenEditor() (string, error) {
 		}
 	}
 	if slices.ContainsFunc(names, func(name string) bool { return name == "vim" || name == "nvim" || name == "gvim" }) {
-		return word + " " + vimOptions + arguments, nil
+		command = word + " " + vimOptions + arguments
+	}
+	if path != "" && !strings.ContainsAny(command, ";&|\n") {
+		command = "exec " + command // so that a signal reaches the editor, and not only its shell
 	}
 	return command, nil
 }
@@ -60,10 +65,9 @@ func cutWord(command string) (word, rest string) {
 	return command, ""
 }
 
-// programNames returns the name of a program and that of the file which it leads to,
+// programNames returns the name of a program and that of the file which its path leads to,
 // each without a suffix. So vi may be vim too, by way of vim.basic.
-func programNames(program string) (names []string) {
-	path, _ := exec.LookPath(program) // the shell reports one that is missing
+func programNames(program, path string) (names []string) {
 	target, _ := filepath.EvalSymlinks(path)
 	for _, file := range []string{program, target} {
 		name, _, _ := strings.Cut(filepath.Base(file), ".")

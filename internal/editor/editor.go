@@ -135,7 +135,7 @@ func AskAgain(ctx context.Context) bool {
 	if !term.IsTerminal(int(os.Stdin.Fd())) {
 		return false
 	}
-	fmt.Fprint(os.Stderr, "Go back to your text? No discards it. [Y/n] ")
+	fmt.Fprint(os.Stderr, "Go back to your text? (Y/n): ")
 	answers := make(chan bool, 1)
 	go func() {
 		answer, err := bufio.NewReader(os.Stdin).ReadString('\n')

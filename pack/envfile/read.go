@@ -19,6 +19,8 @@ type Setting struct {
 	UnknownReference bool
 	// Keeper names the tool that has the real value, if the file holds only its placeholder.
 	Keeper Keeper
+	// KeepersOwn is set for a variable that dotenvx has added for itself.
+	KeepersOwn bool
 }
 
 // A Reading is what a person's env file says.
@@ -39,7 +41,11 @@ func ReadLiterally(text []byte) Reading {
 func Read(text []byte) Reading {
 	var scratch crypto.Secret
 	defer scratch.Close()
-	return readingOf(parse(text, looseAssignment), func(e Entry) Setting { return e.setting(&scratch) })
+	return readingOf(parse(text, looseAssignment), func(e Entry) Setting {
+		setting := e.setting(&scratch)
+		setting.KeepersOwn = isKeepersOwn(e.Name) && !e.markedLiteral()
+		return setting
+	})
 }
 
 func readingOf(file *File, settingOf func(Entry) Setting) Reading {
@@ -55,7 +61,7 @@ func readingOf(file *File, settingOf func(Entry) Setting) Reading {
 
 // setting interprets an Entry of looseAssignment.
 func (e Entry) setting(scratch *crypto.Secret) Setting {
-	if keeper := keeperOf(e.Value); keeper != "" && !bytes.HasSuffix(bytes.TrimSpace(e.text), []byte(LiteralComment)) {
+	if keeper := keeperOf(e.Value); keeper != "" && !e.markedLiteral() {
 		return Setting{Keeper: keeper}
 	}
 	if e.quote == '\'' || e.quote == '`' {
@@ -133,30 +139,4 @@ func lastQuote(text []byte) int {
 		}
 	}
 	return escaped
-}
-
-// A Keeper is a tool that leaves placeholders in an env file, and has the values itself.
-type Keeper string
-
-// The keepers.
-const (
-	Dotenvx     Keeper = "dotenvx"
-	Sops        Keeper = "sops"
-	OnePassword Keeper = "1Password"
-)
-
-// LiteralComment ends the line of a value that only looks like a Keeper's placeholder.
-const LiteralComment = "# envofs: literal"
-
-func keeperOf(value []byte) Keeper {
-	if ciphertext, found := bytes.CutPrefix(value, []byte("encrypted:")); found && len(ciphertext) > 0 && only(ciphertext, "+/=") {
-		return Dotenvx
-	}
-	if bytes.HasPrefix(value, []byte("ENC[")) && bytes.HasSuffix(value, []byte("]")) {
-		return Sops
-	}
-	if bytes.HasPrefix(value, []byte("op://")) || bytes.Contains(value, []byte("{{ op://")) || bytes.Contains(value, []byte("{{op://")) {
-		return OnePassword
-	}
-	return ""
 }

@@ -25,7 +25,7 @@ func WriteSetting(w *crypto.Secret, name string, value []byte) {
 		writeEscaped(w, value, "")
 		w.WriteByte('"')
 	}
-	if keeperOf(value) != "" {
+	if keeperOf(value) != "" || isKeepersOwn(name) {
 		w.WriteString(" " + LiteralComment)
 	}
 	w.WriteByte('\n')
