@@ -63,7 +63,15 @@ func fleetValues(t testing.TB) (values map[string]string) {
 
 func TestEnvFilesAsPeopleSaveThemPackToTheSameValues(t *testing.T) {
 	t.Parallel()
-	u, clean, want := newUser(t), readFile(t, fixture("expected/fleet-agent.v1.envfile")), fleetValues(t)
+	u, literal := newUser(t), readFile(t, fixture("expected/fleet-agent.v1.envfile"))
+	packSavedForms(t, u, "literal", literal, "--literal")
+	packSavedForms(t, u, "escaped", strings.ReplaceAll(literal, "$", `\$`))
+	u.piping("A=caf\xe9\n").envofs("pack", "acme/latin", "--from-env", "-").exits(1).says("A is not UTF-8")
+	u.piping("\uFEFFA=caf\xe9\n").envofs("pack", "acme/latin", "--from-env", "-").exits(1).says("A is not UTF-8")
+}
+
+// packSavedForms packs a file that has the fleet's values, as various programs would save it.
+func packSavedForms(t *testing.T, u *user, project, clean string, flags ...string) {
 	eachLine := func(format string) (text string) {
 		for line := range strings.Lines(clean) {
 			if name, value, ok := strings.Cut(strings.TrimSuffix(line, "\n"), "="); ok {
@@ -88,10 +96,8 @@ func TestEnvFilesAsPeopleSaveThemPackToTheSameValues(t *testing.T) {
 		"commented":  eachLine("%s=%s # a \"note\"\n"),
 		"real-lines": strings.NewReplacer(`-\n`, "-\r\n", `l\n`, "l\r\n", `v\n`, "v\r\n").Replace(windows),
 	} {
-		wantPackValues(t, u.piping(text).packed("acme/"+name, "--from-env", "-"), want)
+		wantPackValues(t, u.piping(text).packed(project+"/"+name, append(flags, "--from-env", "-")...), fleetValues(t))
 	}
-	u.piping("A=caf\xe9\n").envofs("pack", "acme/latin", "--from-env", "-").exits(1).says("A is not UTF-8")
-	u.piping("\uFEFFA=caf\xe9\n").envofs("pack", "acme/latin", "--from-env", "-").exits(1).says("A is not UTF-8")
 }
 
 func TestPipeLosesOneTrailingNewline(t *testing.T) {
@@ -274,4 +280,24 @@ func TestRegistryThatDoesNotAnswerCannotForkTheHistory(t *testing.T) {
 		u.envofs("pack", "acme/fleet-agent", "--unset", "A", "--keep-auth").exits(1).says("--base store")
 	}
 	u.envofs("pack", "acme/fleet-agent", "--unset", "A", "--keep-auth", "--base", "store").ok().says("acme/fleet-agent v4")
+}
+
+func TestPackSaysOnceThatAnUnknownProgramsLoginIsTakenWhole(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.write("tool.json", `{"refresh_token":"CANARY-0123456789abcdefghij"}`)
+	u.envofs("pack", "acme/dev", "--auth", "tool=tool.json").ok().says("packed whole", "refresh token").hides("CANARY")
+	u.envofs("pack", "acme/dev", "--require", "A").ok().hides("packed whole")
+}
+
+func TestAnExportedValueIsNotPackedUnasked(t *testing.T) {
+	t.Parallel()
+	const question = "Value of KEY (or only Enter, for the one that this shell has exported)"
+	u := newUser(t).with("KEY=CANARY-development")
+	u.answering("pack acme/prod --set KEY", question, "CANARY-production\r").ok().hides("CANARY", "taking")
+	u.answering("pack acme/prod --set KEY", question, "\x03").exits(1)
+	u.envofs("get", "acme/prod", "KEY").prints("CANARY-production")
+	u.answering("pack acme/dev --set KEY", question, "\r").ok()
+	u.envofs("get", "acme/dev", "KEY").prints("CANARY-development")
+	u.envofs("pack", "acme/ci", "--set", "KEY").ok().says("taking KEY from this command's environment").hides("CANARY")
 }
