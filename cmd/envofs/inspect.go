@@ -63,7 +63,7 @@ func printSummary(spec source.Spec, s author.Summary) error {
 	rows = appendRow(rows, "secrets", s.NotPlain()...)
 	rows = appendRow(rows, "plain", strings.Join(s.Plain, ", "))
 	rows = appendRow(rows, "bound", bindingLines(s)...)
-	rows = appendRow(rows, "built", referenceLines(s)...)
+	rows = appendRow(rows, "built", referenceLines(s, s.Secrets)...)
 	if s.ContextBytes > 0 {
 		rows = appendRow(rows, "context", message.Count(s.ContextBytes, "byte"))
 	}
@@ -88,8 +88,9 @@ func printSummary(spec source.Spec, s author.Summary) error {
 	return printTable(appendRow(appendRow(rows, "skills", skills...), "providers", providers...))
 }
 
-func referenceLines(s author.Summary) (lines []string) {
-	for _, name := range s.Secrets {
+// referenceLines says what those of names that refer to other variables are built from.
+func referenceLines(s author.Summary, names []string) (lines []string) {
+	for _, name := range names {
 		if sources := s.References[name]; sources != nil {
 			lines = append(lines, name+" from "+strings.Join(sources, ", "))
 		}

@@ -38,6 +38,9 @@ openssl rand -hex 32 | envofs pack acme/dev --set SESSION_SECRET`,
 	var p packFlags
 	p.declare(cmd.Flags())
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if cmd.Flags().Changed("from") && p.from == "" || cmd.Flags().Changed("context") && p.input.ContextFile == "" {
+			return cli.Usagef("--from and --context cannot be empty")
+		}
 		p.input.Command = commandLine(cmd, args)
 		if p.mine {
 			return p.runMine(optional(args))
@@ -166,15 +169,14 @@ func (p *packFlags) check() error {
 	return nil
 }
 
-// openCopy opens the source of --from as everyone has it, without this machine's own variables.
+// openCopy opens the source of --from.
 func (p *packFlags) openCopy() (*author.Copy, error) {
 	from := sourceFlags{keyFlag: p.keyFlag, Options: source.Options{Registry: p.registryURL}}
 	spec, err := from.resolve(p.from)
 	if err != nil {
 		return nil, err
 	}
-	original, err := from.peek(spec)
-	return &author.Copy{Pack: original, Only: p.only}, err
+	return author.OpenCopy(context.Background(), spec, p.Key, p.only)
 }
 
 // authoringFlags go with the commands that add a version to a store.
@@ -277,6 +279,7 @@ func (f *authoringFlags) print(result *author.Result) error {
 	rows = appendRow(rows, "secret", message.Some(result.NotPlain()))
 	rows = appendRow(rows, "plain", message.Some(result.Plain))
 	rows = appendRow(rows, "bound", bindingLines(result.Summary)...)
+	rows = appendRow(rows, "built", referenceLines(result.Summary, slices.Concat(result.Added, result.Changed))...)
 	if result.Base != nil {
 		rows = append(rows, []any{"made from", result.Base})
 	}

@@ -1,11 +1,14 @@
 package author
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/message"
+	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/pack"
 )
 
@@ -15,6 +18,21 @@ type Copy struct {
 	// Only names the variables and skills to take. Without it they all are, along with
 	// the requirements and the context.
 	Only []string
+}
+
+// OpenCopy opens a source as everyone has it, without this machine's own variables.
+// It refuses a version that a reader would, which may hold a rotated secret.
+func OpenCopy(ctx context.Context, spec source.Spec, key *crypto.Key, only []string) (*Copy, error) {
+	offer, err := source.Open(ctx, spec, key, nil)
+	switch {
+	case err != nil:
+		return nil, err
+	case offer.Behind != nil:
+		return nil, fmt.Errorf("cannot copy from %v: %w", spec, offer.Behind)
+	case offer.Stale != nil:
+		return nil, message.WithHint(fmt.Errorf("cannot copy from %v: %w", spec, offer.Stale.Cause), "try again when the registry answers")
+	}
+	return &Copy{offer.Pack, only}, nil
 }
 
 func (c Copy) takes(name string) bool { return c.Only == nil || slices.Contains(c.Only, name) }

@@ -21,7 +21,7 @@ const editHeading = `# The variables of %v. Save and quit to make its next versi
 # Delete a line to unset its variable. "${NAME}" follows another variable, and single quotes keep text as it is.
 `
 
-var errDiscarded = errors.New("your text is discarded, and nothing has changed")
+var errDiscarded = errors.New("your text is discarded")
 
 // An edit is the variables of one environment, while they are in an editor.
 type edit struct {

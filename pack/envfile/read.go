@@ -101,7 +101,7 @@ func looseAssignment(text, dst []byte) (a assignment, ok bool) {
 			return assignment{name: name, value: appendLines(dst, quoted[1:end]), rest: after, spelling: spelling{quote: start[0]}}, true
 		}
 	}
-	value := bareValue(left, right)
+	value := bytes.TrimSpace(bareValue(left, right)) // a no-break space too
 	a = assignment{name: name, rest: rest, spelling: spelling{disputed: bytes.Contains(value, []byte("#"))}}
 	if startsQuoted(value) {
 		// Loaders take the outer quotes off "{"a":1}", where a shell takes all of them off.

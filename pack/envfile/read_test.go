@@ -58,7 +58,7 @@ func TestValuesAreReadAsLoadersReadThem(t *testing.T) {
 		`\$B`: "$B", `"\${B}"`: "${B}", `\$$B`: "$b", `\\$B`: `\$B`, `${N:-\$B}`: "$B", `a\nb`: `a\nb`, `"a\nb\r"`: "a\nb\r",
 		`'$B \$ \n'`: `$B \$ \n`, "`$B \"'#`": `$B "'#`, "`1\r\n2` # c": "1\n2", "`open": "`open",
 		`'a\'b'`: `a\'b`, "'a\\'\nb'": "a\\'\nb", `'C:\dir\'`: `C:\dir\`, `"C:\dir\"`: `C:\dir\`,
-		`"x"#c`: "x", `x # $N`: "x", ``: "", `""`: "",
+		`"x"#c`: "x", "\u00a0x\u00a0y\u00a0": "x\u00a0y", `x # $N`: "x", ``: "", `""`: "",
 	} {
 		for _, start := range []string{"A=", "export A = ", "A: "} {
 			reading := Read([]byte(start + written + "\nZ='z'\n"))
