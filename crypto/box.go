@@ -29,6 +29,9 @@ var ErrMismatch = errors.New("the key or context does not match, or the box was 
 type Box struct {
 	// Bound reports whether the box opens only in the context it was sealed for.
 	Bound bool
+	// Members travels beside the ciphertext, and the box does not authenticate it.
+	// envofs adds this field to a bundle, for the list that leads to its key.
+	Members []byte
 
 	iv     []byte
 	sealed []byte // ciphertext, then tag
@@ -57,6 +60,9 @@ func ParseBox(text []byte) (Box, error) {
 	if err != nil {
 		return Box{}, err
 	}
+	if box.Members, err = base64.StdEncoding.DecodeString(string(fields.Get("members"))); err != nil {
+		return Box{}, errors.New("its members are not base64")
+	}
 	// Base64 shrinks as it is decoded, so the output never catches up with the input.
 	data := fields.Get("data")
 	n, err := base64.StdEncoding.Decode(text, data)
@@ -79,10 +85,26 @@ func decodeField(fields inplace.Object, name string, size int) ([]byte, error) {
 // Open authenticates the box and decrypts it in place, which uses it up.
 // The plaintext starts where the text given to ParseBox did.
 func (b Box) Open(key *Key, context string) ([]byte, error) {
+	return b.openInto(b.sealed[:0], key, context)
+}
+
+// Fits reports whether Open would succeed, and leaves the box as it is.
+func (b Box) Fits(key *Key, context string) bool {
+	scratch, err := NewBuffer(len(b.sealed))
+	if err != nil {
+		return false
+	}
+	defer scratch.Close()
+	Discreetly(func() { _, err = b.openInto(scratch.Bytes()[:0], key, context) })
+	clear(scratch.Bytes())
+	return err == nil
+}
+
+func (b Box) openInto(dst []byte, key *Key, context string) ([]byte, error) {
 	if !b.Bound {
 		context = ""
 	}
-	plain, err := key.aead().Open(b.sealed[:0], b.iv, b.sealed, []byte(context))
+	plain, err := key.aead().Open(dst, b.iv, b.sealed, []byte(context))
 	if err != nil {
 		return nil, ErrMismatch
 	}
@@ -103,12 +125,16 @@ func OpenBox(key *Key, context string, text []byte) ([]byte, error) {
 func SealBox(key *Key, context string, plain []byte) Box {
 	iv := make([]byte, ivSize)
 	rand.Read(iv)
-	return Box{context != "", iv, key.aead().Seal(plain[:0], iv, plain, []byte(context))}
+	return Box{Bound: context != "", iv: iv, sealed: key.aead().Seal(plain[:0], iv, plain, []byte(context))}
 }
 
 // CompactReader returns the box as a bundle holds it. The text is made as it is read.
 func (b Box) CompactReader() *io.SectionReader {
-	return b.json(`{"format":%q,"iv":%q,"tag":%q,"data":"`, `"}`)
+	tail := `"}`
+	if len(b.Members) > 0 {
+		tail = `","members":"` + base64.StdEncoding.EncodeToString(b.Members) + tail
+	}
+	return b.json(`{"format":%q,"iv":%q,"tag":%q,"data":"`, tail)
 }
 
 // Compact returns all that CompactReader gives.

@@ -11,4 +11,7 @@
 //
 // A [Box] is authenticated and decrypted once, in place. What is kept of it is
 // Sealed, so that later reads need neither the pack's key nor its encoding.
+//
+// A [Key] also has a public [Identity], for which other keys can be wrapped, and by
+// which its signatures are checked.
 package crypto

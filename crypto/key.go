@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
 )
 
 const keySize = 32
@@ -22,7 +23,8 @@ type Key struct {
 	// Origin tells a user where the key was found, such as "ENVO_KEY".
 	Origin string
 
-	raw Secret
+	raw    Secret
+	former []*Key // see Keys
 }
 
 // NewKey returns a random key.
@@ -30,6 +32,20 @@ func NewKey() *Key {
 	key := new(Key)
 	rand.Read(key.raw.Extend(keySize))
 	return key
+}
+
+// collectedKey returns a key that has no one owner, and so is wiped by the collector.
+func collectedKey(raw []byte, origin string) *Key {
+	key := &Key{Origin: origin}
+	key.raw.Write(raw)
+	runtime.SetFinalizer(key, (*Key).Close)
+	return key
+}
+
+// withBytes keeps the collector from wiping k while use runs.
+func (k *Key) withBytes(use func(raw []byte)) {
+	use(k.raw.Bytes())
+	runtime.KeepAlive(k)
 }
 
 // ParseKey reads 64 hex digits, ignoring white space around them.
@@ -49,22 +65,24 @@ func ParseKey(text []byte, origin string) (*Key, error) {
 // Hex returns the key in the form that ParseKey reads.
 func (k *Key) Hex() *Secret {
 	text := NewSecret(hex.EncodedLen(keySize))
-	hex.Encode(text.Bytes(), k.raw.Bytes())
+	k.withBytes(func(raw []byte) { hex.Encode(text.Bytes(), raw) })
 	return text
 }
 
 // Equal reports whether two keys open the same boxes.
 func (k *Key) Equal(other *Key) bool {
+	defer runtime.KeepAlive(k)
+	defer runtime.KeepAlive(other)
 	return subtle.ConstantTimeCompare(k.raw.Bytes(), other.raw.Bytes()) == 1
 }
 
-// BoxKey makes k a pack.Keyring for the packs that it sealed itself.
-func (k *Key) BoxKey() (*Key, error) { return k, nil }
-
-// Close wipes the key, if there is one.
+// Close wipes the key, if there is one, and those that it has replaced.
 func (k *Key) Close() {
-	if k != nil {
-		k.raw.Close()
+	if k == nil {
+		return
+	}
+	for _, key := range k.Keys() {
+		key.raw.Close()
 	}
 }
 
@@ -78,6 +96,7 @@ func (k Key) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, k.String()) 
 func (k Key) MarshalText() ([]byte, error) { return k.raw.MarshalText() }
 
 func (k *Key) aead() cipher.AEAD {
+	defer runtime.KeepAlive(k)
 	block, err := aes.NewCipher(k.raw.Bytes())
 	if err != nil {
 		panic("crypto: key used after Close")

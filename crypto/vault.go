@@ -6,6 +6,7 @@ import (
 	"crypto/hkdf"
 	"crypto/sha256"
 	"encoding/hex"
+	"runtime"
 )
 
 // VaultOverhead is how much longer Vault.Seal makes its input.
@@ -30,6 +31,7 @@ func (k *Key) Alias(label string) string {
 }
 
 func (k *Key) derive(purpose string, size int) []byte {
+	defer runtime.KeepAlive(k)
 	derived, err := hkdf.Expand(sha256.New, k.raw.Bytes(), purpose, size)
 	if err != nil || len(k.raw.Bytes()) == 0 {
 		panic("crypto: key used after Close")

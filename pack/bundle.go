@@ -72,24 +72,26 @@ func OpenBundle(buffer *crypto.Buffer, keyring Keyring, ref Ref) (p *Pack, err e
 	if box.Bound && ref.IsZero() {
 		return nil, message.WithHint(ErrBound, "name that ref with --ref PROJECT/ENVIRONMENT")
 	}
-	key, err := keyring.BoxKey()
+	a, err := unlock(keyring, box.Members, func(key *crypto.Key) bool { return box.Fits(key, ref.context()) })
 	if err != nil {
 		return nil, err
 	}
 	var entries []bundleEntry
 	crypto.Discreetly(func() {
 		var payload []byte
-		payload, err = box.Open(key, ref.context())
+		payload, err = box.Open(a.key, ref.context())
 		if err == nil {
 			buffer.Truncate(len(payload))
 			entries, err = indexBundle(payload)
 		}
 	})
 	switch {
+	case errors.Is(err, crypto.ErrMismatch) && a.members != nil:
+		return nil, notGenuine(errors.New("the bundle was altered, or is another environment's"), a.members)
 	case errors.Is(err, crypto.ErrMismatch) && box.Bound:
-		return nil, mismatch(key, fmt.Sprintf("the bundle was altered or was not pushed to %v", ref))
+		return nil, mismatch(a.key, fmt.Sprintf("the bundle was altered or was not pushed to %v", ref))
 	case errors.Is(err, crypto.ErrMismatch):
-		return nil, mismatch(key, "the bundle was altered")
+		return nil, mismatch(a.key, "the bundle was altered")
 	case err != nil:
 		return nil, err
 	}
@@ -97,12 +99,13 @@ func OpenBundle(buffer *crypto.Buffer, keyring Keyring, ref Ref) (p *Pack, err e
 	if err != nil {
 		return nil, err
 	}
-	p, err = open(files, nil, key, authenticated)
+	p, err = a.open(files, nil, authenticated)
 	if err != nil {
 		return nil, err
 	}
-	// An unbound box opens under any ref, so its manifest has to vouch for it.
-	if !box.Bound && !ref.IsZero() && p.Manifest.Ref() != ref {
+	// An unbound box opens under any ref, so its manifest has to vouch for it. So it
+	// has where there are members, since a reader can bind a box to any ref.
+	if (!box.Bound || a.members != nil) && !ref.IsZero() && p.Manifest.Ref() != ref {
 		return nil, fmt.Errorf("the bundle holds %q, not %v", p.Manifest.Ref(), ref)
 	}
 	return p, nil

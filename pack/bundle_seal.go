@@ -38,7 +38,8 @@ func (p *Pack) SealBundle(key *crypto.Key, ref Ref) (*Bundle, error) {
 	}
 	end := starts[len(parts)] - 1 // the last entry has no comma
 	size := end + len(tail)
-	if base64.StdEncoding.EncodedLen(size) > MaxSize-1024 { // the box has a header too
+	list := p.membersText()
+	if base64.StdEncoding.EncodedLen(size+len(list)) > MaxSize-1024 { // the box has a header too
 		return nil, fmt.Errorf("as a bundle, %w", ErrTooLarge)
 	}
 	buffer, err := crypto.NewBuffer(size + crypto.Overhead)
@@ -53,7 +54,9 @@ func (p *Pack) SealBundle(key *crypto.Key, ref Ref) (*Bundle, error) {
 	}
 	copy(payload, head)
 	copy(payload[end:], tail)
-	return &Bundle{crypto.SealBox(key, ref.context(), payload).CompactReader(), buffer}, nil
+	box := crypto.SealBox(key, ref.context(), payload)
+	box.Members = list
+	return &Bundle{box.CompactReader(), buffer}, nil
 }
 
 // An entry of a bundle is its entryHead, the file in base64, and entryTail.

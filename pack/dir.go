@@ -14,36 +14,48 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/disk"
+	"github.com/envofs/envofs/pack/members"
 )
 
 // OpenDir opens the directory of one version. A pack directory is read into
 // memory whole, and a sealed version without its skills.
 func OpenDir(dir string, keyring Keyring) (*Pack, error) {
-	key, err := keyring.BoxKey()
-	if err != nil {
-		return nil, err
-	}
 	root, err := realPath(dir)
 	if err != nil {
 		return nil, err
 	}
 	if IsSealed(root) {
-		return openSealed(root, key)
+		return openSealed(root, keyring)
 	}
 	files, err := (&treeReader{boundary: root}).read(root, "")
 	if IsSealed(root) { // it was sealed just now, so some of its files may have gone
-		return openSealed(root, key)
+		return openSealed(root, keyring)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return open(files, nil, key, unauthenticated)
+	var list []byte
+	if i := slices.IndexFunc(files, func(f File) bool { return f.Path == membersFile }); i >= 0 {
+		list = files[i].text()
+		files = slices.Delete(files, i, i+1)
+	}
+	a, err := unlock(keyring, list, func(key *crypto.Key) bool {
+		_, err := open(slices.Clone(files), nil, key, unauthenticated)
+		return !errors.Is(err, crypto.ErrMismatch)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return a.open(files, nil, unauthenticated)
 }
 
 // WriteDir writes the pack's files below dir, which must be empty. Making the
 // directory durable and putting it in its place is up to the caller.
 func (p *Pack) WriteDir(dir string) error {
 	parts := p.parts()
+	if p.Members != nil {
+		parts = append(parts, newTree("", []File{{Path: membersFile, Content: crypto.Seal(p.membersText())}}))
+	}
 	return crypto.InParallel(len(parts), func(i int) error {
 		var made string // neighbours mostly share a directory
 		return parts[i].EachFile(func(f Header, content io.Reader) error {
@@ -227,6 +239,8 @@ func (t *treeReader) add(entry dirEntry, path string) error {
 		return ErrTooLarge
 	case path == ManifestFile && entry.size > maxManifestSize:
 		return errManifestTooLarge
+	case path == membersFile && entry.size > members.MaxSize:
+		return members.ErrTooLarge
 	case (path == secretsFile || path == authFile) && entry.size > maxBoxSize:
 		return errBoxTooLarge(path)
 	}

@@ -8,6 +8,10 @@
 // envofs adds a record to each version. It gives the version an identity, lists
 // its ancestors, and says which of them last changed each [Item]. [Compare] orders
 // two versions, [Diff] compares their content, and [Draft.Merge] joins them.
+//
+// A pack with members carries their list and a writer's signature, and opens only
+// if the two agree. Whether that list is the right one is for the caller to judge,
+// with [Pack.CheckAgainst].
 package pack
 
 import (
@@ -19,6 +23,7 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/message"
+	"github.com/envofs/envofs/pack/members"
 )
 
 // The files of a pack, besides the trees below SkillsDir.
@@ -29,22 +34,22 @@ const (
 	SkillsDir    = "skills"
 )
 
-// A Keyring is what a person holds to open packs. Opening one asks it for the key
-// of that pack's boxes, which stays the Keyring's to close. A shared *crypto.Key
-// answers with itself.
-type Keyring interface {
-	BoxKey() (*crypto.Key, error)
-}
-
 // A Pack is one authenticated version of an environment.
 type Pack struct {
 	Manifest Manifest
 	Version  Version
-	// Author and Message are empty in a pack without a record.
+	// Members is nil for a pack with a shared key. Otherwise Signer is the writer
+	// among them who has signed all the rest.
+	Members *members.List
+	Signer  members.Member
+	// Author and Message are empty in a pack without a record. Author is the
+	// Signer's name, or in a pack without one whatever its maker claimed.
 	Author, Message string
 	Env             Env
 	// Credentials are the entries of auth.enc, of both kinds.
 	Credentials []Credential
+	// Context is the team's instructions for agents.
+	Context crypto.Sealed
 
 	key    *crypto.Key
 	record *record          // nil if the pack has none
@@ -60,13 +65,21 @@ func (p *Pack) Key() *crypto.Key { return p.key }
 
 var sumSeed = maphash.MakeSeed()
 
+// open is access.open for a pack without members.
+func open(files []File, trees map[string]*Tree, key *crypto.Key, trust manifestTrust) (*Pack, error) {
+	return access{key: key}.open(files, trees, trust)
+}
+
 // open makes a Pack of files, whose paths have been checked one by one. A bundled
 // skill is among the files or in trees.
-func open(files []File, trees map[string]*Tree, key *crypto.Key, trust manifestTrust) (*Pack, error) {
+func (a access) open(files []File, trees map[string]*Tree, trust manifestTrust) (*Pack, error) {
+	if a.members != nil { // a bundle cannot carry empty directories, so no signature covers them
+		files = slices.DeleteFunc(files, File.IsDir)
+	}
 	if err := sortFiles(files); err != nil {
 		return nil, err
 	}
-	p := &Pack{key: key, files: files}
+	p := &Pack{Members: a.members, key: a.key, files: files}
 	manifest, ok := p.file(ManifestFile)
 	if !ok {
 		return nil, errors.New("it has no " + ManifestFile)
@@ -83,9 +96,15 @@ func open(files []File, trees map[string]*Tree, key *crypto.Key, trust manifestT
 	if err != nil {
 		return nil, err
 	}
+	if err := p.checkSignature(); err != nil {
+		return nil, err
+	}
 	crypto.Discreetly(func() { err = p.openBoxes() })
 	if err != nil {
 		return nil, err
+	}
+	if p.Members != nil {
+		p.Author = p.Signer.Name
 	}
 	if err := p.openExtensions(trust); err != nil {
 		return nil, err
@@ -189,7 +208,7 @@ func (mismatchError) Unwrap() error   { return crypto.ErrMismatch }
 
 func mismatch(key *crypto.Key, otherCause string) error {
 	return message.WithHint(mismatchError(fmt.Sprintf("%v does not match, or %s", key, otherCause)),
-		"use the key that made this pack")
+		"use the key that made this pack; if it is a team's, ask them for it, or to add the line that `envofs id` prints to its members")
 }
 
 func searchFiles(files []File, path string) (int, bool) {

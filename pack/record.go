@@ -18,7 +18,7 @@ const (
 	recordFile   = "version.enc"
 	recordFormat = "envofs-version-v1"
 	// recordNotice starts the env file of a pack whose record marks a variable as
-	// secret. Otherwise, deleting the record would take that protection away.
+	// secret or bound. Otherwise, deleting the record would take that protection away.
 	recordNotice = "# envofs: " + recordFile + " marks secrets\n"
 )
 
@@ -81,7 +81,7 @@ func (p *Pack) openRecord(envFile []byte) error {
 	file, present := p.file(recordFile)
 	if !present {
 		if bytes.HasPrefix(envFile, []byte(recordNotice)) {
-			return errors.New(recordFile + " is missing, and it says which variables are secret")
+			return errors.New(recordFile + " is missing, and it says which variables are secret or bound")
 		}
 		p.Version = unrecordedVersion(p.Manifest, boxes[secretsFile])
 		return nil

@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"slices"
+	"strings"
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/disk"
@@ -16,7 +18,7 @@ import (
 
 // A sealed environment keeps each version without any plaintext, and each skill once:
 //
-//	v1/pack.sealed    a SealedHeader on one line, then a sealedBody, sealed and bound to that line
+//	v1/pack.sealed    a SealedHeader on one line, any list of members, then a sealedBody, sealed and bound to that line
 //	skills/NAME       a sealed skill
 const (
 	SealedFile   = "pack.sealed"
@@ -30,6 +32,8 @@ type SealedHeader struct {
 	Version
 	// Skills are the names of the sealed skills that the version holds.
 	Skills []string `json:"skills"`
+	// Members is the length of the list that follows the header. A shared key has none.
+	Members int `json:"members,omitempty"`
 }
 
 type sealedBody struct {
@@ -63,7 +67,8 @@ func IsSealed(dir string) bool {
 // the skills that it refers to.
 func (p *Pack) Sealed() []byte {
 	version := Version{ID: p.Version.ID, Number: p.Version.Number, CreatedAt: p.Version.CreatedAt}
-	header, body := SealedHeader{sealedFormat, version, []string{}}, sealedBody{}
+	list := p.membersText()
+	header, body := SealedHeader{sealedFormat, version, []string{}, len(list)}, sealedBody{}
 	for _, f := range p.files {
 		body.Files = append(body.Files, sealedBodyFile{f.Path, f.Executable, f.text()})
 	}
@@ -73,7 +78,7 @@ func (p *Pack) Sealed() []byte {
 	}
 	line, _ := json.Marshal(header) // neither has a type that can fail
 	plain, _ := json.Marshal(body)
-	return p.key.Vault().Seal(append(line, '\n'), plain, string(line))
+	return p.key.Vault().Seal(slices.Concat(line, []byte("\n"), list), plain, string(line))
 }
 
 // ReadSealedHeader reads the header of the sealed version in dir. Nothing
@@ -98,31 +103,40 @@ func PeekVersion(dir string) (Version, error) {
 	return unrecordedVersion(m, sha256.Sum256(text)), err
 }
 
-func readSealedFile(dir string) (header SealedHeader, line, sealed []byte, err error) {
+// readSealedFile returns the header, its line, and the rest of the file.
+func readSealedFile(dir string) (header SealedHeader, line, rest []byte, err error) {
 	text, err := disk.ReadRegular(filepath.Join(dir, SealedFile), MaxSize, ErrTooLarge)
 	if err != nil {
 		return header, nil, nil, err
 	}
-	line, sealed, _ = bytes.Cut(text, []byte("\n"))
-	if json.Unmarshal(line, &header) != nil {
+	line, rest, _ = bytes.Cut(text, []byte("\n"))
+	if json.Unmarshal(line, &header) != nil || header.Members < 0 || header.Members > len(rest) {
 		return header, nil, nil, errDamagedSealed
 	}
 	if header.Format != sealedFormat {
 		return header, nil, nil, errNewerFormat(header.Format, sealedFormat)
 	}
-	return header, line, sealed, nil
+	return header, line, rest, nil
 }
 
 // openSealed opens the sealed version in dir, and none of its skills.
-func openSealed(dir string, key *crypto.Key) (*Pack, error) {
-	header, line, sealed, err := readSealedFile(dir)
+func openSealed(dir string, keyring Keyring) (*Pack, error) {
+	header, line, rest, err := readSealedFile(dir)
 	if err != nil {
 		return nil, err
 	}
-	vault := key.Vault()
-	plain, err := vault.Open(sealed[:0], sealed, string(line))
+	list, sealed := rest[:header.Members], rest[header.Members:]
+	a, err := unlock(keyring, list, func(key *crypto.Key) bool {
+		_, err := key.Vault().Open(nil, sealed, string(line))
+		return err == nil
+	})
 	if err != nil {
-		return nil, mismatch(key, SealedFile+" was altered")
+		return nil, err
+	}
+	sealer := sealerOf(a.key)
+	plain, err := sealer.vault.Open(sealed[:0], sealed, string(line))
+	if err != nil {
+		return nil, mismatch(a.key, SealedFile+" was altered")
 	}
 	var body sealedBody
 	if json.Unmarshal(plain, &body) != nil || len(body.Skills) != len(header.Skills) {
@@ -130,6 +144,9 @@ func openSealed(dir string, key *crypto.Key) (*Pack, error) {
 	}
 	var files []File
 	for _, f := range body.Files {
+		if checkPath(strings.TrimSuffix(f.Path, "/")) != nil {
+			return nil, errDamagedSealed
+		}
 		files = append(files, File{f.Path, f.Executable, crypto.Seal(f.Data)})
 	}
 	trees, skillsDir := map[string]*Tree{}, filepath.Join(filepath.Dir(dir), SkillsDir)
@@ -138,12 +155,16 @@ func openSealed(dir string, key *crypto.Key) (*Pack, error) {
 		if !ValidName(name) {
 			return nil, errDamagedSealed
 		}
-		trees[s.Name] = &Tree{
+		tree := &Tree{
 			Name: s.Name, Files: s.Files, Bytes: s.Bytes, digest: s.Digest,
-			sum: maphash.String(sumSeed, name), sealed: newSealedFile(vault, skillsDir, name),
+			sum: maphash.String(sumSeed, name+string(s.Digest[:])), sealed: newSealedFile(sealer, skillsDir, name),
 		}
+		if a.members != nil {
+			tree.sealed.signed = &s
+		}
+		trees[s.Name] = tree
 	}
-	return open(files, trees, key, authenticated)
+	return a.open(files, trees, authenticated)
 }
 
 // HoldSkills opens the file of each sealed skill and reads its list of files, so

@@ -1,6 +1,7 @@
 package pack
 
 import (
+	"crypto/sha256"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -33,10 +34,21 @@ const (
 
 var errAlteredSkill = errors.New("its file was altered or cut short")
 
+// A sealer is what a sealed file keeps of its key.
+type sealer struct {
+	vault *crypto.Vault
+	keyID string
+}
+
+func sealerOf(key *crypto.Key) sealer { return sealer{key.Vault(), key.Alias("sealer")} }
+
 // A sealedFile is where a Tree's files are.
 type sealedFile struct {
-	vault     *crypto.Vault
+	sealer
 	dir, name string // a temporary file has no dir
+	// signed is set in a pack with members. Any of them can seal a file, so what is
+	// read is also checked against the digest that the pack's signature covers.
+	signed *sealedBodySkill
 	// open returns the same open file each time, so the file may be deleted after
 	// the first. The collector closes it.
 	open func() (*os.File, error)
@@ -45,8 +57,8 @@ type sealedFile struct {
 	intact       atomic.Bool // all of it has been read and authenticated
 }
 
-func newSealedFile(vault *crypto.Vault, dir, name string) *sealedFile {
-	return &sealedFile{vault: vault, dir: dir, name: name, open: sync.OnceValues(func() (*os.File, error) {
+func newSealedFile(s sealer, dir, name string) *sealedFile {
+	return &sealedFile{sealer: s, dir: dir, name: name, open: sync.OnceValues(func() (*os.File, error) {
 		file, _, err := disk.OpenRegular(dir + "/" + name)
 		return file, err
 	})}
@@ -138,7 +150,11 @@ func (s *sealedFile) readIndex(prefix string) ([]indexEntry, error) {
 	if err != nil {
 		return nil, err
 	}
-	return parseIndex(string(text), prefix)
+	index, err := parseIndex(string(text), prefix)
+	if err != nil || s.signed == nil {
+		return index, err
+	}
+	return s.signed.checkIndex(index, prefix)
 }
 
 var pieceBuffers = sync.Pool{New: func() any { return new([pieceSize + crypto.VaultOverhead]byte) }}
@@ -173,10 +189,19 @@ func (s *sealedFile) readFiles(index []indexEntry) ([]File, error) {
 		return nil, err
 	}
 	files := make([]File, len(index))
-	return files, crypto.InParallel(len(files), func(i int) error {
-		files[i] = File{index[i].Path, index[i].Executable, buffer.Seal(buffer.Bytes()[starts[i]:starts[i+1]])}
+	err = crypto.InParallel(len(files), func(i int) error {
+		content := buffer.Bytes()[starts[i]:starts[i+1]]
+		if s.signed != nil && sha256.Sum256(content) != index[i].digest {
+			return errAlteredSkill
+		}
+		files[i] = File{index[i].Path, index[i].Executable, buffer.Seal(content)}
 		return nil
 	})
+	if err != nil {
+		buffer.Close()
+		return nil, err
+	}
+	return files, nil
 }
 
 // A contentStream reads a sealed skill's content, one authenticated piece at a time.
@@ -185,6 +210,7 @@ type contentStream struct {
 	next    int // the number of the next piece
 	scratch []byte
 	piece   []byte // what is left of the current one
+	check   *contentCheck
 }
 
 func (c *contentStream) Read(p []byte) (n int, err error) {
@@ -192,10 +218,14 @@ func (c *contentStream) Read(p []byte) (n int, err error) {
 		if c.next*pieceSize >= t.Bytes {
 			return 0, t.damaged(errAlteredSkill) // the index promised more
 		}
-		c.piece, err = t.sealed.readPiece(c.scratch, c.next, t.Bytes)
+		piece, err := t.sealed.readPiece(c.scratch, c.next, t.Bytes)
+		if err == nil && t.sealed.signed != nil {
+			err = c.checkSigned(piece)
+		}
 		if err != nil {
 			return 0, t.damaged(err)
 		}
+		c.piece = piece
 		c.next++
 	}
 	n = copy(p, c.piece)
@@ -206,11 +236,12 @@ func (c *contentStream) Read(p []byte) (n int, err error) {
 // SealedName returns the name of the skill's sealed file. Skills with the same
 // files have the same name, and without the key it tells nothing of them.
 func (t *Tree) SealedName(key *crypto.Key) string {
-	if t.sealed != nil {
+	if t.sealed != nil && t.sealed.keyID == key.Alias("sealer") {
 		return t.sealed.name
 	}
 	label := "skill " + t.Digest().String()
-	for _, f := range t.files {
+	index, _ := t.list() // WriteSealed reports a failure
+	for _, f := range index {
 		if f.IsDir() {
 			label += "\x00" + strings.TrimPrefix(f.Path, t.prefix())
 		}
@@ -260,13 +291,17 @@ func (t *Tree) WriteSealed(w io.Writer, key *crypto.Key) error {
 	return flush()
 }
 
-// SealedIn reports whether dir has the skill's sealed file, intact.
-func (t *Tree) SealedIn(dir string, key *crypto.Key) bool {
+// SealedIn reports whether dir has the sealed file of one of p's skills, intact.
+func (p *Pack) SealedIn(dir string, t *Tree) bool {
+	key := p.key
 	name := t.SealedName(key)
-	if t.sealed != nil && t.sealed.dir == dir && t.sealed.intact.Load() {
+	if t.sealed != nil && t.sealed.dir == dir && t.sealed.name == name && t.sealed.intact.Load() {
 		return true
 	}
-	stored := &Tree{Name: t.Name, Bytes: t.Bytes, sealed: newSealedFile(key.Vault(), dir, name)}
+	stored := &Tree{Name: t.Name, Bytes: t.Bytes, sealed: newSealedFile(sealerOf(key), dir, name)}
+	if p.Members != nil {
+		stored.sealed.signed = &sealedBodySkill{t.Name, t.Digest(), t.Files, t.Bytes}
+	}
 	if file, err := stored.sealed.open(); err == nil {
 		defer file.Close()
 	}
@@ -283,7 +318,7 @@ func (t *Tree) stow(key *crypto.Key) error {
 	if err != nil {
 		return err
 	}
-	sealed := &sealedFile{vault: key.Vault(), name: t.SealedName(key)}
+	sealed := &sealedFile{sealer: sealerOf(key), name: t.SealedName(key)}
 	sealed.open = func() (*os.File, error) { return file, nil }
 	err = os.Remove(file.Name())
 	if err == nil {

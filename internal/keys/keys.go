@@ -27,14 +27,15 @@ const (
 var ErrNone = errors.New("there is no key")
 
 // Load returns the first key of: keyFile ("-" is stdin), ENVO_KEY, the systemd
-// credential envofs.key, a keychain or passphrase key, and envo's master.key.
+// credential envofs.key, a keychain or passphrase key, own.key, and envo's
+// master.key. It comes with the keys that it has replaced.
 // A key that cannot be used is an error, never a reason to try the next.
 func Load(keyFile string) (*crypto.Key, error) {
 	found, err := find(keyFile)
 	if err != nil {
 		return nil, err
 	}
-	return found.open()
+	return found.load()
 }
 
 // LoadQuietly is Load for a caller that can do without a key. It fails
@@ -47,7 +48,7 @@ func LoadQuietly() (*crypto.Key, error) {
 	if found.locked {
 		return nil, fmt.Errorf("the key from %s was left locked", found.origin)
 	}
-	return found.open()
+	return found.load()
 }
 
 // Locate says where Load would take the key from, and whether what is there is
@@ -72,6 +73,9 @@ type place struct {
 // masterPath is where envo keeps its key.
 func masterPath() string { return filepath.Join(disk.EnvoDir(), "master.key") }
 
+// ownPath is where a plaintext key goes that replaces another. envo may still need master.key.
+func ownPath() string { return filepath.Join(disk.ConfigDir(), "own.key") }
+
 func find(keyFile string) (place, error) {
 	if keyFile == "-" {
 		return onStdin(), nil
@@ -85,14 +89,28 @@ func find(keyFile string) (place, error) {
 	if dir := os.Getenv("CREDENTIALS_DIRECTORY"); dir != "" && exists(filepath.Join(dir, "envofs.key")) {
 		return inFile(filepath.Join(dir, "envofs.key")), nil
 	}
+	return findStored()
+}
+
+// findStored returns the place of a key that keygen has stored.
+func findStored() (place, error) {
 	if exists(recordPath()) {
 		return inRecord()
 	}
-	if exists(masterPath()) {
-		return inFile(masterPath()), nil
+	if path := plaintextPath(); exists(path) {
+		return inFile(path), nil
 	}
 	return place{}, message.WithHint(ErrNone,
-		"set ENVO_KEY or --key-file to the key that made the pack, or make a first key with `envofs keygen`")
+		"make your own with `envofs keygen`, and to join a team send a writer the line that `envofs id` prints; "+
+			"if the team shares one key, pipe that to `envofs keygen --import --key-file -` instead, or set ENVO_KEY")
+}
+
+// plaintextPath returns the plaintext file that Load comes to.
+func plaintextPath() string {
+	if exists(ownPath()) {
+		return ownPath()
+	}
+	return masterPath()
 }
 
 // exists also holds for a file that cannot be reached or a link that dangles,

@@ -17,8 +17,10 @@ func PlaintextCopies(key *crypto.Key) (places []string) {
 	if key.Origin == keyVariable || holds(key.Origin, key) {
 		places = append(places, key.Origin)
 	}
-	if key.Origin != masterPath() && holds(masterPath(), key) {
-		places = append(places, masterPath())
+	for _, path := range []string{ownPath(), masterPath()} {
+		if key.Origin != path && holds(path, key) {
+			places = append(places, path)
+		}
 	}
 	return places
 }
@@ -27,7 +29,11 @@ func PlaintextCopies(key *crypto.Key) (places []string) {
 // whether or not another comes first. The caller closes them.
 func PlaintextFiles(keyFile string) (found []*crypto.Key) {
 	first, _ := find(keyFile)
-	for _, path := range slices.Compact([]string{first.origin, masterPath()}) {
+	paths := []string{ownPath(), masterPath()}
+	if !slices.Contains(paths, first.origin) {
+		paths = slices.Insert(paths, 0, first.origin)
+	}
+	for _, path := range paths {
 		if key := readRegular(path); key != nil {
 			found = append(found, key)
 		}

@@ -14,8 +14,8 @@ import (
 	"github.com/envofs/envofs/pack"
 )
 
-// Capture takes a credential afresh from this machine, for a pack of ref that
-// key will seal and whose variables are vars. It fills in wanted's Data and
+// Capture takes a credential afresh from this machine, for a pack of ref whose
+// variables are vars. key is the person's own. It fills in wanted's Data and
 // Capture.Account. If wanted already has an Account, no other is accepted.
 func Capture(ctx context.Context, key *crypto.Key, ref pack.Ref, wanted pack.Credential, vars []pack.Var) (pack.Credential, error) {
 	var err error

@@ -45,7 +45,7 @@ func NewKeeper() *Keeper {
 func (k *Keeper) Due() <-chan *Renewal { return k.due }
 
 // Adopt replaces the logins with those of p, or with their sealed successors.
-// key opened p, and must stay open until the Keeper is closed. Adopt uses no
+// key is the person's own, and must stay open until the Keeper is closed. Adopt uses no
 // network and waits for no renewal.
 func (k *Keeper) Adopt(p *pack.Pack, key *crypto.Key) {
 	k.mu.Lock()

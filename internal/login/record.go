@@ -36,7 +36,8 @@ var (
 //
 // Its first line is the format and the fingerprint of the one refresh token that
 // is unspent. The rest is a SecretBox, bound to that line, the environment and
-// the provider.
+// the provider. Its key is the person's own, so that a new key for the environment
+// does not strand it.
 type record struct {
 	path  string
 	key   *crypto.Key
@@ -87,13 +88,14 @@ func (r record) latest(known tokenSet) (tokenSet, error) {
 	return recorded, nil
 }
 
+// open also tries the keys that the person's has replaced. The next save moves the
+// record to their present one.
 func (r record) open(header string, text []byte) (t tokenSet, err error) {
 	var work crypto.Secret // the box is decrypted where it lies
 	defer work.Close()
-	work.Write(text)
 	crypto.Discreetly(func() {
 		var plain []byte
-		plain, err = crypto.OpenBox(r.key, r.context(header), work.Bytes())
+		plain, err = crypto.OpenOwnBox(&work, r.key, r.context(header), text)
 		saved := inplace.Parse(plain)
 		t.issued = unixTime(saved.Get("issued"), time.Millisecond)
 		t.expires = unixTime(saved.Get("expires"), time.Millisecond)

@@ -22,7 +22,7 @@ type Token struct {
 }
 
 // Secrets returns the secrets inside p's credential files, and the tokens that
-// renewals on this machine have put in their place. key is the one that opened p.
+// renewals on this machine have put in their place. key is the person's own.
 // It reads one small file for each renewable login, and nothing otherwise.
 func Secrets(p *pack.Pack, key *crypto.Key) []Token {
 	var tokens []Token

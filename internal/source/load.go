@@ -14,6 +14,7 @@ import (
 	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/registry"
 	"github.com/envofs/envofs/pack"
+	"github.com/envofs/envofs/pack/members"
 )
 
 // A Loader follows one source, and only ever moves forward. It is not safe for
@@ -33,6 +34,8 @@ type Loader struct {
 
 	// passed is Pack's version, with every version accepted before it as an ancestor.
 	passed pack.Version
+	// lists are the latest among the members of those versions.
+	lists []*members.List
 	// tag is the bundle that a registry gave last, and refusal is why it was refused.
 	tag     registry.Tag
 	refusal error
@@ -47,7 +50,9 @@ func (l *Loader) With(spec Spec, key *crypto.Key) *Loader {
 		return &Loader{Spec: spec, Key: key, NoSkills: l.NoSkills}
 	}
 	next := &Loader{Spec: spec, Key: key, NoSkills: l.NoSkills, Pack: l.Pack, Stale: l.Stale}
-	if key.Equal(l.Key) { // a history that starts again under a new key cannot name the versions before it
+	next.lists = l.lists
+	// A history that starts again under an unrelated key cannot name the versions before it.
+	if len(l.lists) > 0 || slices.ContainsFunc(key.Keys(), l.Key.Equal) {
 		next.passed = l.passed
 	}
 	return next
@@ -56,7 +61,8 @@ func (l *Loader) With(spec Spec, key *crypto.Key) *Loader {
 // Load reads the source's newest version and reports whether it differs from
 // Pack. On an error Pack stays as it was.
 func (l *Loader) Load(ctx context.Context) (changed bool, err error) {
-	r := request{progress: l.Progress, have: l.tag}
+	r := request{progress: l.Progress, have: l.tag, remembered: l.lists}
+	r.wasShared = l.passed.ID != (pack.ID{}) && len(l.lists) == 0
 	if l.Pack != nil {
 		r.purpose = toRefresh
 	}
@@ -126,6 +132,9 @@ func (l *Loader) accept(next *pack.Pack) (changed bool) {
 	}
 	if !l.NoSkills {
 		next.HoldSkills(l.Pack)
+	}
+	if next.Members != nil {
+		l.lists = members.Latest(l.lists, next.Members)
 	}
 	l.Pack = next
 	l.passed = next.Version.After(l.passed)
@@ -201,7 +210,7 @@ func (l *Loader) NewerInStore() int {
 		return 0
 	}
 	if pack.IsSealed(dir) { // its ancestors need the key
-		p, err := pack.OpenDir(dir, l.Key)
+		p, err := pack.OpenDir(dir, &keyring{key: l.Key, remembered: l.lists})
 		if err != nil {
 			return 0
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/registry"
 	"github.com/envofs/envofs/pack"
+	"github.com/envofs/envofs/pack/members"
 )
 
 // Progress is told how a download goes. The total is -1 if it is not known.
@@ -19,6 +20,12 @@ type request struct {
 	progress Progress
 	purpose  purpose
 	have     registry.Tag // with toRefresh, the bundle that need not be sent again
+	// history is set if the secrets will not be put to use as they are. The local
+	// store's newest version may then be one from before the members last changed.
+	history bool
+	// A Loader tells what it has accepted so far, which no file may have recorded.
+	remembered []*members.List
+	wasShared  bool
 }
 
 type purpose int
@@ -36,6 +43,9 @@ type Offer struct {
 	Seen *Seen
 	// Behind is set if Pack is not the version in Seen or a later one.
 	Behind error
+	// Untrusted is set, for a writer alone, if the environment's members do not vouch
+	// for Pack. A new version may take its place, but none of its content.
+	Untrusted error
 
 	// The rest is set only for a registry.
 	Tag           registry.Tag
@@ -47,25 +57,40 @@ type Offer struct {
 // Open reads the version that a source holds, whatever was seen there before.
 // It opens no sealed skill. A Loader is for those who will use the secrets.
 func Open(ctx context.Context, spec Spec, key *crypto.Key, progress Progress) (*Offer, error) {
-	return spec.read(ctx, key, request{progress: progress})
+	return spec.read(ctx, key, request{progress: progress, history: true})
 }
 
 // OpenToWrite is Open for a writer who will add a version to a registry or a
 // bundle file. If it holds no version yet, the Offer has no Pack. The Offer has its
 // Seen and its Tag even after an error, unless Seen cannot be read.
 func OpenToWrite(ctx context.Context, spec Spec, key *crypto.Key, progress Progress) (*Offer, error) {
-	offer, err := spec.read(ctx, key, request{progress: progress, purpose: toWrite})
+	offer, err := spec.read(ctx, key, request{progress: progress, purpose: toWrite, history: true})
 	if errors.Is(err, registry.ErrNotFound) {
 		return offer, nil
 	}
 	return offer, err
 }
 
-// read is the one place where a source is opened, and where the key that a person
-// holds becomes the Keyring for it. It remembers a version that is not Behind. The
-// Offer is never nil.
+// OpenToWrite is the function of that name for one version in a store. trust is as in a Spec.
+func (s PackStore) OpenToWrite(ref pack.Ref, number int, key *crypto.Key, trust string) (*Offer, error) {
+	j := judge{spec: s.spec(ref), keyring: &keyring{key: key}, seen: new(Seen)}
+	j.spec.Trust = trust
+	p, err := pack.OpenDir(s.VersionDir(ref, number), j.keyring)
+	if err != nil {
+		return nil, j.explainMismatch(err)
+	}
+	err = j.admit(p, true)
+	if errors.Is(err, ErrUntrusted) {
+		return &Offer{Pack: p, Seen: j.seen, Untrusted: err}, nil
+	}
+	return &Offer{Pack: p, Seen: j.seen}, err
+}
+
+// read is the one place where a source is opened, and where its members are checked.
+// It remembers a version that is neither Behind nor Untrusted. The Offer is never nil.
 func (s Spec) read(ctx context.Context, key *crypto.Key, r request) (*Offer, error) {
-	r.keyring = key
+	ring := &keyring{key: key, remembered: r.remembered}
+	r.keyring = ring
 	// Another process may record a newer version while this one reads an older,
 	// which is no rollback. So the record is read first.
 	seen, err := s.seen(key)
@@ -86,16 +111,26 @@ func (s Spec) read(ctx context.Context, key *crypto.Key, r request) (*Offer, err
 	if errors.Is(err, registry.ErrNotFound) {
 		seen.fellBehind(pack.Version{})
 	}
+	j := judge{s, ring, seen, r.wasShared}
 	if err != nil {
 		offer.Pack = nil
-		return offer, fmt.Errorf("cannot open %v: %w", s, err)
+		return offer, fmt.Errorf("cannot open %v: %w", s, j.explainMismatch(err))
 	}
 	if offer.blob != nil && offer.blob.Downloaded() {
 		seen.startFromCache(r.keyring)
 	}
+	err = j.admit(offer.Pack, r.history)
+	if errors.Is(err, ErrUntrusted) && r.purpose == toWrite {
+		offer.Untrusted = err
+	} else if err != nil {
+		offer.Pack = nil
+		return offer, fmt.Errorf("cannot open %v: %w", s, err)
+	}
 	offer.Behind = seen.check(offer.Pack)
 	if offer.Behind != nil {
 		seen.fellBehind(offer.Pack.Version)
+	}
+	if offer.Behind != nil || offer.Untrusted != nil {
 		return offer, nil
 	}
 	seen.Advance(offer.Pack)

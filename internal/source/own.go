@@ -58,8 +58,7 @@ func (o Own) open(text []byte, key *crypto.Key) (vars []pack.Var, err error) {
 	}
 	var work crypto.Secret // the box is decrypted where it lies
 	defer work.Close()
-	work.Write(box)
-	plain, err := crypto.OpenBox(key, o.context(), work.Bytes())
+	plain, err := crypto.OpenOwnBox(&work, key, o.context(), box)
 	if err != nil {
 		return nil, err
 	}

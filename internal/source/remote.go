@@ -48,21 +48,21 @@ func (s remote) open(ctx context.Context, r request) (*Offer, error) {
 }
 
 // cached returns the version that the cache holds, if keyring opens it.
-func (s remote) cached(keyring pack.Keyring) (v pack.Version, ok bool) {
+func (s remote) cached(keyring pack.Keyring) (v pack.Version, signed, ok bool) {
 	client, err := registry.New(s.settings)
 	if err != nil {
-		return v, false
+		return v, false, false
 	}
 	blob := client.Cached(s.ref)
 	if blob == nil {
-		return v, false
+		return v, false, false
 	}
 	defer blob.Buffer.Close()
 	p, err := pack.OpenBundle(blob.Buffer, keyring, s.ref)
 	if err != nil {
-		return v, false
+		return v, false, false
 	}
-	return p.Version, true
+	return p.Version, p.Members != nil, true
 }
 
 func (s remote) howToChange(_ pack.Ref, command string) string {

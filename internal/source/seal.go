@@ -33,7 +33,7 @@ func (w *Writer) writeSealed(dir string, ref pack.Ref, p *pack.Pack) (skills []s
 	skills = make([]string, len(names))
 	err = crypto.InParallel(len(names), func(i int) error {
 		tree := byName[names[i]]
-		if tree.SealedIn(w.skillsDir(ref), key) {
+		if p.SealedIn(w.skillsDir(ref), tree) {
 			return nil
 		}
 		skills[i] = filepath.Join(filepath.Dir(dir), names[i])

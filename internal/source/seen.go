@@ -22,9 +22,11 @@ const seenFormat = "envofs-seen-v1"
 // registry's ref or one bundle file. It is kept apart from the cache, so that no
 // answer of a registry erases it.
 type Seen struct {
-	spec   Spec
-	path   string // empty for a source that is not remembered
-	record seenRecord
+	spec Spec
+	path string // empty for a source that is not remembered
+	// inherited are the records of former keys, which stand in while path has none.
+	inherited []string
+	record    seenRecord
 }
 
 type seenRecord struct {
@@ -33,6 +35,8 @@ type seenRecord struct {
 	Source string `json:"source"`
 	// Versions is by ref, since a file may hold one environment after another.
 	Versions map[string]pack.Version `json:"versions"`
+	// Signed is set if the latest of those had members.
+	Signed bool `json:"signed,omitempty"`
 	// Behind is what a registry held instead, while it has lost those.
 	Behind *pack.Version `json:"behind,omitempty"`
 }
@@ -40,7 +44,8 @@ type seenRecord struct {
 func seenDir() string { return filepath.Join(disk.StateDir(), "seen") }
 
 // seen reads the record of a source. Each key has its own: a history that starts
-// again under a new key cannot name the versions before it.
+// again under a new key cannot name the versions before it. A key that has replaced
+// another goes on from that one's.
 func (s Spec) seen(key *crypto.Key) (*Seen, error) {
 	seen := &Seen{spec: s}
 	if s.describe().publish == nil {
@@ -50,11 +55,21 @@ func (s Spec) seen(key *crypto.Key) (*Seen, error) {
 	if dir, err := filepath.EvalSymlinks(filepath.Dir(s.Path)); s.Kind == bundleFileKind && err == nil {
 		name = filepath.Join(dir, filepath.Base(s.Path))
 	}
-	seen.path = filepath.Join(seenDir(), key.Alias("seen "+name)+".json")
+	pathFor := func(key *crypto.Key) string { return filepath.Join(seenDir(), key.Alias("seen "+name)+".json") }
+	seen.path = pathFor(key)
 	var err error
 	seen.record, err = readSeen(seen.path)
+	for _, former := range key.Keys()[1:] {
+		if err == nil && seen.record.Versions == nil {
+			seen.record, err = readSeen(pathFor(former))
+		}
+		seen.inherited = append(seen.inherited, pathFor(former))
+	}
 	return seen, err
 }
+
+// hadSharedKey reports whether the version that was seen last had no members.
+func (s *Seen) hadSharedKey() bool { return len(s.record.Versions) > 0 && !s.record.Signed }
 
 func readSeen(path string) (record seenRecord, err error) {
 	text, err := os.ReadFile(path)
@@ -78,8 +93,8 @@ func (s *Seen) startFromCache(keyring pack.Keyring) {
 	if !isRegistry || len(s.record.Versions) > 0 {
 		return
 	}
-	if v, ok := remote.cached(keyring); ok {
-		s.advance(remote.ref, v)
+	if v, signed, ok := remote.cached(keyring); ok {
+		s.advance(remote.ref, v, signed)
 	}
 }
 
@@ -93,6 +108,9 @@ func (s *Seen) Version(ref pack.Ref) (v pack.Version, ok bool) {
 // would stand in for it.
 func (s *Seen) Forget() string {
 	command := "rm -f " + message.ForShell(s.path)
+	for _, path := range s.inherited {
+		command += " " + message.ForShell(path)
+	}
 	if remote, isRegistry := s.spec.source().(remote); isRegistry {
 		if client, err := registry.New(remote.settings); err == nil {
 			command += " " + message.ForShell(client.CachePath(remote.ref))
@@ -129,16 +147,19 @@ func refuseGoingBack(offered, seen pack.Version, name string) error {
 
 // Advance records that the source holds p. A record that cannot be written is done
 // without, so that a mount works on a read-only system.
-func (s *Seen) Advance(p *pack.Pack) { s.advance(s.spec.refOf(p.Manifest), p.Version) }
+func (s *Seen) Advance(p *pack.Pack) {
+	s.advance(s.spec.refOf(p.Manifest), p.Version, p.Members != nil)
+}
 
 // Remember records that this machine has written p to the source.
 func (s Spec) Remember(p *pack.Pack, key *crypto.Key) {
+	s.pin(p, nil)
 	if seen, err := s.seen(key); err == nil {
 		seen.Advance(p)
 	}
 }
 
-func (s *Seen) advance(ref pack.Ref, v pack.Version) {
+func (s *Seen) advance(ref pack.Ref, v pack.Version, signed bool) {
 	if seen, _ := s.Version(ref); s.path == "" || seen.ID == v.ID && s.record.Behind == nil {
 		return
 	}
@@ -150,7 +171,7 @@ func (s *Seen) advance(ref pack.Ref, v pack.Version) {
 			v = v.After(seen)
 		}
 		s.record.Versions[ref.String()] = v
-		s.record.Behind = nil
+		s.record.Signed, s.record.Behind = signed, nil
 	})
 }
 

@@ -259,15 +259,7 @@ func TestPruneKeepsWhatIsNotPushed(t *testing.T) {
 	}
 }
 
-// A borrowed keyring gives a key that is not its own, or fails.
-type borrowed struct {
-	key *crypto.Key
-	err error
-}
-
-func (b borrowed) BoxKey() (*crypto.Key, error) { return b.key, b.err }
-
-func TestStoreIsSealedWithTheKeyThatTheKeyringGives(t *testing.T) {
+func TestStoreIsSealedWithTheKeyThatOpensIt(t *testing.T) {
 	testenv.Home(t)
 	key := crypto.NewKey()
 	draft := history(key, 1)[0].Next()
@@ -277,11 +269,12 @@ func TestStoreIsSealedWithTheKeyThatTheKeyringGives(t *testing.T) {
 	writer := must(LocalStore().Lock(t.Context()))
 	defer writer.Close()
 
-	refused := errors.New("no member")
-	if sealed, problems := writer.SealAll(t.Context(), borrowed{err: refused}); sealed != 0 || !errors.Is(errors.Join(problems...), refused) {
+	successor := crypto.NewKey()
+	if sealed, problems := writer.SealAll(t.Context(), successor); sealed != 0 || len(problems) > 0 {
 		t.Errorf("sealed %d: %v", sealed, problems)
 	}
-	if sealed, problems := writer.SealAll(t.Context(), borrowed{key: key}); sealed != 1 || len(LocalStore().Plaintext()) > 0 {
+	successor.Replace(key)
+	if sealed, problems := writer.SealAll(t.Context(), successor); sealed != 1 || len(LocalStore().Plaintext()) > 0 {
 		t.Errorf("sealed %d: %v", sealed, problems)
 	}
 	text := must(must(pack.OpenDir(LocalStore().VersionDir(ref, 2), key)).Skill("s").Load())[0].Content.Open()

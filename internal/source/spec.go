@@ -121,6 +121,9 @@ func (s Spec) Fixed() bool { return s.describe().fixed }
 // InLocalStore reports whether the source is REF or REF@N in the local store.
 func (s Spec) InLocalStore() bool { return s.Kind == storedKind }
 
+// InRegistry reports whether the source is a ref in a registry.
+func (s Spec) InRegistry() bool { return s.Kind == remoteKind }
+
 // NewerInStore says that the local store has a newer version than this source, and
 // what to do about it, if anything.
 func (s Spec) NewerInStore(number int) (news, fix string) {

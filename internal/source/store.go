@@ -47,6 +47,15 @@ func (s PackStore) Dir(ref pack.Ref) string {
 	return filepath.Join(s.Root, ref.Project, ref.Environment)
 }
 
+// spec returns the source that stands for the newest version of ref.
+func (s PackStore) spec(ref pack.Ref) Spec {
+	if s == LocalStore() {
+		return InStore(ref)
+	}
+	dir, _ := disk.Absolute(s.Dir(ref)) // it only names a pin
+	return Spec{Kind: environmentDirKind, Path: dir, Ref: ref}
+}
+
 // VersionDir returns the directory of one version.
 func (s PackStore) VersionDir(ref pack.Ref, number int) string {
 	return filepath.Join(s.Dir(ref), pack.VersionDir(number))
@@ -122,6 +131,7 @@ func (w *Writer) Add(ctx context.Context, p *pack.Pack) (dir string, err error) 
 			return "", err
 		}
 	}
+	w.spec(ref).pin(p, nil)
 	return dir, nil
 }
 

@@ -1,0 +1,51 @@
+package pack
+
+import (
+	"slices"
+
+	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/pack/members"
+)
+
+// A Keyring is what a person holds to open packs. A *crypto.Key is one. The keys
+// stay the Keyring's to close.
+type Keyring interface {
+	// Keys returns at least one key, the one in use first.
+	Keys() []*crypto.Key
+}
+
+// A RememberingKeyring also knows the lists of members that were checked before,
+// so that opening a pack costs one signature however long its list has grown.
+type RememberingKeyring interface {
+	Keyring
+	Checked(environment string) []*members.List
+}
+
+// An access is the way into one pack.
+type access struct {
+	key     *crypto.Key
+	members *members.List // nil for a pack with a shared key
+}
+
+// unlock finds the key of a pack, from the list of members that came with it. If
+// none did, the key is the one of the keyring that fits.
+func unlock(keyring Keyring, list []byte, fits func(*crypto.Key) bool) (a access, err error) {
+	keys := keyring.Keys()
+	if len(list) == 0 {
+		a.key = keys[0] // if none fits, this is the one that the error names
+		if len(keys) > 1 {
+			a.key = keys[max(0, slices.IndexFunc(keys, fits))]
+		}
+		return a, nil
+	}
+	checked := func(string) []*members.List { return nil }
+	if remembering, ok := keyring.(RememberingKeyring); ok {
+		checked = remembering.Checked
+	}
+	a.members, err = members.Parse(string(list), checked)
+	if err != nil {
+		return a, notGenuine(err, nil)
+	}
+	a.key, err = a.members.Unlock(keys)
+	return a, err
+}

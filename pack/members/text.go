@@ -1,0 +1,236 @@
+package members
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/internal/message"
+)
+
+const (
+	// Format starts the text of a list.
+	Format = "envofs-members-v1"
+	// MaxSize bounds that text. It has room for some 8,000 changes.
+	MaxSize = 4 << 20
+)
+
+// ErrTooLarge is returned for a list past MaxSize.
+var ErrTooLarge = fmt.Errorf("the list of members is larger than the limit of %d MiB", MaxSize>>20)
+
+// heading is the first line of a list. Every signature, hash and wrapped key is bound to it.
+func heading(environment string) string { return Format + " " + environment + "\n" }
+
+func encode(raw []byte) string { return base64.StdEncoding.EncodeToString(raw) }
+
+// decode returns nil unless text is what encode writes.
+func decode(text string) []byte {
+	raw, err := base64.StdEncoding.DecodeString(text)
+	if err != nil || encode(raw) != text {
+		return nil
+	}
+	return raw
+}
+
+func digestOf(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return encode(sum[:])
+}
+
+// formatBody returns the lines of a change that its signature covers.
+func (c *change) formatBody() string {
+	var body strings.Builder
+	for _, id := range c.after {
+		fmt.Fprintln(&body, "after", id)
+	}
+	if len(c.after) == 0 {
+		fmt.Fprintln(&body, "succeeds", c.succeeds)
+	}
+	for _, identity := range c.removed {
+		fmt.Fprintln(&body, "remove", identity)
+	}
+	for _, m := range c.added {
+		fmt.Fprintln(&body, "add", m.Identity, m.Role, m.Name)
+	}
+	fmt.Fprintln(&body, "key", c.keyCheck, c.wrapsDigest)
+	fmt.Fprintln(&body, "by", c.signer)
+	return body.String()
+}
+
+// Parse reads a list and checks its signatures. checked returns the lists of an
+// environment that have passed this before, whose changes need no second check.
+func Parse(text string, checked func(environment string) []*List) (*List, error) {
+	environment, err := environmentOf(text)
+	if err != nil {
+		return nil, err
+	}
+	known := checked(environment)
+	if i := slices.IndexFunc(known, func(l *List) bool { return l.text == text }); i >= 0 {
+		return known[i], nil
+	}
+	l, err := ParseChecked(text)
+	if err != nil {
+		return nil, err
+	}
+	if err := l.verify(known); err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+func environmentOf(text string) (string, error) {
+	line, _, _ := strings.Cut(text, "\n")
+	format, environment, _ := strings.Cut(line, " ")
+	project, name, _ := strings.Cut(environment, "/")
+	validPart := func(part string) bool {
+		return part != "" && part != "." && part != ".." && !strings.ContainsFunc(part, notInName)
+	}
+	switch {
+	case len(text) > MaxSize:
+		return "", ErrTooLarge
+	case format != Format && strings.HasPrefix(format, "envofs-members-"):
+		return "", message.WithHint(fmt.Errorf("the list of members has the format %.40q, and this envofs reads %s", format, Format),
+			"a newer envofs may read it")
+	case format != Format || !validPart(project) || !validPart(name):
+		return "", errors.New("the list of members is malformed on line 1")
+	}
+	return environment, nil
+}
+
+// ParseChecked reads a list that Parse has accepted before, and checks no signature.
+func ParseChecked(text string) (*List, error) {
+	environment, err := environmentOf(text)
+	if err != nil {
+		return nil, err
+	}
+	l := &List{Environment: environment, text: text, byID: map[ID]*change{}}
+	p := &parser{rest: text, identities: map[string]crypto.Identity{}, ids: map[string]ID{}}
+	p.require(Format)
+	for p.err == nil && (len(l.changes) == 0 || strings.HasPrefix(p.rest, "after ")) {
+		c := p.change(heading(environment), len(l.changes) == 0)
+		if l.Includes(c.id) {
+			p.fail()
+		}
+		l.changes = append(l.changes, c)
+		l.byID[c.id] = c
+	}
+	wraps := p.rest
+	for wrapped := range p.each("wrap") {
+		l.wrapping = append(l.wrapping, wrapped)
+	}
+	if p.rest != "" {
+		p.require("wrap")
+	}
+	if p.err != nil {
+		return nil, p.err
+	}
+	l.Members = l.membersAt(l.last())
+	if len(l.wrapping) != len(l.Members) || digestOf(wraps) != l.last().wrapsDigest {
+		return nil, errors.New("the wrapped keys in the list of members are not those that a writer signed")
+	}
+	return l, nil
+}
+
+// A parser reads lines of the form "WORD REST". After the first error it finds no more.
+type parser struct {
+	rest string
+	line int // the number of the one that was read last
+	err  error
+	// identities saves parsing each again, and ids has the changes so far by their text.
+	identities map[string]crypto.Identity
+	ids        map[string]ID
+}
+
+func (p *parser) fail() {
+	if p.err == nil {
+		p.err = fmt.Errorf("the list of members is malformed on line %d", p.line)
+	}
+}
+
+// take reads the next line if it starts with word.
+func (p *parser) take(word string) (value string, found bool) {
+	line, rest, whole := strings.Cut(p.rest, "\n")
+	first, value, _ := strings.Cut(line, " ")
+	if p.err != nil || !whole || first != word || value == "" {
+		return "", false
+	}
+	p.rest = rest
+	p.line++
+	return value, true
+}
+
+func (p *parser) require(word string) string {
+	value, found := p.take(word)
+	if !found {
+		p.line++
+		p.fail()
+	}
+	return value
+}
+
+// each reads the lines that start with word, up to the first that does not.
+func (p *parser) each(word string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for {
+			value, found := p.take(word)
+			if !found || !yield(value) {
+				return
+			}
+		}
+	}
+}
+
+func (p *parser) change(heading string, isFirst bool) *change {
+	c, start := new(change), p.rest
+	for text := range p.each("after") {
+		id, isEarlier := p.ids[text]
+		if !isEarlier || len(c.after) == 2 || slices.Contains(c.after, id) {
+			p.fail()
+		}
+		c.after = append(c.after, id)
+	}
+	if isFirst {
+		c.succeeds = p.require("succeeds")
+	}
+	for text := range p.each("remove") {
+		c.removed = append(c.removed, p.identity(text))
+	}
+	for text := range p.each("add") {
+		c.added = append(c.added, p.member(text))
+	}
+	c.keyCheck, c.wrapsDigest, _ = strings.Cut(p.require("key"), " ")
+	c.signer = p.identity(p.require("by"))
+	c.body = start[:len(start)-len(p.rest)]
+	c.signature = p.require("signature")
+	c.id = sha256.Sum256([]byte(heading + start[:len(start)-len(p.rest)]))
+	p.ids[c.id.String()] = c.id
+	return c
+}
+
+func (p *parser) identity(text string) crypto.Identity {
+	identity, known := p.identities[text]
+	if known {
+		return identity
+	}
+	identity, err := crypto.ParseIdentity(text)
+	if err != nil {
+		p.fail()
+	}
+	p.identities[text] = identity
+	return identity
+}
+
+func (p *parser) member(text string) Member {
+	identity, rest, _ := strings.Cut(text, " ")
+	role, name, _ := strings.Cut(rest, " ")
+	m := Member{name, Role(role), p.identity(identity)}
+	if !ValidName(name) || m.Role != Reader && m.Role != Writer {
+		p.fail()
+	}
+	return m
+}
