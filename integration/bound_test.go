@@ -28,12 +28,12 @@ const (
 
 var boundStandIn = regexp.MustCompile(`sk_live_envofsStandIn[0-9a-f]{23}`)
 
-// newBinder is a user who has packed boundRef, with more flags for pack.
-func newBinder(t *testing.T, flags ...string) (*user, *madeUpHosts) {
+// newBinder is a user who has packed boundRef.
+func newBinder(t *testing.T) (*user, *madeUpHosts) {
 	t.Helper()
 	testenv.Program(t, "curl")
 	hosts := newMadeUpHosts(t)
-	return newUser(t).withBoundKey(hosts, flags...), hosts
+	return newUser(t).withBoundKey(hosts), hosts
 }
 
 func (u *user) setBoundKey(value string, flags ...string) {
@@ -129,6 +129,18 @@ func TestEveryWayOutHasTheStandInAndNotTheValue(t *testing.T) {
 	u.write("leak", boundValue+"\n"+standIn+"\n")
 	u.envofs("run", boundRef, "--mask", "--", "cat", "leak").ok().prints("<envofs:BOUND_KEY>\n" + standIn + "\n")
 	u.envofs("scan", boundRef, "leak").exits(3).says("leak:1: BOUND_KEY").hides("leak:2")
+}
+
+func TestBoundProviderKeyReachesAnAgentAsItsStandIn(t *testing.T) {
+	t.Parallel()
+	u, hosts := newBinder(t)
+	u.with("OPENAI_API_KEY="+boundModelKey).envofs("pack", boundRef, "--auth", "openai", "--bind", "OPENAI_API_KEY="+modelHost).ok()
+	u.envofs("run", boundRef, "--agent", "--secrets", "open", "-c",
+		`curl -sS -H "X-Key: $OPENAI_API_KEY" https://`+modelHost+`/echo; env; cat .env.d/* .envo/secrets/env* .envo/secrets/keys/*`).ok().
+		says("X-Key: sk-proj-envofsStandIn").hides(boundModelKey)
+	if !strings.Contains(hosts.seenBy(modelHost), boundModelKey) {
+		t.Error("the model's host did not get the key")
+	}
 }
 
 func TestBrokerStartsAtTheFirstRequestAndEndsWithItsMount(t *testing.T) {

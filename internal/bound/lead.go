@@ -5,11 +5,15 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
+	"time"
 
 	"github.com/envofs/envofs/internal/broker"
+	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/proc"
 )
 
@@ -103,6 +107,10 @@ func (l *Lead) forward(env proc.Environment, dial func() (net.Conn, error)) (err
 
 func (l *Lead) dialSocket() (net.Conn, error) {
 	conn, err := l.Dial(filepath.Join(l.Home, SocketFile))
+	for start := time.Now(); l.socketIsDue(err) && time.Since(start) < patience; {
+		time.Sleep(10 * time.Millisecond)
+		conn, err = l.Dial(filepath.Join(l.Home, SocketFile))
+	}
 	switch {
 	case err == nil:
 		return conn, nil
@@ -110,6 +118,16 @@ func (l *Lead) dialSocket() (net.Conn, error) {
 		return nil, errors.New("this sandbox may not connect to the broker's socket; start the agent with `envofs run`")
 	}
 	return nil, errUnreachable
+}
+
+// socketIsDue reports whether a dial failed in a live view that has yet to bind its
+// socket. A run starts its command without waiting for that.
+func (l *Lead) socketIsDue(dialErr error) bool {
+	if !errors.Is(dialErr, fs.ErrNotExist) && !errors.Is(dialErr, syscall.ECONNREFUSED) {
+		return false
+	}
+	_, err := os.Stat(filepath.Join(l.Home, mount.StatusFile))
+	return err == nil
 }
 
 func (l *Lead) dialPort() (net.Conn, error) {

@@ -1,40 +1,42 @@
 package proc
 
 import (
-	"io"
 	"os"
-	"os/exec"
 	"syscall"
 )
 
 // A Sweeper removes a directory if this process ends without doing so, as after kill -9.
 type Sweeper struct {
 	dir   string
-	shell *exec.Cmd
-	alive io.Closer // the shell's stdin, which the kernel closes however this process ends
+	shell int      // its pid, or 0
+	alive *os.File // the shell's stdin, which the kernel closes however this process ends
 }
 
 // NewSweeper returns a Sweeper for dir. Its Sweep works even beside an error.
 func NewSweeper(dir string) (*Sweeper, error) {
-	s := &Sweeper{dir: dir, shell: exec.Command("/bin/sh", "-c", `read -r _; rm -rf -- "$0"`, dir)}
-	s.shell.Dir, s.shell.Env = "/", []string{"PATH=/usr/bin:/bin:" + os.Getenv("PATH")}
-	s.shell.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	var err error
-	if s.alive, err = s.shell.StdinPipe(); err != nil {
+	s := &Sweeper{dir: dir}
+	stdin, alive, err := os.Pipe()
+	if err != nil {
 		return s, err
 	}
-	return s, s.shell.Start()
+	defer stdin.Close()
+	s.alive = alive
+	// os/exec would cost a process more, to probe the kernel. Output to the reading end of a pipe goes nowhere.
+	s.shell, err = syscall.ForkExec("/bin/sh", []string{"sh", "-c", `read -r _; rm -rf -- "$0"`, dir}, &syscall.ProcAttr{
+		Dir: "/", Env: []string{"PATH=/usr/bin:/bin:" + os.Getenv("PATH")},
+		Files: []uintptr{stdin.Fd(), stdin.Fd(), stdin.Fd()}, Sys: &syscall.SysProcAttr{Setsid: true},
+	})
+	return s, os.NewSyscallError("/bin/sh", err)
 }
 
 // Sweep removes the directory now.
 func (s *Sweeper) Sweep() {
 	err := os.RemoveAll(s.dir)
-	if s.shell.Process == nil {
-		return
-	}
-	if err == nil { // otherwise the shell tries again
-		_ = s.shell.Process.Kill()
+	if err == nil && s.shell != 0 { // otherwise the shell tries again
+		_ = syscall.Kill(s.shell, syscall.SIGKILL)
 	}
 	_ = s.alive.Close()
-	_ = s.shell.Wait()
+	if s.shell != 0 {
+		_, _ = syscall.Wait4(s.shell, nil, 0, nil)
+	}
 }

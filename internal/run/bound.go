@@ -27,6 +27,11 @@ func (s *supply) ownListing(handout secret.Handout, tokens []login.Token) crypto
 	return handout.Listing(tokens, s.broker.Route().Items()...)
 }
 
+// servesBroker reports whether the command's way to the broker ends with this process.
+func (s *supply) servesBroker() bool {
+	return s.lead != nil && (s.broker != nil || s.lead.NeedsParent())
+}
+
 // leadToBroker returns env with the way to the broker, if the command or an
 // agent's commands have use for one. A command that cannot be led there still
 // runs, since it may not need the network, and a stand-in gives nothing away.

@@ -149,7 +149,10 @@ func (j Job) run(command agent.Command, fill func(*supply, *agent.Session) error
 		j.Report.Findings(from.visit.Doctor.Checks)
 	}
 	if !from.needsParent() && !masking.Needed() {
-		return supervise.Result{}, process.Exec()
+		if !from.servesBroker() {
+			return supervise.Result{}, process.Exec()
+		}
+		process.Brief = true // a binding must not make a short command much slower
 	}
 	if key != nil && from.ownLocker == nil {
 		key.Close()

@@ -35,10 +35,7 @@ type supply struct {
 	lead      *bound.Lead
 }
 
-func (s *supply) needsParent() bool {
-	leads := s.lead != nil && (s.broker != nil || s.lead.NeedsParent())
-	return s.visit != nil || s.ownLocker != nil || leads
-}
+func (s *supply) needsParent() bool { return s.visit != nil || s.ownLocker != nil }
 
 func (s *supply) close() error {
 	if s.Set != nil {

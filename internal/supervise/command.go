@@ -28,8 +28,8 @@ const shell = "/bin/sh"
 type Command struct {
 	Args []string
 	Env  proc.Environment
-	// Brief is set for an agent's command, which mostly ends at once and is sent
-	// no signal unless it has taken long. It is spared the cost of a witness till then.
+	// Brief is set for a command that may well end at once, as an agent's do, and is
+	// sent no signal unless it has taken long. It is spared the cost of a witness till then.
 	Brief bool
 }
 
