@@ -137,6 +137,9 @@ func printLogEntry(e author.LogEntry) {
 	if e.Author != "" {
 		title += "  " + e.Author
 	}
+	if e.Signed {
+		title += " (signed)"
+	}
 	if e.Pushed {
 		title += "  (pushed)"
 	}
@@ -178,7 +181,7 @@ func diff(f *sourceFlags, args []string, asJSON bool) error {
 		if err != nil {
 			return err
 		}
-		spec, err := p.Resolve(arg, source.Options{Registry: f.Registry})
+		spec, err := p.Resolve(arg, source.Options{Registry: f.Registry, Trust: f.Trust})
 		if err != nil {
 			return err
 		}

@@ -36,6 +36,7 @@ stops if both changed the same thing, or if no common version can be shown.
 	flags.BoolVar(&f.Force, "force", false, "publish this content as the next version, undoing whatever else the registry's has")
 	f.declare(flags)
 	registryFlag(flags, &f.registryURL)
+	trustFlag(flags, &f.trust)
 	f.asJSON = jsonFlag(flags)
 	cmd.RunE = func(_ *cobra.Command, args []string) error { return f.push(optional(args)) }
 	return cmd
@@ -44,8 +45,8 @@ stops if both changed the same thing, or if no common version can be shown.
 type pushFlags struct {
 	keyFlag
 	author.Push
-	ref, registryURL string
-	asJSON           *bool
+	ref, registryURL, trust string
+	asJSON                  *bool
 }
 
 func (f *pushFlags) push(arg string) (err error) {
@@ -65,7 +66,7 @@ func (f *pushFlags) push(arg string) (err error) {
 	if err != nil {
 		return err
 	}
-	f.Source, err = p.Resolve(arg, source.Options{Local: true})
+	f.Source, err = p.Resolve(arg, source.Options{Local: true, Trust: f.trust})
 	if err != nil {
 		return err
 	}

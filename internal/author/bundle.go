@@ -13,6 +13,7 @@ import (
 	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/pack"
+	"github.com/envofs/envofs/pack/members"
 )
 
 // A bundleFile is the file of --bundle, while no other envofs may write it.
@@ -60,13 +61,15 @@ func (b *bundleFile) close() {
 
 // open returns the version of ref in the file, or nil if that is absent or empty.
 // Anything else at that path is an error, so that it is never replaced.
-func (b *bundleFile) open(ctx context.Context, ref pack.Ref, key *crypto.Key) (*source.Offer, error) {
+func (b *bundleFile) open(ctx context.Context, ref pack.Ref, key *crypto.Key, trust string) (*source.Offer, error) {
 	info, err := os.Stat(b.path)
 	if disk.IsAbsent(err) || err == nil && info.Mode().IsRegular() && info.Size() == 0 {
 		return nil, nil
 	}
-	offer, err := source.OpenToWrite(ctx, source.InBundle(b.name, ref), key, nil)
-	if err != nil && !errors.Is(err, pack.ErrGitConflict) {
+	spec := source.InBundle(b.name, ref)
+	spec.Trust = trust
+	offer, err := source.OpenToWrite(ctx, spec, key, nil)
+	if err != nil && !errors.Is(err, pack.ErrGitConflict) && !errors.Is(err, members.ErrNotAMember) {
 		err = orElse(err, "give --bundle another file name, since this file is not replaced")
 	}
 	return offer, err

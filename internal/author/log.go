@@ -14,8 +14,10 @@ import (
 type LogEntry struct {
 	Ref string `json:"ref"`
 	source.StoredVersion
-	ID      pack.ID           `json:"id,omitzero"`
-	Author  string            `json:"author,omitempty"`
+	ID     pack.ID `json:"id,omitzero"`
+	Author string  `json:"author,omitempty"`
+	// Signed is set if Author is the name of the member whose signature was checked.
+	Signed  bool              `json:"signed"`
 	Message string            `json:"message,omitempty"`
 	Changes []pack.Difference `json:"changes"`
 	// Error says why the version does not open, if it does not.
@@ -50,9 +52,10 @@ func Log(ctx context.Context, ref pack.Ref, key *crypto.Key) ([]LogEntry, error)
 		p := offer.Pack
 		p.Stow()
 		entry.ID, entry.Author, entry.Message = p.Version.ID, p.Author, p.Message
+		entry.Signed = p.Members != nil
 		precedes := func(old *pack.Pack) bool { return !p.Version.HasLineage() || p.Version.Includes(old.Version) }
 		if i := slices.IndexFunc(earlier, precedes); i >= 0 {
-			entry.Changes = pack.Diff(earlier[i], p)
+			entry.Changes = diffWithMembers(earlier[i], p)
 		} else {
 			entry.Changes = p.OwnChanges()
 		}
@@ -73,10 +76,10 @@ type Difference struct {
 	Files []pack.FileDifference `json:"files,omitempty"`
 }
 
-// Diff is pack.Diff, with the files of each skill that differs.
+// Diff is pack.Diff, with the members, and the files of each skill that differs.
 func Diff(from, to *pack.Pack) ([]Difference, error) {
 	differences := []Difference{}
-	for _, d := range pack.Diff(from, to) {
+	for _, d := range diffWithMembers(from, to) {
 		difference := Difference{Difference: d}
 		if d.Kind == pack.SkillItem {
 			var err error

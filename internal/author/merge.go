@@ -28,9 +28,22 @@ type Base struct {
 	PackVersion int    `json:"packVersion"`
 
 	pack *pack.Pack
+	// untrusted is set if the members do not vouch for its content.
+	untrusted error
+	// own is set for the local store's version. It is this person's work, which they
+	// may sign now even if they made it before the members changed.
+	own bool
 }
 
-func newBase(from string, p *pack.Pack) *Base { return &Base{from, p.Manifest.PackVersion, p} }
+func newBase(from string, p *pack.Pack) *Base {
+	return &Base{From: from, PackVersion: p.Manifest.PackVersion, pack: p}
+}
+
+func offeredBase(from string, offer *source.Offer) *Base {
+	b := newBase(from, offer.Pack)
+	b.untrusted = offer.Untrusted
+	return b
+}
 
 func (b *Base) String() string { return fmt.Sprintf("v%d in the %s", b.PackVersion, b.From) }
 
@@ -57,6 +70,24 @@ type history struct {
 	tips []*Base
 	// passed are the versions of the others.
 	passed []pack.Version
+	// untrusted are the versions that the members do not vouch for, and that no tip was made from.
+	untrusted []*Base
+}
+
+// newHistory takes the latest version of each place, ours first.
+func newHistory(bases []*Base) (h history) {
+	for _, b := range bases {
+		if b.untrusted == nil {
+			h.add(b)
+		}
+	}
+	for _, b := range bases {
+		madeFromIt := func(tip *Base) bool { return tip.pack.Version.Includes(b.pack.Version) }
+		if b.untrusted != nil && !slices.ContainsFunc(h.tips, madeFromIt) {
+			h.untrusted = append(h.untrusted, b)
+		}
+	}
+	return h
 }
 
 func (h *history) add(next *Base) {
@@ -123,6 +154,9 @@ func (m merger) override(h history, p *pack.Pack) *pack.Draft {
 	m.prefer = pack.Ours
 	d, _ := m.merge(h, func(string, ...any) {}) // with a preference there is a draft, and no tip's content stays
 	d.Restore(p)
+	for _, b := range h.untrusted {
+		displace(d, b)
+	}
 	return d
 }
 
@@ -193,7 +227,7 @@ func errLost(place string, lost pack.Version) error {
 	return fmt.Errorf("the %s no longer has the v%d that this machine saw there, and its changes would be lost", place, lost.Number)
 }
 
-// authorName says who makes a version. Nothing vouches for it.
+// authorName says who makes a version. Nothing vouches for it, so a signer's name takes its place.
 func authorName() string {
 	name := os.Getenv("USER")
 	if current, err := user.Current(); err == nil {

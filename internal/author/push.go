@@ -15,6 +15,7 @@ import (
 	"github.com/envofs/envofs/internal/registry"
 	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/pack"
+	"github.com/envofs/envofs/pack/members"
 )
 
 // A Push is one run of `envofs push`. The registry cannot see into a bundle, so
@@ -31,7 +32,8 @@ type Push struct {
 	// Prefer settles the clashes of a merge. The source's side is Ours.
 	Prefer pack.Side
 
-	ours *Base
+	ours  *Base
+	trust string // the source's, if it is pushed under its own name
 }
 
 // An Outcome says what a Push had to do.
@@ -106,20 +108,39 @@ func (p *Push) openSource(ctx context.Context) error {
 			return message.WithHint(err, "give the pack a name for the registry with --ref")
 		}
 	}
+	own := offer.Pack.Manifest.Ref()
+	if offer.Pack.Members != nil && own != p.Ref {
+		return message.WithHint(fmt.Errorf("%v is signed for its members, and cannot be published as %v", own, p.Ref),
+			"copy it with `envofs pack %v --from %s`, and push that", p.Ref, message.ForShell(p.Source.Arg()))
+	}
+	if own == p.Ref {
+		p.trust = p.Source.Trust
+	}
 	offer.Pack.Stow()
 	p.ours = newBase(fromSource, offer.Pack)
 	if p.Source.InLocalStore() {
-		p.ours.From = FromStore
+		p.ours.From, p.ours.own = FromStore, true
 	}
 	return nil
 }
 
+// target is where the push goes.
+func (p *Push) target() source.Spec {
+	spec := source.InRegistry(p.Ref, p.Registry)
+	spec.Trust = p.trust
+	return spec
+}
+
 func (p *Push) try(ctx context.Context, client *registry.Client) (*Receipt, error) {
-	theirs, err := source.OpenToWrite(ctx, source.InRegistry(p.Ref, p.Registry), p.Key, p.Progress)
+	theirs, err := source.OpenToWrite(ctx, p.target(), p.Key, p.Progress)
 	// --force gets past a bundle that is there and does not open, but not past a
 	// registry that may only be busy.
 	unreadable := err != nil && (theirs.Tag != registry.Tag{} || errors.Is(err, registry.ErrDamaged))
 	switch {
+	case errors.Is(err, members.ErrNotAMember) && !p.Force:
+		return nil, err
+	case unreadable && !p.Force && p.ours.pack.Members != nil:
+		return nil, message.WithHint(fmt.Errorf("cannot see what the push would replace: %w", err), "a writer can replace it with --force")
 	case unreadable && !p.Force:
 		return nil, message.WithHint(fmt.Errorf("cannot see what the push would replace: %w", err),
 			"use the key that its mounts use; to replace it unseen, as for a new key, push with --force")
@@ -130,7 +151,11 @@ func (p *Push) try(ctx context.Context, client *registry.Client) (*Receipt, erro
 	if theirs.SkippedDamage {
 		receipt.Notes = append(receipt.Notes, skippedDamage)
 	}
-	next, err := p.plan(theirs, receipt)
+	r, untrusted, err := p.checkMembers(theirs)
+	if err != nil {
+		return nil, err
+	}
+	next, err := p.plan(theirs, r, untrusted, receipt)
 	if err != nil {
 		return nil, err
 	}
@@ -140,7 +165,7 @@ func (p *Push) try(ctx context.Context, client *registry.Client) (*Receipt, erro
 	}
 	var bases []*Base
 	if theirs.Pack != nil && next != p.ours.pack {
-		receipt.Changes, bases = pack.Diff(theirs.Pack, next), []*Base{newBase(FromRegistry, theirs.Pack)}
+		receipt.Changes, bases = diffWithMembers(theirs.Pack, next), []*Base{newBase(FromRegistry, theirs.Pack)}
 	}
 	// Their bundle's memory is outside the heap, so the collector must be asked to
 	// free it before ours is built.
@@ -149,7 +174,7 @@ func (p *Push) try(ctx context.Context, client *registry.Client) (*Receipt, erro
 	if err := p.upload(ctx, client, next, theirs.Tag, unreadable, receipt); err != nil {
 		return nil, err
 	}
-	theirs.Seen.Advance(next)
+	p.target().Remember(next, p.Key)
 	if ignored := p.ours.pack.Manifest.IgnoredPlainKeys; len(ignored) > 0 {
 		receipt.Notes = append(receipt.Notes, ignoredMarks(ignored))
 	}
@@ -159,9 +184,34 @@ func (p *Push) try(ctx context.Context, client *registry.Client) (*Receipt, erro
 	return receipt, nil
 }
 
+// checkMembers takes the registry's version out of theirs if the members do not
+// vouch for it. It is then among untrusted, unless ours was made from it.
+func (p *Push) checkMembers(theirs *source.Offer) (r roster, untrusted []*Base, err error) {
+	bases := []*Base{p.ours}
+	if theirs.Pack != nil {
+		bases = append(bases, offeredBase(FromRegistry, theirs))
+	}
+	r, err = newRoster(p.Ref, p.Key, p.trust, bases)
+	if err != nil {
+		return r, nil, err
+	}
+	if p.ours.untrusted != nil {
+		return r, nil, message.WithHint(fmt.Errorf("cannot push %v: %w", p.Source, p.ours.untrusted),
+			"ask %s to make its changes with `envofs pack`", r.lists[0].AWriter())
+	}
+	if theirs.Pack != nil && bases[1].untrusted != nil {
+		theirs.Pack = nil
+	}
+	untrusted = newHistory(bases).untrusted
+	if len(untrusted) > 0 && !p.Force {
+		return r, nil, message.WithHint(errUntrusted(untrusted[0], p.ours.pack), "a writer can replace it with --force, which takes none of its content")
+	}
+	return r, untrusted, nil
+}
+
 // plan returns the version that the registry should have, and sets the Outcome.
-func (p *Push) plan(theirs *source.Offer, receipt *Receipt) (*pack.Pack, error) {
-	ours, h := p.ours.pack, history{tips: []*Base{p.ours}}
+func (p *Push) plan(theirs *source.Offer, r roster, untrusted []*Base, receipt *Receipt) (*pack.Pack, error) {
+	ours, h := p.ours.pack, history{tips: []*Base{p.ours}, untrusted: untrusted}
 	lost, isLost := lostVersion(theirs, p.Ref)
 	isLost = isLost && !ours.Version.Includes(lost)
 
@@ -184,7 +234,7 @@ func (p *Push) plan(theirs *source.Offer, receipt *Receipt) (*pack.Pack, error) 
 	if isLost && !p.Force {
 		return nil, message.WithHint(errLost(FromRegistry, lost), "whoever has v%d can push it again; `--force` gives it up", lost.Number)
 	}
-	if follows && !isLost && !ours.Edited() {
+	if follows && !isLost && !ours.Edited() && len(untrusted) == 0 && r.isCurrent(ours) {
 		receipt.Outcome = Pushed
 		return ours, nil
 	}
@@ -201,7 +251,10 @@ func (p *Push) plan(theirs *source.Offer, receipt *Receipt) (*pack.Pack, error) 
 		h.passed = append(h.passed, lost)
 		receipt.note("the v%d that the registry once had is left behind", lost.Number)
 	}
-	return p.build(h, receipt)
+	for _, b := range untrusted {
+		receipt.note("%v is left behind, since %v", b, b.untrusted)
+	}
+	return p.build(h, r, receipt)
 }
 
 // replaces is supersedes for a push. Where only the clocks put ours later, nothing
@@ -215,7 +268,11 @@ func replaces(ours, theirs *pack.Pack) bool {
 }
 
 // build makes a new version on top of a history whose first tip is ours.
-func (p *Push) build(h history, receipt *Receipt) (next *pack.Pack, err error) {
+func (p *Push) build(h history, r roster, receipt *Receipt) (next *pack.Pack, err error) {
+	signing, err := r.signing(h.tips, h.untrusted, receipt.note)
+	if err != nil {
+		return nil, err
+	}
 	m := merger{prefer: p.Prefer, store: source.LocalStore(), keyring: p.Key}
 	m.howToChoose = "`--prefer ours` or `--prefer theirs` takes that side of those, and keeps every other change; `--force` takes all of ours"
 	var d *pack.Draft
@@ -235,7 +292,7 @@ func (p *Push) build(h history, receipt *Receipt) (next *pack.Pack, err error) {
 	stored, _ := m.store.Versions(p.Ref) // only so that the new version can be kept there
 	d.Manifest.PackVersion = max(d.Manifest.PackVersion, stored.Highest+1)
 	d.Manifest.Project, d.Manifest.Environment, d.Author = p.Ref.Project, p.Ref.Environment, authorName()
-	next, err = d.Build(p.Key)
+	next, err = signing.build(d)
 	if err != nil {
 		return nil, fmt.Errorf("cannot make the next version of %v: %w", p.Ref, err)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/envofs/envofs/internal/registry"
 	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/pack"
+	"github.com/envofs/envofs/pack/members"
 )
 
 // A start is the next version before a Job's own changes.
@@ -18,6 +19,7 @@ type start struct {
 	draft *pack.Draft
 	// bases are the versions whose content it has, or for a rollback replaces.
 	bases []*Base
+	signing
 }
 
 const skippedDamage = "the registry's latest push is damaged, so the one before it stands in for it"
@@ -25,11 +27,17 @@ const skippedDamage = "the registry's latest push is damaged, so the one before 
 // openPublished returns the registry's version. Without a registry it returns nil.
 func (j *Job) openPublished(ctx context.Context) (offer *source.Offer, err error) {
 	if j.Registry != nil {
-		offer, err = source.OpenToWrite(ctx, *j.Registry, j.Key, j.Progress)
+		spec := *j.Registry
+		spec.Trust = j.Trust
+		offer, err = source.OpenToWrite(ctx, spec, j.Key, j.Progress)
 	}
 	switch {
+	case errors.Is(err, members.ErrNotAMember):
+		return nil, err
 	case err != nil:
 		return nil, orElse(err, "`--base store` packs without the registry, whose version may be newer")
+	case j.OnlyPublished && offer != nil && offer.Untrusted != nil:
+		return nil, fmt.Errorf("cannot start from the registry's version: %w", offer.Untrusted)
 	case j.OnlyPublished && (offer == nil || offer.Pack == nil):
 		return nil, errors.New("--base registry: no registry is configured, or it has no " + j.Ref.String())
 	case offer != nil && offer.SkippedDamage:
@@ -40,43 +48,41 @@ func (j *Job) openPublished(ctx context.Context) (offer *source.Offer, err error
 
 // start joins the latest versions of the store, the registry and the bundle.
 func (j *Job) start(ctx context.Context, published *source.Offer, bundle *bundleFile) (start, error) {
-	var h history
+	var bases []*Base
 	versions, err := j.Store.Versions(j.Ref)
 	if err != nil {
 		return start{}, err
 	}
 	if len(versions.Numbers) > 0 {
-		newest := j.Store.VersionDir(j.Ref, slices.Max(versions.Numbers))
-		p, err := pack.OpenDir(newest, j.Key)
+		newest := slices.Max(versions.Numbers)
+		stored, err := j.Store.OpenToWrite(j.Ref, newest, j.Key, j.Trust)
 		if err != nil {
-			return start{}, orElse(fmt.Errorf("cannot start from %s: %w", newest, err),
+			return start{}, orElse(fmt.Errorf("cannot start from %s: %w", j.Store.VersionDir(j.Ref, newest), err),
 				"if that version is damaged, move its directory out of the store to go on without it")
 		}
-		h.add(newBase(FromStore, p))
+		bases = append(bases, offeredBase(FromStore, stored))
+		bases[0].own = j.Store == source.LocalStore()
 	}
 	if published != nil && published.Pack != nil {
-		h.add(newBase(FromRegistry, published.Pack))
+		bases = append(bases, offeredBase(FromRegistry, published))
 	}
 	var shared *source.Offer
 	if bundle != nil {
 		// Large packs are held in memory one at a time.
-		for _, tip := range h.tips {
-			tip.pack.Stow()
+		for _, b := range bases {
+			b.pack.Stow()
 		}
-		if published != nil && published.Pack != nil {
-			published.Pack.Stow()
-		}
-		shared, err = bundle.open(ctx, j.Ref, j.Key)
+		shared, err = bundle.open(ctx, j.Ref, j.Key, j.Trust)
 		if err != nil {
 			return start{}, err
 		}
 	}
 	if shared != nil {
 		shared.Pack.Stow()
-		h.add(newBase(FromBundle, shared.Pack))
+		bases = append(bases, offeredBase(FromBundle, shared))
 	}
 
-	s, err := j.join(h, published)
+	s, err := j.prepare(bases, published)
 	if err != nil {
 		return start{}, err
 	}
@@ -85,6 +91,53 @@ func (j *Job) start(ctx context.Context, published *source.Offer, bundle *bundle
 	}
 	s.draft.Manifest.PackVersion = max(s.draft.Manifest.PackVersion, versions.Highest+1)
 	return s, nil
+}
+
+// prepare settles the members, and then the content.
+func (j *Job) prepare(bases []*Base, published *source.Offer) (start, error) {
+	r, err := newRoster(j.Ref, j.Key, j.Trust, bases)
+	if err != nil {
+		return start{}, err
+	}
+	h := newHistory(bases)
+	if err := j.checkTrusted(h); err != nil {
+		return start{}, err
+	}
+	signing, err := r.signing(h.tips, h.untrusted, j.note)
+	if err == nil && j.MemberChange != nil {
+		err = j.changeMembers(&signing)
+	}
+	if err != nil {
+		return start{}, err
+	}
+	if j.Restore != nil {
+		signing.sources = append(signing.sources, j.Restore)
+	}
+	s, err := j.join(h, published)
+	s.signing = signing
+	return s, err
+}
+
+// checkTrusted stops a version that would take content from one that the members do
+// not vouch for. A rollback and `--base registry` take none from the others.
+func (j *Job) checkTrusted(h history) error {
+	for _, b := range h.untrusted {
+		switch {
+		case len(h.tips) == 0 || b.From == FromRegistry && j.OnlyPublished:
+			return fmt.Errorf("cannot start from %v: %w", b, b.untrusted)
+		case j.Restore != nil || j.OnlyPublished:
+			j.note("%v is left behind, since %v", b, b.untrusted)
+		case b.From == FromStore:
+			return message.WithHint(errUntrusted(b, h.tips[0].pack), "`--base registry` goes on without it, or move that version out of the store")
+		case b.From == FromRegistry:
+			return message.WithHint(errUntrusted(b, h.tips[0].pack),
+				"a writer can pack with `--base store`, and replace it with `envofs push %v --force`", j.Ref)
+		default:
+			return message.WithHint(errUntrusted(b, h.tips[0].pack), "a writer can replace it with `envofs rollback %v@%d --bundle %s`",
+				j.Ref, h.tips[0].PackVersion, message.ForShell(j.Bundle))
+		}
+	}
+	return nil
 }
 
 func (j *Job) join(h history, published *source.Offer) (start, error) {
@@ -96,14 +149,14 @@ func (j *Job) join(h history, published *source.Offer) (start, error) {
 	case j.Restore != nil:
 		slices.Reverse(h.tips) // the changes are told from the version that others see
 		j.noteLeftBehind(h.tips[1:], j.Restore)
-		return start{m.override(h, j.Restore), h.tips[:1]}, checkWhole(newBase(FromStore, j.Restore))
+		return start{draft: m.override(h, j.Restore), bases: h.tips[:1]}, checkWhole(newBase(FromStore, j.Restore))
 	case j.OnlyPublished:
 		j.noteLeftBehind(h.tips, published.Pack)
 		base := newBase(FromRegistry, published.Pack)
-		return start{m.override(h, published.Pack), []*Base{base}}, checkWhole(base)
+		return start{draft: m.override(h, published.Pack), bases: []*Base{base}}, checkWhole(base)
 	}
 	d, err := m.merge(h, j.note)
-	return start{d, h.tips}, err
+	return start{draft: d, bases: h.tips}, err
 }
 
 // noteLeftBehind names what some versions have that the chosen content overrides.
@@ -152,6 +205,7 @@ func (j *Job) ConsultRegistry(url string) error {
 
 // RollBackTo has the job restore a version of the local store, which it opens with its Key.
 func (j *Job) RollBackTo(ctx context.Context, version source.Spec) error {
+	version.Trust = j.Trust
 	offer, err := source.Open(ctx, version, j.Key, nil)
 	if err != nil {
 		return err

@@ -12,17 +12,17 @@ import (
 	"github.com/envofs/envofs/internal/message"
 )
 
-// Export writes the key that Load finds to out, unless it would be shown to an
+// Export writes the key that load returns to out, unless it would be shown to an
 // agent or on a terminal.
-func Export(out *os.File, keyFile string) error {
-	if agent.StartedUs() {
-		return message.WithHint(errors.New("--export does not give the key to an agent"), "run it yourself, in a terminal outside the agent")
+func Export(out *os.File, load func() (*crypto.Key, error)) error {
+	if err := agent.Refuse("keygen --export"); err != nil {
+		return err
 	}
 	if term.IsTerminal(int(out.Fd())) {
 		return message.WithHint(errors.New("--export does not show the key on a terminal"),
 			"pipe it, as in `envofs keygen --export | gh secret set ENVO_KEY`")
 	}
-	key, err := Load(keyFile)
+	key, err := load()
 	if err != nil {
 		return err
 	}

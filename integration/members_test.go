@@ -1,0 +1,427 @@
+package integration
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/internal/testenv"
+)
+
+const stripeKey = ".envo/secrets/keys/STRIPE_KEY"
+
+func hexOf(key *crypto.Key) string { return string(key.Hex().Bytes()) }
+
+// withOwnKey returns the user with a new key, under the name that their versions claim.
+func (u *user) withOwnKey(name string) *user {
+	return u.with("ENVO_KEY="+hexOf(crypto.NewKey()), "ENVOFS_AUTHOR="+name)
+}
+
+func (u *user) line(args ...string) string {
+	u.t.Helper()
+	return strings.TrimSpace(u.envofs(args...).ok().Stdout)
+}
+
+func (u *user) id() string { return u.line("id") }
+
+func (u *user) adds(member *user, name, role string, flags ...string) result {
+	u.t.Helper()
+	return u.envofs(append([]string{"members", "add", teamRef, member.id(), "--name", name, "--role", role}, flags...)...)
+}
+
+func (u *user) removes(name string, flags ...string) result {
+	u.t.Helper()
+	return u.envofs(append([]string{"members", "remove", teamRef, name}, flags...)...).hides("CANARY")
+}
+
+type roll struct {
+	Trust   string
+	Members []struct{ Name, Role string }
+}
+
+func (u *user) roll(source string) (r roll) {
+	u.t.Helper()
+	u.envofs("members", "list", source, "--json").ok().decode(&r)
+	return r
+}
+
+func (u *user) wantMembers(source string, want ...string) {
+	u.t.Helper()
+	var names []string
+	for _, m := range u.roll(source).Members {
+		names = append(names, m.Name)
+	}
+	if slices.Sort(names); !slices.Equal(names, want) {
+		u.t.Fatalf("the members are %q, want %q", names, want)
+	}
+}
+
+// A team has published acme/dev. ci is a reader, and the others are writers.
+type team struct {
+	*testRegistry
+	ann, bob, carol, ci *user
+}
+
+func newTeam(t *testing.T) team {
+	r, first := startRegistry(newUser(t))
+	tm := team{r, first.withOwnKey("ann"), r.teammate().withOwnKey("someone"), r.teammate().withOwnKey("carol"), r.teammate().withOwnKey("ci")}
+	tm.ann.write("deploy/SKILL.md", "Deploy with care.\n")
+	tm.ann.packs("STRIPE_KEY=CANARY-stripe-1\nDB_PASSWORD=CANARY-db-1\nPORT=8080", "--skill", "deploy", "--harness", "claude-code").ok()
+	tm.ann.adds(tm.bob, "bob", "writer").ok().says("you are the writer ann", "member bob (writer)", "envofs push acme/dev")
+	tm.ann.adds(tm.carol, "carol", "writer").ok()
+	tm.ann.envofs("members", "add", teamRef, tm.ci.id(), "--name", "ci").ok().says("member ci (reader)")
+	tm.ann.pushes().ok()
+	return tm
+}
+
+func (u *user) awaits(path, content string) {
+	u.t.Helper()
+	eventually(u.t, "the mount has followed", func() bool {
+		got, _ := os.ReadFile(u.path(path))
+		return string(got) == content
+	})
+}
+
+func TestTeamWritesMergesAndRemovesAMember(t *testing.T) {
+	t.Parallel()
+	tm := newTeam(t)
+	views := map[string]*user{}
+	for name, u := range map[string]*user{"ann": tm.ann, "bob": tm.bob, "carol": tm.carol, "ci": tm.ci} {
+		views[name] = u.mount(teamRef, "--watch=1s")
+	}
+	tm.bob.packs("FROM_BOB=CANARY-bob").ok()
+	tm.carol.packs("FROM_CAROL=CANARY-carol").ok()
+	tm.carol.pushes().ok()
+	tm.bob.pushes().ok().says("merged")
+	tm.ci.gets(teamRef, "FROM_BOB").prints("CANARY-bob\n")
+	tm.ci.gets(teamRef, "FROM_CAROL").prints("CANARY-carol\n")
+	tm.ci.packs("EVIL=1").exits(1).says("ci is a reader", "ann, bob, carol")
+	tm.ci.envofs("rekey", teamRef).exits(1).says("ci is a reader")
+	// Bob's versions claim another name, and the signature's is shown.
+	tm.bob.envofs("log", teamRef).ok().says("bob (signed)", "ann (signed)", "add the reader ci").hides("someone")
+
+	oldKey := tm.bob.with("ENVO_KEY=" + tm.bob.line("keygen", "--export", "--for", teamRef))
+	oldKey.gets(teamRef, "PORT").prints("8080\n")
+	tm.ann.removes("bob").ok().says("removed  member bob", "DB_PASSWORD, FROM_BOB, FROM_CAROL, STRIPE_KEY", "envofs push").hides("PORT")
+	tm.ann.pushes().ok()
+	tm.carol.packs("STRIPE_KEY=CANARY-stripe-2\nDB_PASSWORD=CANARY-db-1").ok()
+	tm.carol.pushes().ok()
+
+	removed := views["bob"]
+	delete(views, "bob")
+	for view := range maps.Values(views) {
+		view.awaits(stripeKey, "CANARY-stripe-2")
+		view.run("cat", ".claude/skills/deploy/SKILL.md").prints("Deploy with care.\n")
+		view.envofs("doctor").ok().says("signed by carol", "bob was removed", ": DB_PASSWORD, FROM_BOB, FROM_CAROL\n")
+	}
+	tm.bob.gets(teamRef, "STRIPE_KEY").exits(1).says("bob was removed", "envofs id", "ann, carol").hides("CANARY")
+	oldKey.gets(teamRef, "STRIPE_KEY").exits(1).says("not a member").hides("CANARY")
+	removed.envofs("refresh").exits(1).says("bob was removed")
+	removed.run("cat", stripeKey).prints("CANARY-stripe-1")
+	tm.bob.pushes().exits(1).says("bob was removed").hides("--force")
+
+	tm.ann.packs("DB_PASSWORD=CANARY-db-2\nFROM_CAROL=CANARY-carol-2", "--unset", "FROM_BOB").ok()
+	tm.ann.pushes().ok()
+	views["ci"].envofs("refresh").ok()
+	views["ci"].envofs("doctor").ok().hides("removed")
+
+	// The history is whole under three keys, and an old value is still known to bob.
+	tm.ann.envofs("log", teamRef).ok().says("acme/dev@1 ", "removed  member bob", "changed  key").hides("cannot open")
+	tm.ann.gets(teamRef+"@1", "STRIPE_KEY").prints("CANARY-stripe-1\n")
+	tm.ann.envofs("rollback", teamRef+"@4").ok()
+	tm.ann.pushes().ok()
+	tm.ci.wantMembers(teamRef, "ann", "carol", "ci")
+	views["ci"].envofs("refresh").ok()
+	views["ci"].envofs("doctor").ok().says(": DB_PASSWORD, STRIPE_KEY\n")
+}
+
+func TestChangesOfMembersAtOneTimeLetNoOneBackIn(t *testing.T) {
+	t.Parallel()
+	tm := newTeam(t)
+	dave := tm.teammate().withOwnKey("dave")
+	tm.ann.removes("bob").ok()
+	tm.carol.removes("ci").ok()
+	tm.carol.adds(dave, "dave", "reader").ok()
+	tm.carol.packs("LATE=CANARY-late").ok()
+	tm.carol.pushes().ok()
+	view := dave.mount(teamRef)
+	// Each removed member holds the key of the other side.
+	keys := []string{tm.bob.line("keygen", "--export", "--for", teamRef), tm.ann.alone().line("keygen", "--export", "--for", teamRef)}
+
+	tm.ann.pushes().ok().says("merged", "new key", "are no members: bob, ci")
+	view.envofs("refresh").ok()
+	view.envofs("doctor").ok().says("signed by ann", "LATE")
+	tm.carol.wantMembers(teamRef, "ann", "carol", "dave")
+	for _, out := range []*user{tm.bob, tm.ci, tm.bob.with("ENVO_KEY=" + keys[0]), tm.ci.with("ENVO_KEY=" + keys[1])} {
+		out.gets(teamRef, "PORT").exits(1).says("not a member")
+	}
+}
+
+func TestRemovedWriterCannotGoOnFromAnOlderList(t *testing.T) {
+	t.Parallel()
+	tm := newTeam(t)
+	puppet := tm.teammate().withOwnKey("puppet")
+	tm.bob.adds(puppet, "puppet", "writer").ok()
+	tm.bob.packs("LD_PRELOAD=evil.so", "--bundle", "bob.envopack").ok()
+	puppet.alone().packs("LD_PRELOAD=worse.so", "--bundle", tm.bob.path("bob.envopack")).ok()
+	tm.ann.removes("bob").ok()
+	tm.ann.pushes().ok()
+	view := tm.ci.mount(teamRef)
+
+	tm.bob.pushes("--force").ok()
+	view.envofs("refresh").exits(1).says("signed by bob, who is not a writer of acme/dev any more")
+	must(t, os.RemoveAll(tm.ci.path("~/.cache")), os.RemoveAll(tm.ci.path("~/.local/state/envofs/seen")))
+	tm.ci.gets(teamRef, "LD_PRELOAD").exits(1).says("signed by bob")
+	tm.ci.gets(tm.bob.path("bob.envopack"), "LD_PRELOAD").exits(1).says("signed by puppet")
+	tm.ann.packs("A=1").exits(1).says("signed by bob", "LD_PRELOAD", "--force")
+	tm.ann.pushes("--prefer", "theirs").exits(1).says("signed by bob", "--force")
+	tm.ann.envofs("push", tm.bob.path("bob.envopack"), "--force").exits(1).says("signed by puppet")
+
+	// Carol has not seen the removal, unless a trust line tells her of it.
+	tm.carol.envofs("inspect", teamRef, "--trust", tm.ann.alone().roll(teamRef).Trust).exits(1).says("trust line")
+	fooled := tm.carol.mount(teamRef)
+	tm.ann.pushes("--force").ok().says("left behind")
+	for _, v := range []*user{view, fooled} {
+		v.envofs("refresh").ok()
+		v.run("test", "-e", ".envo/secrets/keys/LD_PRELOAD").exits(1)
+	}
+	tm.carol.wantMembers(teamRef, "ann", "carol", "ci")
+}
+
+func TestWriterWhoHasSeenARemovalNeverSealsWithTheOldKey(t *testing.T) {
+	t.Parallel()
+	tm := newTeam(t)
+	tm.carol.packs("A=1").ok()
+	tm.ann.removes("bob").ok()
+	tm.ann.pushes().ok()
+	tm.carol.gets(teamRef, "PORT").ok()
+
+	tm.carol.alone().packs("NEW=CANARY-new", "--bundle", "dev.envopack").ok()
+	tm.bob.gets(tm.carol.path("dev.envopack"), "NEW").exits(1).says("bob was removed")
+	tm.ci.gets(tm.carol.path("dev.envopack"), "NEW").prints("CANARY-new\n")
+}
+
+func TestMembersShareABundleAndPackDirectoriesThatEnvoReads(t *testing.T) {
+	t.Parallel()
+	ann, bob := newUser(t).withOwnKey("ann"), newUser(t).withOwnKey("bob")
+	bundle := ann.path("team.envopack")
+	ann.write("deploy/SKILL.md", "Deploy with care.\n")
+	ann.packs("TOKEN=CANARY-token", "--skill", "deploy", "--bundle", bundle).ok()
+	ann.adds(bob, "bob", "writer", "--bundle", bundle).ok().says("commit or send")
+	bob.packs("MORE=1", "--bundle", bundle).ok()
+	before := ann.line("keygen", "--export", "--for", bundle)
+	ann.envofs("rekey", teamRef, "--bundle", bundle).ok().says("changed  key").hides("could read")
+	bob.packs("MOST=1", "--bundle", bundle, "--store", "packs").ok()
+	dir := bob.path("packs/acme/dev")
+	ann.gets(dir, "MORE").prints("1\n")
+	ann.with("ENVO_KEY="+before).gets(dir, "MORE").exits(1)
+	ann.underAgent("claude", "envofs keygen --export --for team.envopack").exits(1).says("agent").prints("")
+
+	envo := testenv.Envo(t)
+	for _, args := range [][]string{{"up", bundle}, {"pull", dir + "/v5"}} {
+		reader := newUser(t).with("ENVO_KEY=" + ann.line("keygen", "--export", "--for", bundle))
+		reader.run(envo, args...).ok()
+		reader.run("grep", "TOKEN", ".env.d/dev.local").prints("TOKEN=CANARY-token\n")
+	}
+}
+
+func TestMistakesAboutMembersChangeNothing(t *testing.T) {
+	t.Parallel()
+	ann, bob, eve := newUser(t).withOwnKey("ann"), newUser(t).withOwnKey("bob"), newUser(t).withOwnKey("eve")
+	ann.adds(bob, "bob", "reader").exits(1).says("no version of acme/dev")
+	ann.packs("TOKEN=CANARY-token").ok()
+	ann.envofs("members", "list", teamRef).exits(1).says("no members", "members add")
+	ann.envofs("rekey", teamRef).exits(1).says("no members")
+	ann.adds(ann, "bob", "reader").exits(1).says("your own key", "keygen --rotate")
+	ann.adds(bob, "Ann", "reader").exits(1).says("--as")
+	ann.adds(bob, "bob", "reader", "--bundle", "dev.envopack").ok()
+
+	id, key := eve.id(), eve.line("keygen", "--export")
+	for _, c := range []struct {
+		args   []string
+		status int
+		says   string
+	}{
+		{[]string{"add", teamRef, id[:len(id)-1], "--name", "eve"}, 2, "cut short"},
+		{[]string{"add", teamRef, id[:20] + id[21:40] + "a" + id[40:], "--name", "eve"}, 2, "wrong character"},
+		{[]string{"add", teamRef, key, "--name", "eve"}, 2, "looks like a key"},
+		{[]string{"add", teamRef, id}, 2, "--name"},
+		{[]string{"add", teamRef, id, "--name", "e\x1b[2Jve"}, 2, "--name"},
+		{[]string{"add", teamRef, id, "--name", "eve", "--role", "admin"}, 2, "--role"},
+		{[]string{"add", teamRef, id, "--name", "BOB"}, 1, "named bob already"},
+		{[]string{"add", teamRef, bob.id(), "--name", "robert"}, 1, "already, as bob"},
+		{[]string{"remove", teamRef, "eve"}, 1, "no member named eve"},
+		{[]string{"remove", teamRef, "ann"}, 1, "no writer"},
+		{[]string{"list", teamRef, "--trust", "list1abc"}, 1, "trust line is malformed"},
+	} {
+		ann.envofs(append([]string{"members"}, c.args...)...).exits(c.status).says(c.says).hides(key)
+	}
+	ann.envofs("ls").ok().says("v1-v2 ")
+
+	bundle := ann.path("dev.envopack")
+	before := readFile(t, bundle)
+	eve.envofs("up", bundle).exits(1).says("not a member of acme/dev", "envofs id", "(ann)")
+	eve.adds(eve, "eve", "writer", "--bundle", bundle).exits(1).says("not a member")
+	bob.adds(eve, "eve", "reader", "--bundle", bundle).exits(1).says("bob is a reader", "(ann)")
+	if len(mountsBelow(t, eve.Root)) > 0 || readFile(t, bundle) != before {
+		t.Error("a refused command has mounted or changed something")
+	}
+	ann.adds(eve, "eve", "writer").ok()
+	ann.removes("ann").exits(1).says("ask another writer (eve)")
+}
+
+func TestTeamMovesFromASharedKeyAndLosesNothing(t *testing.T) {
+	t.Parallel()
+	r, first := startRegistry(newUser(t))
+	shared := fixtureKeyText(t)
+	// Ann has the shared key in envo's file, Bob under a passphrase, and CI in a variable.
+	ann, ci := subscribe(first.with("ENVO_KEY=", "ENVOFS_AUTHOR=ann")), r.teammate()
+	ann.write("~/.config/envo/master.key", shared)
+	bob := r.teammate()
+	bob.answering("keygen --passphrase --import", "New passphrase", "old\r", "The same again", "old\r").ok()
+	bob = bob.with("ENVO_KEY=")
+
+	ann.write("login.json", ann.issuer.LogIn("ann", time.Hour).File("codex"))
+	ann.write("deploy/SKILL.md", "Deploy with care.\n")
+	ann.packs("TOKEN=CANARY-token", "--skill", "deploy", "--auth", "codex=login.json", "--renewable").ok()
+	ann.pushes().ok()
+	ann.piping("OTHER=1").envofs("pack", "acme/other", "--from-env", "-").ok()
+	ann.envofs("push", "acme/other").ok()
+	ann.packs("MINE=CANARY-mine", "--mine").ok()
+	ann.envofs("up", teamRef).ok()
+	ann.sh(`echo 1 > .envo/control/renew`).ok()
+	renewed := ann.onlyGrant()
+	bob.with("ENVO_KEY="+shared).packs("UNPUSHED=CANARY-bob", "--keep-auth").ok()
+
+	ann.detached("envofs keygen --rotate").ok().says("own.key", "envofs id")
+	ann.envofs("up", teamRef).ok()
+	bob.answering("keygen --rotate --passphrase", "Passphrase for the envofs key", "old\r", "New passphrase", "new\r", "The same again", "new\r").ok()
+	bobsID := bob.answering("id", "Passphrase for the envofs key", "new\r").ok().Stdout
+	bobsID = strings.TrimSpace(bobsID[strings.Index(bobsID, "envofs1"):])
+	ci.envofs("keygen", "--output", "ci.key").ok()
+	oldCI, ci := ci, ci.with("ENVO_KEY="+ci.read("ci.key"))
+	ann.envofs("members", "add", teamRef, bobsID, "--name", "bob", "--role", "writer").ok()
+	ann.adds(ci, "ci", "reader").ok()
+	ann.pushes().ok()
+
+	// Bob's work from before is merged, and signed.
+	bob.answering("push "+teamRef, "Passphrase for the envofs key", "new\r").ok().says("merged")
+	ci.gets(teamRef, "UNPUSHED").prints("CANARY-bob\n")
+	oldCI.gets(teamRef, "TOKEN").exits(1).says("not a member")
+	ann.envofs("rekey", teamRef).ok()
+	ann.pushes().ok()
+	ann.envofs("refresh").ok()
+	ann.envofs("doctor").ok().says("signed by ann").hides("removed")
+	ann.envofs("down").ok()
+	ann.envofs("up", teamRef).ok()
+	wantLogin(ann.user, codexLogin, renewed)
+	ann.gets(teamRef, "MINE").prints("CANARY-mine\n")
+	ann.envofs("log", teamRef).ok().says("acme/dev@1 ").hides("cannot open")
+
+	// The other environment stays on the shared key, and its record of versions holds.
+	ann.piping("OTHER=2").envofs("pack", "acme/other", "--from-env", "-").ok()
+	ann.envofs("push", "acme/other").ok()
+	oldCI.gets("acme/other", "OTHER").prints("2\n")
+	ann.envofs("keygen", "--export", "--for", "acme/other").ok().prints(shared + "\n")
+	ann.run("grep", "-rl", shared, ann.Home).prints(ann.path("~/.config/envo/master.key") + "\n")
+}
+
+func TestSharedKeyCanStayAMemberUntilEveryoneHasMoved(t *testing.T) {
+	t.Parallel()
+	r, ann := startRegistry(newUser(t))
+	bob, late := r.teammate(), r.teammate()
+	ann.packs("TOKEN=CANARY-token").ok()
+	ann.pushes().ok()
+	view := late.mount(teamRef)
+	ann.adds(ann, "team", "writer").ok()
+	ann.pushes().ok()
+	view.envofs("refresh").ok().says("v2")
+
+	bob.envofs("keygen", "--rotate", "--output", "bob.key").ok()
+	bob = bob.with("ENVO_KEY=" + bob.read("bob.key"))
+	bob.adds(bob, "bob", "writer").ok()
+	bob.removes("team", "--no-rotation").ok().hides("TOKEN")
+	bob.pushes().ok()
+	bob.wantMembers(teamRef, "bob")
+	view.envofs("refresh").exits(1).says("team was removed", "(bob)")
+}
+
+func TestRecordOfSeenVersionsPassesToANewKey(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.packs("A=1", "--bundle", "dev.envopack").ok()
+	old := u.read("dev.envopack")
+	u.packs("A=2", "--bundle", "dev.envopack").ok()
+	u.envofs("keygen", "--rotate", "--output", "new.key").ok()
+	u = u.with("ENVO_KEY=" + u.read("new.key"))
+	u.write("dev.envopack", old)
+	refusal := u.gets("dev.envopack", "A").exits(1).says("older than the v2").Stderr
+	u.sh(refusal[strings.Index(refusal, "rm -f"):strings.LastIndex(refusal, "`")]).ok()
+	u.gets("dev.envopack", "A").prints("1\n")
+}
+
+func TestNewcomerWithoutAKeyFollowsTheHints(t *testing.T) {
+	t.Parallel()
+	bundle, key := fixture("bundles/fleet-agent.v1.envopack"), fixtureKeyText(t)
+	careful, hasty := newUser(t).with("ENVO_KEY="), newUser(t).with("ENVO_KEY=")
+	careful.envofs("up", bundle).exits(1).says("no key", "`envofs id`", "`envofs keygen --import --key-file -`")
+	careful.piping(key).detached("envofs keygen --import --key-file -").ok()
+	careful.gets(bundle, "OPENAI_API_KEY").prints(fleetKeyV1 + "\n")
+
+	hasty.detached("envofs keygen").ok()
+	hasty.packs("A=1").ok()
+	hasty.envofs("up", bundle).exits(1).says("does not match", "`envofs id`")
+	hasty.piping(key).detached("envofs keygen --import --key-file -").exits(1).says("--rotate")
+	hasty.piping(key).detached("envofs keygen --import --key-file - --rotate").ok()
+	hasty.gets(bundle, "OPENAI_API_KEY").prints(fleetKeyV1 + "\n")
+	hasty.gets(teamRef, "A").prints("1\n")
+}
+
+func TestAgentGetsNoCopyOfTheKeyFromKeygen(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	for _, flag := range []string{"--import", "--rotate"} {
+		u.underAgent("claude", "envofs keygen --output copy "+flag).exits(1).says("does not serve an agent")
+	}
+	u.run("find", u.Dir, u.Home, "-type", "f").prints("")
+}
+
+func TestSoakChangesOfMembersUnderLiveMounts(t *testing.T) {
+	ann, reader := newUser(t).withOwnKey("ann"), newUser(t).withOwnKey("reader")
+	bundle := ann.path("dev.envopack")
+	ann.write("deploy/SKILL.md", strings.Repeat("Deploy with care.\n", 20_000))
+	ann.packs("STRIPE_KEY=CANARY-0", "--skill", "deploy").ok()
+	ann.adds(reader, "reader", "reader", "--bundle", bundle).ok()
+	views := []*user{ann.mount(teamRef), reader.mount(bundle)}
+	n := 0
+	churn := func(rounds int) {
+		for range rounds {
+			n++
+			ann.envofs("members", "add", teamRef, crypto.NewKey().Identity().String(), "--name", "guest").ok()
+			ann.removes("guest").ok()
+			ann.packs(fmt.Sprint("STRIPE_KEY=CANARY-", n), "--bundle", bundle).ok()
+			for _, view := range views {
+				view.sh(`echo 1 > .envo/control/refresh; wc -c < .envo/skills/deploy/SKILL.md; cat ` + stripeKey).prints(fmt.Sprint("360000\nCANARY-", n))
+			}
+		}
+	}
+	churn(2)
+	before, processes := []usage{views[0].serverUsage(), views[1].serverUsage()}, len(backgroundBelow(ann.Root))
+	churn(soakRounds(200))
+	const slackKiB = 12 << 10
+	for i, view := range views {
+		eventually(t, "the server is back to its size", func() bool {
+			view.envofs("refresh").ok() // the server collects garbage after each
+			after := view.serverUsage()
+			return (after.residentKiB < before[i].residentKiB+slackKiB || raceEnabled()) && after.descriptors <= before[i].descriptors
+		})
+	}
+	if now := len(backgroundBelow(ann.Root)); now != processes {
+		t.Errorf("%d processes have become %d", processes, now)
+	}
+}
