@@ -192,6 +192,7 @@ func (f *authoringFlags) declare(flags *pflag.FlagSet) {
 	flags.StringVarP(&f.Message, "message", "m", "", "the `TEXT` that envofs log shows for this version")
 	flags.StringVar(&f.Bundle, "bundle", "", "also write the new version as one encrypted `FILE`, after the version that is in it")
 	registryFlag(flags, &f.registryURL)
+	trustFlag(flags, &f.Trust)
 	f.keyFlag.declare(flags)
 	f.asJSON = jsonFlag(flags)
 }
@@ -227,6 +228,7 @@ func (f *authoringFlags) aimAt(arg string) (err error) {
 	if f.project.Owns(arg) {
 		f.FirstHarnesses = f.project.Harness
 	}
+	f.Trust = f.project.Options(arg, source.Options{Trust: f.Trust}).Trust
 	if arg == "" {
 		f.Bundle = cmp.Or(f.Bundle, f.project.Bundle())
 	}

@@ -20,6 +20,7 @@ type sourceFlags struct {
 func (f *sourceFlags) declare(flags *pflag.FlagSet) {
 	f.keyFlag.declare(flags)
 	registryFlag(flags, &f.Registry)
+	trustFlag(flags, &f.Trust)
 	flags.StringVar(&f.Ref, "ref", "", "the `PROJECT/ENV` that a bundle file was pushed to, if it was saved from a registry")
 }
 

@@ -41,6 +41,10 @@ type Job struct {
 	Bundle string
 	// Prefer settles the clashes between those versions. The store's side is Ours.
 	Prefer pack.Side
+	// Trust is as in a source.Spec.
+	Trust string
+	// MemberChange, if set, takes the place of Changes.
+	MemberChange *MemberChange
 
 	notes []string
 }
@@ -64,6 +68,8 @@ type Result struct {
 	Recaptured []string `json:"recaptured,omitempty"`
 	// Notes are sentences for the author to read.
 	Notes []string `json:"notes,omitempty"`
+
+	pack *pack.Pack
 }
 
 func (j *Job) note(format string, args ...any) {
@@ -112,14 +118,14 @@ func (j *Job) Run(ctx context.Context) (*Result, error) {
 
 func (j *Job) build(ctx context.Context, from start) (*pack.Pack, error) {
 	d := from.draft
-	if j.Restore == nil {
+	if j.Restore == nil && j.MemberChange == nil {
 		if err := j.edit(ctx, from); err != nil {
 			return nil, err
 		}
 	}
 	d.Manifest.Project, d.Manifest.Environment = j.Ref.Project, j.Ref.Environment
 	d.Author, d.Message = authorName(), j.Message
-	p, err := d.Build(j.Key)
+	p, err := from.build(d)
 	if err != nil {
 		return nil, fmt.Errorf("cannot pack %v: %w", j.Ref, err)
 	}
@@ -230,7 +236,7 @@ func (j *Job) sealOldVersions(ctx context.Context, writer *source.Writer) {
 }
 
 func newResult(p *pack.Pack, bases []*Base) *Result {
-	r := &Result{Summary: Describe(p), Added: []string{}, Changed: []string{}, Removed: []string{}}
+	r := &Result{Summary: Describe(p), pack: p, Added: []string{}, Changed: []string{}, Removed: []string{}}
 	var before *pack.Pack
 	if len(bases) > 0 {
 		r.Base, r.Merged, before = bases[0], bases[1:], bases[0].pack

@@ -54,6 +54,7 @@ type Facts struct {
 func Mount(f Facts) Report {
 	r := Report{OK: true, Subject: f.Pack.Manifest.String()}
 	f.checkSource(&r)
+	f.checkMembers(&r)
 	for _, file := range f.KeyFiles {
 		warnIfBeside(&r, file, cmp.Or(f.Source.Path, disk.CacheDir())) // a registry's packs are cached
 	}

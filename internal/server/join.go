@@ -94,7 +94,7 @@ func (s *Server) join(request Request, key *crypto.Key) (u *user, warnings []str
 	err = s.takeCredentials(request, key)
 	switch {
 	case s.life.Err() != nil: // reported below, under the lock
-	case err != nil && !request.Visit:
+	case err != nil && (!request.Visit || !s.pack.state().pack.Meets(request.Source.Trust)):
 		return nil, nil, fmt.Errorf("%v stays mounted as it was: %w", s.pack.state().pack.Manifest, err)
 	case err != nil:
 		warnings = []string{"the mount keeps the token that it has: " + err.Error()}

@@ -50,6 +50,8 @@ type Request struct {
 	// request does not open the pack. Otherwise it goes on with the one it has.
 	KeyRequired bool
 	KeyOrigin   string
+	// FormerKeys are those that the key has replaced, sealed under it.
+	FormerKeys []byte
 }
 
 // The first byte of a request says whether a key follows.
@@ -74,7 +76,7 @@ func (r Request) Send(w io.Writer, key *crypto.Key) error {
 		defer digits.Close()
 		text.WriteByte(withKey)
 		text.Write(digits.Bytes())
-		r.KeyOrigin = key.Origin
+		r.KeyOrigin, r.FormerKeys = key.Origin, key.SealFormer()
 	}
 	if err := json.NewEncoder(&text).Encode(r.withPaths(message.ToUTF8)); err != nil {
 		return err
@@ -98,6 +100,9 @@ func Receive(r io.Reader) (request Request, key *crypto.Key, err error) {
 	}
 	if err == nil && kind[0] == withKey {
 		crypto.Discreetly(func() { key, err = crypto.ParseKey(digits.Bytes(), request.KeyOrigin) })
+	}
+	if err == nil && key != nil {
+		err = key.OpenFormer(request.FormerKeys)
 	}
 	if err != nil {
 		return request, nil, fmt.Errorf("the server got no request: %w", err)
