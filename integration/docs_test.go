@@ -134,7 +134,7 @@ func TestEveryCommandAndFlagThatIsNamedExists(t *testing.T) {
 		for _, match := range invocation.FindAllStringSubmatch(strings.Join(snippets, "\n"), -1) {
 			words := strings.Fields(match[2])
 			command := match[1] + " " + words[0]
-			if (words[0] == "token" || words[0] == "members") && len(words) > 1 {
+			if (words[0] == "token" || words[0] == "members") && len(words) > 1 && words[1] != "[command]" {
 				command += " " + words[1]
 			}
 			if checked++; help(command) == nil {

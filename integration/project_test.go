@@ -216,3 +216,25 @@ func TestDoctorSeesAnEnvFileThatIsLinkedOrLeftInPlaintext(t *testing.T) {
 		u.envofs("doctor").ok().says(".env is a link into the view", "if it followed the linked env file, delete the link").hides("in plaintext,")
 	}
 }
+
+func TestInitWritesTheTrustLineThatACloneIsHeldTo(t *testing.T) {
+	t.Parallel()
+	lead, colleague := newUser(t).withOwnKey("lead"), newUser(t).withOwnKey("colleague")
+	lead.packs("TOKEN="+devToken, "--bundle", "team.envopack").ok()
+	lead.envofs("init", "team.envopack").ok().hides("trust")
+	lead.envofs("members", "add", colleague.id(), "--name", "colleague").ok().says("`envofs init`")
+	lead.envofs("init").ok().says("trust")
+	lead.envofs("init").exits(1).says("exists already")
+	lead.token().ok()
+	lead.in("other").envofs("init", teamRef).ok().says("trust")
+
+	// Anyone who knows an identity can make a well-signed pack that opens for it.
+	stranger := newUser(t).withOwnKey("stranger")
+	stranger.packs("TOKEN=forged").ok()
+	stranger.adds(colleague, "colleague", "reader", "--bundle", "team.envopack").ok()
+	colleague.sh(`cp $1/envofs.toml $2/team.envopack .; envofs allow`, lead.Dir, stranger.Dir).ok()
+	colleague.token().exits(1).says("trust line")
+	colleague.envofs("run", "team.envopack", "--", "true").exits(1).says("trust line")
+	colleague.run("cp", lead.path("team.envopack"), ".").ok()
+	colleague.token().ok().prints(devToken + "\n")
+}

@@ -11,6 +11,7 @@ import (
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/author"
 	"github.com/envofs/envofs/internal/message"
+	"github.com/envofs/envofs/internal/project"
 	"github.com/envofs/envofs/internal/secret/shape"
 	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/pack"
@@ -208,6 +209,9 @@ func (f *memberFlags) print(result *author.Result) error {
 		return err
 	}
 	printRotation(change.Rotate, f.Ref.String())
+	if f.project.Trust == "" && (f.project.Owns(f.Ref.String()) || f.Bundle != "" && f.project.Owns(f.Bundle)) {
+		say("`envofs init` in %s adds the trust line to %s, so that a clone accepts only these members", f.project.Dir, project.FileName)
+	}
 	return nil
 }
 
@@ -282,6 +286,10 @@ func (f *sourceFlags) peekLatest(arg string) (*pack.Pack, error) {
 	if err != nil {
 		return nil, err
 	}
+	return f.peekLatestOf(spec)
+}
+
+func (f *keyFlag) peekLatestOf(spec source.Spec) (*pack.Pack, error) {
 	key, err := f.loadKey()
 	if err != nil {
 		return nil, err

@@ -11,8 +11,11 @@ import (
 	"golang.org/x/term"
 
 	"github.com/envofs/envofs/cmd/internal/cli"
+	"github.com/envofs/envofs/internal/keys"
 	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/project"
+	"github.com/envofs/envofs/internal/registry"
+	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/pack"
 )
 
@@ -35,10 +38,11 @@ again to add that line to a file that lacks it.`,
 	flags.StringSliceVar(&settings.Harness, "harness", nil, "the `AGENTS` that the project uses, separated by commas")
 	flags.StringSliceVar(&settings.Require, "require", nil, "the `NAMES` of variables that the project cannot do without")
 	flags.StringVar(&settings.Registry, "registry", "", "the registry's `URL` (default: ENVO_REGISTRY, then envo's config.json)")
+	flags.StringVar(&settings.Trust, "trust", "", "the trust `LINE` (default: that of the environment, if it has members and opens here)")
 	key.declare(flags)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		settings.Source = optional(args)
-		p, err := project.Init(settings)
+		p, err := project.Init(settings, key.findTrust)
 		if err != nil {
 			return err
 		}
@@ -49,6 +53,22 @@ again to add that line to a file that lacks it.`,
 		return p.Approve()
 	}
 	return cmd
+}
+
+// findTrust finds none where there is no key or no pack yet, as in a new project.
+func (f *keyFlag) findTrust(p project.Project) string {
+	spec, err := p.Resolve("", source.Options{})
+	if err != nil {
+		return ""
+	}
+	latest, err := f.peekLatestOf(spec)
+	if err == nil {
+		return latest.Trust()
+	}
+	if !errors.Is(err, keys.ErrNone) && !errors.Is(err, source.ErrNoPack) && !errors.Is(err, registry.ErrNotFound) {
+		say("the file gets no trust line: %v", err)
+	}
+	return ""
 }
 
 func allowCommand() *cobra.Command {

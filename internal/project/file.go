@@ -16,6 +16,7 @@ import (
 	"github.com/envofs/envofs/internal/registry"
 	"github.com/envofs/envofs/internal/secret/shape"
 	"github.com/envofs/envofs/pack/envfile"
+	"github.com/envofs/envofs/pack/members"
 )
 
 // FileName is the name of the project file.
@@ -96,6 +97,9 @@ func (s *Settings) tidy() error {
 		if err := registry.CheckURL(s.Registry); err != nil {
 			return message.WithHint(err, "write it as in: %s", forms["registry"])
 		}
+	}
+	if _, err := members.ParseID(s.Trust); err != nil && s.Trust != "" {
+		return message.WithHint(fmt.Errorf("the trust line is malformed: %w", err), "`envofs members list` shows it to a member")
 	}
 	for i, name := range s.Harness {
 		h, known := harness.Named(name)

@@ -1,10 +1,11 @@
 package project
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -14,13 +15,20 @@ import (
 	"github.com/envofs/envofs/pack/envfile"
 )
 
-// Init writes a project file in the current directory, and does not approve it.
-// The source and the registry have defaults.
-func Init(s Settings) (p Project, err error) {
+// A TrustFinder returns the trust line of a project's environment, or "" if it has none.
+type TrustFinder func(Project) string
+
+// Init writes a project file in the current directory, and does not approve it. The
+// source, the registry and the trust line have defaults. To a file that is there
+// already, it can only add the trust line.
+func Init(s Settings, findTrust TrustFinder) (p Project, err error) {
 	p.Settings = s
 	p.Dir, err = disk.Absolute("")
 	if err != nil {
 		return p, err
+	}
+	if _, err := os.Lstat(p.Path()); err == nil {
+		return addTrust(p, findTrust)
 	}
 	if p.Source == "" {
 		p.Source = nameAfter(filepath.Base(p.Dir)) + "/dev"
@@ -40,15 +48,34 @@ func Init(s Settings) (p Project, err error) {
 	if err := errors.Join(p.tidy(), p.checkSource()); err != nil {
 		return p, fmt.Errorf("cannot write %s: %w", FileName, err)
 	}
+	if p.Trust == "" {
+		p.Trust = findTrust(p)
+	}
 	p.raw = p.text()
 	err = disk.Create(p.Path(), 0o644, func(w io.Writer) error {
 		_, err := w.Write(p.raw)
 		return err
 	})
-	if errors.Is(err, fs.ErrExist) {
-		return p, message.WithHint(fmt.Errorf("%s exists already", p.Path()), "read or edit it, and approve it with `envofs allow`")
-	}
 	return p, err
+}
+
+// addTrust gives an approved file the trust line that it lacks, if no other change is asked for.
+func addTrust(asked Project, findTrust TrustFinder) (Project, error) {
+	errExists := message.WithHint(fmt.Errorf("%s exists already", asked.Path()), "read or edit it, and approve it with `envofs allow`")
+	p, err := Read(asked.Dir)
+	asksForMore := asked.Registry != "" || len(asked.Harness)+len(asked.Require) > 0 || !p.Owns(asked.Source)
+	if err != nil || asksForMore || p.Trust != "" || !p.Approved() {
+		return p, errExists
+	}
+	p.Trust = asked.Trust
+	if p.Trust == "" {
+		p.Trust = findTrust(p)
+	}
+	p.raw = fmt.Appendf(bytes.TrimRight(p.raw, "\r\n"), "\ntrust = %q\n", p.Trust)
+	if _, err := parse(p.raw); err != nil || p.Trust == "" { // as for a file in UTF-16
+		return p, errExists
+	}
+	return p, disk.Replace(p.Path(), p.raw, 0o644)
 }
 
 // nameAfter makes a project's name of a directory's.
