@@ -77,7 +77,7 @@ func edit(f *authoringFlags, arg string) error {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
-	result, err := f.Edit(ctx, prepare, func(problem error) { cli.Report("envofs", problem) })
+	result, err := f.Edit(ctx, prepare, func(problem error) { _ = cli.Report("envofs", problem) }) // the edit goes on
 	if err != nil {
 		return err
 	}
