@@ -124,6 +124,8 @@ func TestProjectWhoseSourceIsABundleInGit(t *testing.T) {
 	colleague.sh(`git clone -q $1 .; envofs allow`, u.Dir).ok()
 	colleague.in("src").piping("new").envofs("pack", "--set", "MORE").ok().says("acme/dev v3", colleague.path("team.envopack"))
 	colleague.detached(`envofs run -- printenv TOKEN MORE`).ok().prints(devToken + "\nnew\n")
+	colleague.sh(`echo newer | envofs pack acme/dev --set MORE; echo other | envofs pack acme/other --set MORE`).ok()
+	colleague.detached(`envofs run -- printenv MORE`).ok().prints("newer\n")
 
 	u.sh(`ln -sf ~/.local/share/envofs/packs/acme/prod team.envopack`).ok()
 	u.token().exits(1).says("has changed since it was approved")

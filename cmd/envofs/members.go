@@ -209,7 +209,7 @@ func (f *memberFlags) print(result *author.Result) error {
 		return err
 	}
 	printRotation(change.Rotate, f.Ref.String())
-	if f.project.Trust == "" && (f.project.Owns(f.Ref.String()) || f.Bundle != "" && f.project.Owns(f.Bundle)) {
+	if f.forProject && f.project.Trust == "" {
 		say("`envofs init` in %s adds the trust line to %s, so that a clone accepts only these members", f.project.Dir, project.FileName)
 	}
 	return nil

@@ -184,6 +184,7 @@ type authoringFlags struct {
 	keyFlag
 	author.Job
 	project                     project.Project
+	forProject                  bool // the version is one of the project's environment
 	base, registryURL, storeDir string
 	asJSON                      *bool
 }
@@ -218,19 +219,22 @@ func (f *authoringFlags) chooseStart() (err error) {
 }
 
 // aimAt settles where the new version goes. If arg is empty, that is the project's
-// environment, and its bundle file if it has one.
+// environment. A version of that environment also goes to the project's bundle file.
 func (f *authoringFlags) aimAt(arg string) (err error) {
 	f.Ref, f.project, err = f.refOrProject(arg)
 	if err != nil {
 		return err
 	}
 	f.registryURL = cmp.Or(f.registryURL, f.project.Registry)
-	if f.project.Owns(arg) {
-		f.FirstHarnesses = f.project.Harness
+	f.forProject = arg == "" || f.project.Owns(arg) || f.Bundle != "" && f.project.Owns(f.Bundle)
+	if !f.forProject && f.Bundle == "" {
+		f.forProject, err = f.project.BundleHolds(f.Ref, f.peek)
+		if err != nil {
+			say("the project's bundle stays as it is: %v", err)
+		}
 	}
-	f.Trust = f.project.Options(arg, source.Options{Trust: f.Trust}).Trust
-	if arg == "" {
-		f.Bundle = cmp.Or(f.Bundle, f.project.Bundle())
+	if f.forProject {
+		f.FirstHarnesses, f.Trust, f.Bundle = f.project.Harness, cmp.Or(f.Trust, f.project.Trust), cmp.Or(f.Bundle, f.project.Bundle())
 	}
 	return nil
 }

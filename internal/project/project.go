@@ -176,3 +176,12 @@ func (p Project) Bundle() string {
 	}
 	return p.sourcePath()
 }
+
+// BundleHolds reports whether the project's source is a bundle file of that environment.
+func (p Project) BundleHolds(ref pack.Ref, open func(source.Spec) (*pack.Pack, error)) (bool, error) {
+	if _, err := os.Stat(p.Bundle()); disk.IsAbsent(err) {
+		return false, nil
+	}
+	own, err := p.Ref(open)
+	return err == nil && own == ref, err
+}
