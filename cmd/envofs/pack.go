@@ -227,7 +227,7 @@ func (f *authoringFlags) aimAt(arg string) (err error) {
 	}
 	f.registryURL = cmp.Or(f.registryURL, f.project.Registry)
 	f.forProject = arg == "" || f.project.Owns(arg) || f.Bundle != "" && f.project.Owns(f.Bundle)
-	if !f.forProject && f.Bundle == "" {
+	if !f.forProject {
 		f.forProject, err = f.project.BundleHolds(f.Ref, f.peek)
 		if err != nil {
 			say("the project's bundle stays as it is: %v", err)
