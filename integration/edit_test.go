@@ -148,3 +148,15 @@ func TestVimWritesNoValueToADisk(t *testing.T) {
 	u.run("vim", "-s", u.path("~/keys"), "own.env").ok()
 	u.run("grep", "-rq", "CANARY", kept).ok()
 }
+
+func TestOnlyAWriterEditsAndACopyHasNoMembers(t *testing.T) {
+	t.Parallel()
+	u, _ := newEditingUser(t)
+	reader := newUser(t).withOwnKey("bob").with("EDITOR=cat")
+	u.adds(reader, "bob", "reader").ok()
+	u.editing(`sed -i s/CANARY-old/CANARY-new/ "$1"`).envofs("edit", "acme/dev", "--bundle", "b").ok()
+	reader.envofs("edit", "acme/dev", "--bundle", u.path("b")).exits(1).says("writer").hides("CANARY")
+	reader.envofs("pack", "bob/dev", "--from", u.path("b")).ok()
+	reader.envofs("get", "bob/dev", "URL").ok().prints("db://u:CANARY-new@h")
+	u.envofs("get", reader.path("~/.local/share/envofs/packs/bob/dev"), "URL").exits(1).says("does not match")
+}

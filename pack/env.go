@@ -18,8 +18,6 @@ type Env struct {
 	// Repeated and BadLines are as in [envfile.File].
 	Repeated []string
 	BadLines []int
-	// Context is the team's instructions for agents.
-	Context crypto.Sealed
 }
 
 // A Var is one variable, with what can be told of its value without showing it.

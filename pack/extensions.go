@@ -63,7 +63,7 @@ func (p *Pack) openExtensions(trust manifestTrust) (err error) {
 	}
 	crypto.Discreetly(func() {
 		err = p.withBox(contextFile, contextLayer, func(text []byte) error {
-			p.Env.Context = crypto.Seal(text)
+			p.Context = crypto.Seal(text)
 			return nil
 		})
 	})

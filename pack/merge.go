@@ -26,7 +26,7 @@ func (p *Pack) content() *Draft {
 		Manifest:    p.Manifest,
 		Vars:        slices.DeleteFunc(slices.Clone(p.Env.Vars), func(v Var) bool { return v.FromAuth }),
 		Credentials: slices.Clone(p.Credentials),
-		Context:     p.Env.Context,
+		Context:     p.Context,
 		trees:       maps.Clone(p.trees),
 	}
 	d.Manifest.Skills = slices.Clone(p.Manifest.Skills)

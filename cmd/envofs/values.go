@@ -106,25 +106,24 @@ an agent.
 	output := flags.String("output", "", "the `PATH` of a new file in place of stdout or, for a pack, of a new or empty directory")
 	f.declare(flags)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		open := f.opener(optional(args))
 		if *output == "-" {
 			*output = ""
 		}
 		if textFormat, known := author.TextFormatNamed(*format); known {
-			return author.ExportText(open, textFormat, *output, say)
+			return author.ExportText(f.opener(optional(args)), textFormat, *output, say)
 		}
 		if *format != "pack" || *output == "" {
 			return cli.Usagef("give --format dotenv, json or shell, or --format pack and --output DIR")
 		}
-		return exportPack(open, *output)
+		return exportPack(&f, optional(args), *output)
 	}
 	return cmd
 }
 
-func exportPack(open author.Opener, dir string) error {
+func exportPack(f *sourceFlags, arg, dir string) error {
 	ctx, stop := untilInterrupted()
 	defer stop()
-	p, err := author.ExportDir(ctx, open, dir)
+	p, err := author.ExportDir(ctx, f.opener(arg), f.loadKey, dir)
 	if err != nil {
 		return err
 	}

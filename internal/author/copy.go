@@ -81,8 +81,8 @@ func (c Changes) applyCopy(d *pack.Draft, note noter) error {
 	if c.From.Only != nil {
 		return nil
 	}
-	if from.Env.Context.Len() > 0 {
-		d.Context = from.Env.Context
+	if from.Context.Len() > 0 {
+		d.Context = from.Context
 	}
 	if isFirst := d.Manifest.Project == ""; isFirst && from.Manifest.Harness != "" {
 		d.Manifest.SetHarnesses(from.Manifest.AllHarnesses())

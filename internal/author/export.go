@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"syscall"
 
+	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/pack"
@@ -15,15 +16,19 @@ import (
 
 // ExportDir writes a pack as a pack directory, whole or not at all, and returns it.
 // dir must be absent or empty, and its parent must exist.
-func ExportDir(ctx context.Context, open Opener, dir string) (*pack.Pack, error) {
+func ExportDir(ctx context.Context, open Opener, loadKey func() (*crypto.Key, error), dir string) (*pack.Pack, error) {
 	p, err := open.forPerson("export")
 	if err != nil {
 		return nil, err
 	}
-	return p, writeDir(ctx, p, dir)
+	key, err := loadKey() // a member's own, which is not the pack's and must be in no skill either
+	if err != nil {
+		return nil, err
+	}
+	return p, writeDir(ctx, p, key, dir)
 }
 
-func writeDir(ctx context.Context, p *pack.Pack, dir string) error {
+func writeDir(ctx context.Context, p *pack.Pack, key *crypto.Key, dir string) error {
 	dir, err := disk.Absolute(dir)
 	if err != nil {
 		return err
@@ -33,7 +38,7 @@ func writeDir(ctx context.Context, p *pack.Pack, dir string) error {
 		return message.WithHint(fmt.Errorf("%s is there already, and is not an empty directory", dir), "give --output a new name")
 	}
 	existed := err == nil
-	if err := checkSkills(p, p.Key()); err != nil {
+	if err := checkSkills(p, key); err != nil {
 		return err
 	}
 	if err := writeWhole(ctx, p, dir, existed); err != nil {

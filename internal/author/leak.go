@@ -123,7 +123,7 @@ func leaksInFile(file string, content io.Reader, finder *mask.Finder) (leaks []l
 // checkTexts refuses a message that gives away a secret, as `-m "$TOKEN"` would, and
 // a context that does.
 func checkTexts(p *pack.Pack, key *crypto.Key) (err error) {
-	if p.Message == "" && p.Env.Context.Len() == 0 {
+	if p.Message == "" && p.Context.Len() == 0 {
 		return nil
 	}
 	set := secret.Gather(p, key)
@@ -137,7 +137,7 @@ func checkTexts(p *pack.Pack, key *crypto.Key) (err error) {
 	if err != nil {
 		return err
 	}
-	leaks, _ := leaksInFile("the context", p.Env.Context.Reader(), matcher.NewFinder()) // as above
+	leaks, _ := leaksInFile("the context", p.Context.Reader(), matcher.NewFinder()) // as above
 	if len(leaks) > 0 {
 		return errLeaks(p, leaks, "agents read the context, so it may not hold a secret or a part of one", "--context")
 	}

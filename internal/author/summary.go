@@ -66,7 +66,7 @@ func Describe(p *pack.Pack) Summary {
 	s.SecretCount = len(s.Secrets)
 	s.Plain = p.Env.Names(secret.IsPlain)
 	s.Missing = p.Env.Missing(s.Required)
-	s.Bound, s.References, s.ContextBytes = map[string]pack.Hosts{}, map[string][]string{}, p.Env.Context.Len()
+	s.Bound, s.References, s.ContextBytes = map[string]pack.Hosts{}, map[string][]string{}, p.Context.Len()
 	for _, v := range p.Env.Vars {
 		if v.Bound() {
 			s.Bound[v.Name] = v.Hosts

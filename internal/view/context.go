@@ -62,7 +62,7 @@ func (v View) context() string {
 
 	say("## When something is wrong")
 	fmt.Fprintf(&md, "Read %s. To move to the newest version, run `echo 1 > %s/control/refresh`.\n", file("doctor"), v.EnvoDir)
-	if context := v.Pack.Env.Context; context.Len() > 0 { // last, where its own Markdown can swallow nothing of ours
+	if context := v.Pack.Context; context.Len() > 0 { // last, where its own Markdown can swallow nothing of ours
 		md.WriteString("\n# The team's instructions\n\n")
 		_, _ = io.Copy(&md, context.Reader()) // memory cannot fail to be read
 		if !strings.HasSuffix(md.String(), "\n") {

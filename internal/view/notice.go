@@ -27,7 +27,7 @@ func (v View) noticeSkill() string {
 		when = "Your shell commands have the variables. If one is empty, run the command as"
 	}
 	task := "any task that needs a key, token, password or other environment variable"
-	if v.Pack.Env.Context.Len() > 0 {
+	if v.Pack.Context.Len() > 0 {
 		task = "any task: it has the team's instructions, and says how to use keys and tokens"
 	}
 	description := fmt.Sprintf("envofs provides this workdir with secrets and skills, described in %s/%s. "+
