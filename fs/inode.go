@@ -142,8 +142,11 @@ func (h handler) Lookup(_ <-chan struct{}, header *fuse.InHeader, name string, o
 	}
 	var rendered crypto.Sealed
 	dir, node := h.get(header.NodeId)
-	if render, ok := node.(*Dir).children[name].(Live); ok {
-		rendered = crypto.Seal(render())
+	switch child := node.(*Dir).children[name].(type) {
+	case Live:
+		rendered = crypto.Seal(child())
+	case Socket:
+		child.Sought()
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()

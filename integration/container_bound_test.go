@@ -4,6 +4,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/envofs/envofs/internal/testenv"
 )
 
 // withCurl binds in the host's curl and what it links to. The root filesystem has no roots of its own.
@@ -52,6 +54,15 @@ func TestContainerWithoutANetworkReachesOnlyTheBoundHostUntilDown(t *testing.T) 
 			t.Errorf("want the new value and nothing after down, but the host has seen:\n%s", after)
 		}
 	})
+}
+
+func TestSocketOfARunIsBoundOnDemandAndOnlyByEnvofs(t *testing.T) {
+	t.Parallel()
+	u, _ := newBinder(t)
+	testenv.Program(t, "socat")
+	shell := u.startShell("envofs", "run", boundRef, "--attach", "--")
+	shell.sh("socat -u UNIX-LISTEN:.envo/broker/socket,accept-timeout=0.1 -").exits(1)
+	shell.sh("env -i unshare --net sh -c 'PATH=/usr/sbin:/usr/bin:/sbin:/bin; busybox ip link set lo up; .envo/enter sh' <<'END'\n" + callBound + "\nEND").prints(accepted)
 }
 
 func TestEnterCollectsOrphansWhereItStaysAsAContainersFirstProcess(t *testing.T) {

@@ -37,8 +37,9 @@ type Keeper struct {
 	running      *process
 	closed       bool
 	starting     sync.Once
-	wake         *os.File      // closing it ends the wait for a client
-	retry        chan struct{} // ends a pause
+	// Closing wake ends the waits for a client, which watch woken too.
+	wake, woken *os.File
+	retry       chan struct{} // ends a pause
 
 	state atomic.Pointer[State] // is read without the lock, for the doctor
 }
@@ -116,6 +117,10 @@ func (k *Keeper) prepare() error {
 		if err != nil {
 			return cannotListen(err)
 		}
+		if k.woken, k.wake, err = os.Pipe(); err != nil {
+			port.Close()
+			return err
+		}
 		k.port, k.address = port, address
 		k.retry, k.certificates = make(chan struct{}, 1), map[string][]byte{}
 		k.note(func(s *State) { s.Down = nil })
@@ -185,14 +190,25 @@ func (k *Keeper) start(view string) {
 	if view != "" {
 		socket, socketErr = listenInView(view)
 	}
-	woken, wake, err := os.Pipe()
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.socket, k.wake = socket, wake
-	k.note(func(s *State) { s.SocketErr, s.Down = socketErr, err })
-	if err == nil && !k.closed {
-		go k.keep(woken, pollSet(woken, k.listeners()))
+	k.socket = socket
+	k.note(func(s *State) { s.SocketErr = socketErr })
+	if !k.closed {
+		go k.keep(k.pollSet())
 	}
+}
+
+// AwaitClient returns true once a client waits, and false if none ever will.
+func (k *Keeper) AwaitClient() bool {
+	k.mu.Lock()
+	if k.port == nil || k.closed {
+		k.mu.Unlock()
+		return false
+	}
+	fds := k.pollSet()
+	k.mu.Unlock()
+	return awaitClient(fds)
 }
 
 // Retry has the next client start a broker, even if the last few have died.

@@ -121,7 +121,7 @@ func (l *Lead) dialSocket() (net.Conn, error) {
 }
 
 // socketIsDue reports whether a dial failed in a live view that has yet to bind its
-// socket. A run starts its command without waiting for that.
+// socket. That of a run does so only when the socket is first sought.
 func (l *Lead) socketIsDue(dialErr error) bool {
 	if !errors.Is(dialErr, fs.ErrNotExist) && !errors.Is(dialErr, syscall.ECONNREFUSED) {
 		return false

@@ -20,9 +20,8 @@ const (
 	steadyLife = time.Minute
 )
 
-// keep starts a broker whenever a client waits and none runs, until woken is closed at its other end.
-func (k *Keeper) keep(woken *os.File, fds []unix.PollFd) {
-	defer woken.Close()
+// keep starts a broker whenever a client waits and none runs, until the keeper is closed.
+func (k *Keeper) keep(fds []unix.PollFd) {
 	for deaths := 0; awaitClient(fds); {
 		started := time.Now()
 		death := k.runBroker()
@@ -40,8 +39,9 @@ func (k *Keeper) keep(woken *os.File, fds []unix.PollFd) {
 	}
 }
 
-func pollSet(woken *os.File, listeners []*os.File) (fds []unix.PollFd) {
-	for _, file := range append([]*os.File{woken}, listeners...) {
+// pollSet returns what awaitClient watches. The caller holds the lock.
+func (k *Keeper) pollSet() (fds []unix.PollFd) {
+	for _, file := range append([]*os.File{k.woken}, k.listeners()...) {
 		fds = append(fds, unix.PollFd{Fd: int32(file.Fd()), Events: unix.POLLIN})
 	}
 	return fds

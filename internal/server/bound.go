@@ -1,10 +1,13 @@
 package server
 
 import (
+	"os"
 	"path/filepath"
 
+	"github.com/envofs/envofs/fs"
 	"github.com/envofs/envofs/internal/doctor"
 	"github.com/envofs/envofs/internal/mount"
+	"github.com/envofs/envofs/internal/proc"
 	"github.com/envofs/envofs/internal/secret"
 	"github.com/envofs/envofs/pack"
 )
@@ -28,6 +31,22 @@ func (s *Server) startBroker() {
 		envo = filepath.Join(envo, mount.EnvoDir)
 	}
 	s.broker.Start(envo)
+}
+
+// startBrokerOnDemand waits for a client at the port. A container's look for the socket does as well.
+func (s *Server) startBrokerOnDemand() {
+	if s.broker.AwaitClient() {
+		s.startBroker()
+	}
+}
+
+// isOwnChild keeps a container from taking the place of the broker's socket.
+func isOwnChild(caller fs.Caller) bool {
+	ancestry := proc.Ancestry(caller.Thread)
+	if len(ancestry) == 0 { // hidepid hides an envofs process, which forbids dumps
+		return caller.Thread != 0 && int(caller.UID) == os.Geteuid()
+	}
+	return len(ancestry) > 1 && ancestry[1].PID == os.Getpid()
 }
 
 func (s *Server) boundFacts() doctor.BoundFacts {

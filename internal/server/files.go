@@ -27,7 +27,8 @@ func (s *Server) tree() *fs.Dir {
 		EnvoDir: mount.EnvoDir, OnlyRuns: all.up() == nil,
 		Access: view.Access{
 			Handout: handout, Tokens: slices.Concat(s.logins.Tokens(), s.retired.After(handout)),
-			Route: s.broker.Route(), Certificates: s.broker.Certificates(), Program: proc.Program(), Admit: s.admit,
+			Route: s.broker.Route(), Certificates: s.broker.Certificates(), Socket: s.brokerSocket,
+			Program: proc.Program(), Admit: s.admit,
 		},
 
 		Doctor:     func() []byte { return []byte(through(s.reporting, s.report).Format(doctor.Level.Label)) },

@@ -27,8 +27,8 @@ func (s *Server) Mount(ctx context.Context) error {
 	}
 	close(s.mounted)
 	go s.renewLogins()
-	if s.request.Visit { // a run's command need not wait, since its requests will
-		go s.startBroker()
+	if s.request.Visit { // most runs have no container, and need not pay for the socket
+		go s.startBrokerOnDemand()
 	} else {
 		s.startBroker()
 	}

@@ -40,15 +40,16 @@ import (
 
 // A Server is one mount.
 type Server struct {
-	request Request // the first
-	self    proc.ID
-	started time.Time
-	pack    *follower
-	guard   *view.Guard
-	retired secret.Retired
-	logins  *login.Keeper
-	broker  *bound.Keeper
-	handout atomic.Pointer[secret.Handout] // of the pack that is shown
+	request      Request // the first
+	self         proc.ID
+	started      time.Time
+	pack         *follower
+	guard        *view.Guard
+	retired      secret.Retired
+	logins       *login.Keeper
+	broker       *bound.Keeper
+	brokerSocket fs.Socket
+	handout      atomic.Pointer[secret.Handout] // of the pack that is shown
 
 	// These are set by the time mounted is closed. Requests can come sooner.
 	site      workdir.Site
@@ -102,6 +103,7 @@ func Load(ctx context.Context, request Request, key *crypto.Key, progress func(d
 	s.guard = view.NewGuard(all.secrets(request.Attach), request.Exempt)
 	s.logins.Adopt(loader.Pack, key)
 	s.broker = &bound.Keeper{Dir: request.Dir, Record: s.guard.RecordUse}
+	s.brokerSocket = fs.Socket{Sought: sync.OnceFunc(func() { go s.startBroker() }), MayBind: isOwnChild}
 	s.handOut(loader.Pack)
 	return s, nil
 }

@@ -25,6 +25,7 @@ type Access struct {
 	// Route and Certificates lead to the broker. They are empty until something is bound.
 	Route        *bound.Route
 	Certificates map[string][]byte
+	Socket       fs.Socket
 	// Program is the path of the envofs binary.
 	Program string
 	// Admit is asked at each open of a secret file, which is named by its path.
@@ -67,7 +68,7 @@ func (v View) addBroker(envo *fs.Dir) {
 		return
 	}
 	envo.Subdir(bound.Dir).Unlisted = true
-	envo.Add(bound.SocketFile, fs.Socket{})
+	envo.Add(bound.SocketFile, v.Socket)
 	for path, content := range v.Certificates {
 		envo.Add(path, textFile(content))
 	}
