@@ -60,7 +60,8 @@ type Range struct{ Start, End int }
 type Matcher struct {
 	exact, loose formSet
 	parts        partIndex
-	arena        crypto.Secret // holds the text of every form
+	arena        crypto.Secret                  // holds the text of every form
+	sieves       [len(sieveRules)]func() *sieve // set by Hasten
 }
 
 // New returns a Matcher for those secrets that are Sought.

@@ -30,8 +30,13 @@ func (s span) doubt() int {
 	return 0
 }
 
+// longestGap is the most white space that a match is sure to be found across.
+// Endless white space must not keep what came before it in memory.
+const longestGap = 4 << 10
+
 // A search follows one stream with all three searches.
 type search struct {
+	matcher      *Matcher
 	exact, loose formSearch
 	parts        partSearch
 	stream       squeezer
@@ -39,7 +44,7 @@ type search struct {
 }
 
 func (m *Matcher) newSearch() search {
-	s := search{exact: newFormSearch(&m.exact), loose: newFormSearch(&m.loose), parts: partSearch{index: &m.parts}}
+	s := search{matcher: m, exact: newFormSearch(&m.exact), loose: newFormSearch(&m.loose), parts: partSearch{index: &m.parts}}
 	s.restart()
 	return s
 }
@@ -63,12 +68,29 @@ func (s *search) feed(text []byte, found func(span)) {
 	const cached = 16 << 10 // each search then finds the text in the processor's first cache
 	for slice := range slices.Chunk(text, cached) {
 		s.spans = s.spans[:0]
-		s.read(slice)
+		s.sift(slice)
 		slices.SortFunc(s.spans, compareSpans)
 		for _, match := range s.spans {
 			found(match)
 		}
 	}
+}
+
+// sift reads text, but for the stretches that a sieve finds clear.
+func (s *search) sift(text []byte) {
+	sieve := s.matcher.sieveFor(text, s.stream.under)
+	for sieve != nil {
+		start, end := sieve.clearStretch(text)
+		if start == end {
+			break
+		}
+		s.read(text[:start])
+		s.stream.size += int64(end - start)
+		s.exact.state, s.stream.under = s.exact.root, always
+		s.breakOff()
+		text = text[end:]
+	}
+	s.read(text)
 }
 
 func (s *search) read(text []byte) {
@@ -88,8 +110,6 @@ func (s *search) read(text []byte) {
 		s.parts.read(&s.stream, s.addSqueezed)
 	}
 
-	// Endless white space must not keep what came before it in memory.
-	const longestGap = 4 << 10
 	if len(s.parts.recent) > 0 && s.stream.size-s.stream.offset(s.stream.position-1) > longestGap {
 		s.breakOff()
 	}
