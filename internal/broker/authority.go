@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/envofs/envofs/pack"
@@ -104,7 +105,9 @@ type issuer struct {
 	password string
 	root     *x509.Certificate
 	key      *ecdsa.PrivateKey
-	leaves   *cache[string, leaf]
+
+	mu     sync.Mutex
+	leaves map[string]leaf
 }
 
 type leaf struct {
@@ -125,13 +128,15 @@ func newIssuer(authority Authority) (*issuer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &issuer{authority.Hosts, authority.Password, root, key, newCache[string, leaf](256)}, nil
+	return &issuer{hosts: authority.Hosts, password: authority.Password, root: root, key: key, leaves: map[string]leaf{}}, nil
 }
 
 // serverConfig returns what the broker needs to answer as the named host.
 func (i *issuer) serverConfig(name string) (*tls.Config, error) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
 	now := time.Now().Round(0) // the monotonic clock stops while a laptop sleeps
-	if known, ok := i.leaves.get(name); ok && now.Before(known.renewAt) {
+	if known := i.leaves[name]; now.Before(known.renewAt) {
 		return known.config, nil
 	}
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
@@ -164,6 +169,10 @@ func (i *issuer) serverConfig(name string) (*tls.Config, error) {
 		SessionTicketsDisabled:      true,
 		DynamicRecordSizingDisabled: true,
 	}
-	i.leaves.put(name, leaf{config, now.Add(leafLife / 2)})
+	const mostLeaves = 256 // a wildcard has no end of names
+	if len(i.leaves) >= mostLeaves {
+		clear(i.leaves)
+	}
+	i.leaves[name] = leaf{config, now.Add(leafLife / 2)}
 	return config, nil
 }

@@ -18,6 +18,7 @@ import (
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/envofs/envofs/internal/proc"
@@ -109,9 +110,22 @@ func (b *Broker) Close() {
 	b.current.Load().upstream.closeIdle()
 }
 
-// TuneProcess sets the garbage collector for a process that is only a broker.
+// ballast is never touched, and so takes no memory. It only counts as live, which
+// keeps the garbage collector from running all the time while the real heap is small.
+var ballast []byte
+
+// TuneProcess bounds the memory of a process that is only a broker.
 func TuneProcess() {
-	debug.SetGCPercent(100)
+	ballast = make([]byte, 12<<20)
+	debug.SetGCPercent(30)
+
+	// Beyond this, a client waits until another has left.
+	const mostDescriptors = 16 << 10
+	var limit syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) == nil {
+		limit.Cur = min(limit.Cur, mostDescriptors)
+		_ = syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit) // anyone may lower it
+	}
 }
 
 func serveUntil(life context.Context, server *http.Server, l net.Listener) error {

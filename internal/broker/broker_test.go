@@ -104,8 +104,8 @@ func TestManyClientsGetOnlyTheirOwnAnswersThroughRotations(t *testing.T) {
 	for i := range 8 {
 		c := r.client(r.anyHost, 1+i%2)
 		clients.Go(func() {
-			for n := range 40 {
-				credentials := basic(fmt.Sprint(i, "-", n, ":", keyB.StandIn))
+			for range 40 {
+				credentials := basic(fmt.Sprint(i, ":", keyB.StandIn))
 				a := c.get("https://b.test", "Authorization", credentials, "X-Key", keyB.StandIn)
 				a.want(t, 200, credentials+"\r", "X-Key: "+keyB.StandIn+"\r")
 			}

@@ -15,10 +15,10 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
-// limitEncodings asks only for what decompress can undo. A range of a compressed body is not.
+// limitEncodings asks only for what decompress can undo.
 func limitEncodings(header http.Header) {
 	accepted := "identity"
-	if httpguts.HeaderValuesContainsToken(header["Accept-Encoding"], "gzip") && header["Range"] == nil {
+	if httpguts.HeaderValuesContainsToken(header["Accept-Encoding"], "gzip") {
 		accepted = "gzip"
 	}
 	header["Accept-Encoding"] = []string{accepted}
@@ -58,7 +58,6 @@ func decompress(response *http.Response) error {
 			return fmt.Errorf("the Content-Encoding %q", layer)
 		}
 		response.Body = &decompressor{ReadCloser: response.Body, open: open}
-		response.ContentLength = -1
 		for _, name := range []string{"Content-Encoding", "Content-Length", "Content-Md5", "Content-Digest"} {
 			delete(response.Header, name)
 		}

@@ -20,6 +20,9 @@ var bundleVariables = []string{
 	"GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
 }
 
+// overridingVariables do the same, and win over those. They matter only where the user has set them.
+var overridingVariables = []string{"AWS_CA_BUNDLE", "CODEX_CA_CERTIFICATE", "NPM_CONFIG_CAFILE", "npm_config_cafile"}
+
 const (
 	// nodeVariable names a file that adds to Node's roots.
 	nodeVariable = "NODE_EXTRA_CA_CERTS"
@@ -46,7 +49,7 @@ func Inherited(env proc.Environment) proc.Environment {
 			kept = kept.With(name, value)
 		}
 	}
-	for _, name := range slices.Concat(bundleVariables, []string{nodeVariable, directoryVariable}) {
+	for _, name := range slices.Concat(bundleVariables, overridingVariables, []string{nodeVariable, directoryVariable}) {
 		paths := filepath.SplitList(env.Get(name))
 		for i, path := range paths {
 			if absolute, err := filepath.Abs(path); err == nil && path != "" {
@@ -119,6 +122,11 @@ func WithTrust(env proc.Environment, bundlePath, nodePath string) proc.Environme
 	for _, name := range bundleVariables {
 		env = env.With(name, bundlePath)
 	}
+	for _, name := range overridingVariables {
+		if env.Get(name) != "" {
+			env = env.With(name, bundlePath)
+		}
+	}
 	return env.With(nodeVariable, nodePath)
 }
 
@@ -143,7 +151,7 @@ func NodeBundle(env proc.Environment, ca []byte) []byte {
 // usersRoots returns the certificates of the files that env names.
 func usersRoots(env proc.Environment) []byte {
 	paths := []string{env.Get(nodeVariable)}
-	for _, name := range bundleVariables {
+	for _, name := range slices.Concat(bundleVariables, overridingVariables) {
 		paths = append(paths, env.Get(name))
 	}
 	return certificatesIn(paths...)

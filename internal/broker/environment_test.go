@@ -32,7 +32,7 @@ func TestAnAuthorityCanVouchOnlyForItsHosts(t *testing.T) {
 
 func TestABundleKeepsTheUsersRootsAndNoneOfTheirKeys(t *testing.T) {
 	newRoot := func() string { return string(must(NewAuthority(nil)).Certificate) }
-	ours, forCurl, forNode := newRoot(), newRoot(), newRoot()
+	ours, forCurl, forNode, forNPM := newRoot(), newRoot(), newRoot(), newRoot()
 	write := func(text string) string {
 		path := filepath.Join(t.TempDir(), "roots.pem")
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
@@ -42,9 +42,13 @@ func TestABundleKeepsTheUsersRootsAndNoneOfTheirKeys(t *testing.T) {
 	}
 	key := string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: []byte("canary")}))
 	env := proc.Environment{"CURL_CA_BUNDLE=" + write(key+forCurl), "NODE_EXTRA_CA_CERTS=" + write(strings.TrimSpace(forNode)), "PIP_CERT=/missing"}
+	env = env.With("npm_config_cafile", write(forNPM))
+	if trusting := WithTrust(env, "bundle", "node"); trusting.Get("npm_config_cafile") != "bundle" || trusting.Get("AWS_CA_BUNDLE") != "" {
+		t.Errorf("got %q", trusting)
+	}
 
 	bundle := string(Bundle(env, []byte(ours)))
-	has(t, bundle, ours, forCurl, forNode)
+	has(t, bundle, ours, forCurl, forNode, forNPM)
 	lacks(t, bundle, "PRIVATE")
 	if system, err := os.ReadFile(systemBundles[0]); err == nil {
 		has(t, bundle, string(system))

@@ -1,10 +1,12 @@
 package broker
 
 import (
+	"errors"
 	"io"
 	"net/http"
 	"net/textproto"
 	"net/url"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -87,6 +89,12 @@ func outgoing(r *http.Request, session *session, values *substitution) (*http.Re
 		askForWebSocket(header)
 	}
 	limitEncodings(header)
+	// Short ranges of bytes would let a value out piece by piece, and any server may answer
+	// with the whole instead. Some APIs count their pages in other units.
+	if slices.ContainsFunc(header["Range"], isInBytes) {
+		delete(header, "Range")
+		delete(header, "If-Range")
+	}
 	if header["User-Agent"] == nil {
 		header["User-Agent"] = nil // or net/http would add its own
 	}
@@ -106,6 +114,8 @@ func outgoing(r *http.Request, session *session, values *substitution) (*http.Re
 	request.Body = body
 	return request, body
 }
+
+func isInBytes(ranges string) bool { return strings.Contains(strings.ToLower(ranges), "bytes") }
 
 // An upload is the body of a request, which passes untouched.
 type upload struct {
@@ -150,9 +160,13 @@ func (u *upstream) send(request *http.Request, host pack.Host) (*http.Response, 
 	if err != nil {
 		return nil, unreachable(host, err)
 	}
-	if response.StatusCode == http.StatusSwitchingProtocols {
+	delete(response.Header, "Accept-Ranges")
+	switch {
+	case response.StatusCode == http.StatusSwitchingProtocols:
 		err = checkWebSocket(request, response)
-	} else {
+	case response.StatusCode == http.StatusPartialContent && isInBytes(response.Header.Get("Content-Range")):
+		err = errors.New("a range of bytes")
+	default:
 		err = decompress(response)
 	}
 	if err != nil {

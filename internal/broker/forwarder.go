@@ -70,6 +70,7 @@ func (f *forwarding) connect(ctx context.Context, password string, host pack.Hos
 	return nil, &refusal{refused.status, strings.TrimPrefix(refused.reason, strconv.Itoa(refused.status)+" "+refusalPrefix)}
 }
 
+// plain cannot tell a stand-in when it sees one, so it refuses every request for a bound name.
 func (f *forwarding) plain(_ *http.Request, host pack.Host) (http.RoundTripper, *refusal) {
 	if f.Bound(host.Name, host.Port) || f.Bound(host.Name, pack.DefaultPort) {
 		return nil, onlyHTTPS(host)

@@ -67,9 +67,11 @@ func onlyHTTPS(host pack.Host) *refusal {
 // That server's goroutine is thus spared the large stack that a handshake needs.
 func (g *gate) decrypt(client *session, config *tls.Config) {
 	conn := tls.Server(client, config)
-	err := conn.HandshakeContext(g.life)
+	ctx, cancel := context.WithTimeout(g.life, connectTimeout)
+	defer cancel()
+	err := conn.HandshakeContext(ctx)
 	if notTLS, ok := errors.AsType[tls.RecordHeaderError](err); ok && notTLS.Conn != nil {
-		onlyHTTPS(client.host).writeTo(client)
+		onlyHTTPS(client.host).writeTo(client.Conn)
 		hangUp(client.Conn)
 		return
 	}

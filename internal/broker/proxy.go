@@ -33,6 +33,9 @@ func newServer(life context.Context, handler http.Handler) *http.Server {
 		BaseContext:    func(net.Listener) context.Context { return life },
 		MaxHeaderBytes: maxHeaderBytes,
 		ErrorLog:       silence(),
+		// These end only a connection on which a client says nothing.
+		ReadHeaderTimeout: connectTimeout,
+		IdleTimeout:       15 * time.Minute,
 
 		DisableGeneralOptionsHandler: true,
 	}
@@ -50,7 +53,6 @@ func serveProxy(life context.Context, l net.Listener, routes router) error {
 			servePlain(w, r, routes)
 		}
 	}))
-	server.ReadHeaderTimeout = connectTimeout // anyone on the machine can connect
 	return serveUntil(life, server, l)
 }
 

@@ -152,9 +152,12 @@ func TestOversizedHeadersAreRefusedBeforeTheirEnd(t *testing.T) {
 func TestARequestAndItsResponseStreamAtOnce(t *testing.T) {
 	inBothProtocols(t, func(t *testing.T, r *rig, c *client) {
 		r.routes.HandleFunc("/duplex", func(w http.ResponseWriter, got *http.Request) {
-			control := http.NewResponseController(w)
-			_ = control.EnableFullDuplex()
-			_, _ = io.Copy(flushingWriter{w, control}, got.Body)
+			_ = http.NewResponseController(w).EnableFullDuplex()
+			for piece := make([]byte, 4); ; flush(w, string(piece)) {
+				if _, err := io.ReadFull(got.Body, piece); err != nil {
+					break
+				}
+			}
 			flush(w, got.Trailer.Get("Sum"))
 		})
 		body, upload := io.Pipe()

@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"io"
 	"maps"
 	"net/http"
 	"strconv"
@@ -16,78 +15,116 @@ func relayResponse(w http.ResponseWriter, response *http.Response, scrub *scrub)
 	header := w.Header()
 	header["Content-Type"] = nil // or net/http would guess one
 	maps.Copy(header, response.Header)
-	if response.StatusCode == http.StatusNotModified {
-		delete(header, "Content-Length") // HTTP/2 clients would wait for that much
+	if response.Request.Method == http.MethodHead {
+		w.WriteHeader(response.StatusCode)
+		return
 	}
-	if response.Request.Method == http.MethodHead || response.StatusCode == http.StatusNotModified || response.Body == http.NoBody {
+	// A stand-in need not be as long as its value, so the length is known only at the end.
+	delete(header, "Content-Length")
+	if response.StatusCode == http.StatusNotModified || response.Body == http.NoBody {
 		w.WriteHeader(response.StatusCode)
 		return
 	}
 
-	client := flushingWriter{w, http.NewResponseController(w)}
-	beginStream := sync.OnceFunc(func() {
-		// A stand-in need not be as long as its value, so the length is known only at the end.
-		delete(header, "Content-Length")
-		w.WriteHeader(response.StatusCode)
-		_ = client.control.Flush() // the next write fails too
-	})
-	scrub.Reset(client)
-	if size := response.ContentLength; 0 <= size && size <= busyBufferSize && len(response.Trailer) == 0 {
-		buffer := busyBuffers.Get().(*[busyBufferSize]byte)
-		defer busyBuffers.Put(buffer)
-		late := time.AfterFunc(bodyWait, beginStream)
-		n, err := response.Body.Read(buffer[:])
-		if late.Stop() && int64(n) == size {
-			relayWhole(w, response, scrub.bytes(buffer[:n]))
-			relayTrailer(w, response, scrub)
-			return
-		}
-		beginStream()
-		_, _ = scrub.Write(buffer[:n]) // Flush returns its error
-		abortUnlessEnd(err)
+	body := newBodyWriter(w, response)
+	scrub.Reset(body)
+	err := pump(scrub, response.Body)
+	if err == nil {
+		err = scrub.Flush()
 	}
-	beginStream()
-	abortUnlessEnd(pump(scrub, response.Body))
-	abortUnlessEnd(scrub.Flush())
-	relayTrailer(w, response, scrub)
-}
-
-// bodyWait is how long the header of a short response waits for its body, so as to keep its Content-Length.
-const bodyWait = 50 * time.Millisecond
-
-// relayWhole answers with a body that came in one piece, as most do.
-func relayWhole(w http.ResponseWriter, response *http.Response, body []byte) {
-	if int64(len(body)) != response.ContentLength {
-		w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	if err != nil {
+		body.stream()
+		panic(http.ErrAbortHandler) // so that no client takes a part for the whole
 	}
-	w.WriteHeader(response.StatusCode)
-	_, _ = w.Write(body)                      // the client may have left
-	_, _ = io.Copy(io.Discard, response.Body) // in HTTP/2, trailers may follow
-}
-
-func relayTrailer(w http.ResponseWriter, response *http.Response, scrub *scrub) {
+	body.finish()
 	scrub.header(response.Trailer)
 	for name, values := range response.Trailer {
-		w.Header()[http.TrailerPrefix+name] = values
+		header[http.TrailerPrefix+name] = values
 	}
 }
 
-// abortUnlessEnd breaks off the response, so that no client takes a part of it for the whole.
-func abortUnlessEnd(err error) {
-	if err != nil && err != io.EOF {
-		panic(http.ErrAbortHandler)
+// A response that has a length, and is short and prompt, is collected so that it can have one again.
+const (
+	mostCollected  = 1 << 20
+	collectingTime = 50 * time.Millisecond
+)
+
+// A bodyWriter sends the header and body of a response.
+type bodyWriter struct {
+	w      http.ResponseWriter
+	status int
+
+	mu        sync.Mutex
+	collected []byte
+	late      *time.Timer // is set for as long as the body is being collected
+}
+
+func newBodyWriter(w http.ResponseWriter, response *http.Response) *bodyWriter {
+	b := &bodyWriter{w: w, status: response.StatusCode}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if size := response.ContentLength; 0 <= size && size <= mostCollected && len(response.Trailer) == 0 {
+		b.collected, b.late = make([]byte, 0, size), time.AfterFunc(collectingTime, b.stream)
+	} else {
+		b.begin()
+	}
+	return b
+}
+
+func (b *bodyWriter) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.late != nil && len(b.collected)+len(p) <= mostCollected {
+		b.collected = append(b.collected, p...)
+		return len(p), nil
+	}
+	if b.stopCollecting() {
+		b.begin()
+	}
+	return b.send(p)
+}
+
+// stream gives up collecting.
+func (b *bodyWriter) stream() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.stopCollecting() {
+		b.begin()
 	}
 }
 
-type flushingWriter struct {
-	w       io.Writer
-	control *http.ResponseController
+// finish sends a body that has been collected whole.
+func (b *bodyWriter) finish() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.stopCollecting() {
+		if b.status != http.StatusNoContent {
+			b.w.Header().Set("Content-Length", strconv.Itoa(len(b.collected)))
+		}
+		b.w.WriteHeader(b.status)
+		_, _ = b.w.Write(b.collected) // the client may have left
+	}
 }
 
-func (f flushingWriter) Write(p []byte) (int, error) {
-	n, err := f.w.Write(p)
+func (b *bodyWriter) stopCollecting() (was bool) {
+	if b.late == nil {
+		return false
+	}
+	b.late.Stop()
+	b.late = nil
+	return true
+}
+
+func (b *bodyWriter) begin() {
+	b.w.WriteHeader(b.status)
+	_, _ = b.send(b.collected) // the next write fails too
+	b.collected = nil
+}
+
+func (b *bodyWriter) send(p []byte) (int, error) {
+	n, err := b.w.Write(p)
 	if err != nil {
 		return n, err
 	}
-	return n, f.control.Flush()
+	return n, http.NewResponseController(b.w).Flush()
 }

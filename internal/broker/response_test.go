@@ -10,11 +10,14 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 )
 
 func TestAnEchoComesBackAsWhatWasSent(t *testing.T) {
@@ -36,13 +39,13 @@ func TestAValueIsScrubbedInEveryFormAndPlace(t *testing.T) {
 			w.Header().Set("X-"+keyB.Value, "in a name")
 			w.Header().Set("Trailer", "Announced")
 			w.WriteHeader(http.StatusUnauthorized)
-			flush(w, fmt.Sprintf("json %s, url %s, cut %s…, wrapped %s\n%s, of another host %s.",
-				must(json.Marshal(keyA.Value)), url.QueryEscape(keyA.Value), keyA.Value[:30], keyA.Value[:10], keyA.Value[10:], keyB.Value))
+			flush(w, fmt.Sprintf("json %s, url %s, cut %s…, wrapped %s\n%s, of another host %s, shouted %s.",
+				must(json.Marshal(keyA.Value)), url.QueryEscape(keyA.Value), keyA.Value[:30], keyA.Value[:10], keyA.Value[10:], keyB.Value, strings.ToUpper(keyA.Value)))
 			w.Header().Set("Announced", keyA.Value)
 			w.Header().Set(http.TrailerPrefix+"Unannounced", keyA.Value)
 		})
 		a := c.get("https://a.test/leak")
-		a.want(t, 401, fmt.Sprintf(`json "%s", url %[1]s, cut %[1]s…, wrapped %[1]s, of another host %s.`, keyA.StandIn, keyB.StandIn))
+		a.want(t, 401, fmt.Sprintf(`json "%s", url %[1]s, cut %[1]s…, wrapped %[1]s, of another host %s, shouted %[1]s.`, keyA.StandIn, keyB.StandIn))
 		for _, got := range []string{a.Header.Get("Link"), a.Trailer.Get("Announced"), a.Trailer.Get("Unannounced")} {
 			if got != keyA.StandIn {
 				t.Errorf("got %v and then %v", a.Header, a.Trailer)
@@ -101,8 +104,59 @@ func TestCompressionHidesNoValue(t *testing.T) {
 		lacks(t, r.received(), "Grpc-Accept-Encoding")
 		c.get("https://a.test", "Accept-Encoding", "zstd, br, gzip").want(t, 200, "Accept-Encoding: gzip\r")
 		c.get("https://a.test", "Accept-Encoding", "br").want(t, 200, "Accept-Encoding: identity\r")
-		c.get("https://a.test", "Accept-Encoding", "gzip", "Range", "bytes=5-").want(t, 200, "Accept-Encoding: identity\r")
 	})
+}
+
+func TestTheOrdinaryWordsOfAValueAreLeftAlone(t *testing.T) {
+	const address, random = "deploy-bot@acme-corporation.example", "Zq8vN3xT1bK7mW5cR9yH"
+	scrub := newScrubber([]Binding{{Name: "JIRA_TOKEN", StandIn: "standIn", Value: address + ":" + random}}).start()
+	page := "Ask " + address + " about https://hooks.acme-corporation.example/services/"
+	for text, want := range map[string]string{page: page, address + ":" + random: "standIn", "(" + random[:16] + ")": "(standIn)"} {
+		if got := scrub.text(text); got != want {
+			t.Errorf("%q became %q", text, got)
+		}
+	}
+}
+
+func TestRangesDoNotLetAValueOutInPieces(t *testing.T) {
+	r := newRig(t)
+	r.routes.HandleFunc("/stored", func(w http.ResponseWriter, got *http.Request) {
+		if own := got.Header.Get("X-Own-Range"); own != "" {
+			got.Header.Set("Range", own)
+		}
+		http.ServeContent(w, got, "", time.Time{}, strings.NewReader(keyA.Value))
+	})
+	c := r.client(r.anyHost, 1)
+	a := c.get("https://a.test/stored", "Range", "bytes=20-31")
+	a.want(t, 200, keyA.StandIn)
+	lacks(t, fmt.Sprint(a.Header), "Accept-Ranges")
+	c.get("https://a.test/stored", "X-Own-Range", "bytes=20-31").want(t, 502, "a range of bytes")
+	c.get("https://a.test", "Range", "items=0-9").want(t, 200, "Range: items=0-9")
+}
+
+func TestAShortResponseKeepsALength(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		text, w := strings.Repeat("padding ", 20_000), httptest.NewRecorder()
+		relayResponse(w, &http.Response{
+			StatusCode: 200, Request: new(http.Request), ContentLength: int64(len(text + keyA.Value)), Body: io.NopCloser(strings.NewReader(text + keyA.Value)),
+		}, newScrubber([]Binding{keyA}).start())
+		if got := w.Result().ContentLength; got != int64(w.Body.Len()) || w.Body.String() != text+keyA.StandIn {
+			t.Errorf("%d bytes have the length %d", w.Body.Len(), got)
+		}
+	})
+}
+
+func TestEndlessBasicCredentialsStillHideTheValue(t *testing.T) {
+	r := newRig(t)
+	c := r.client(r.anyHost, 1)
+	for n := range 20 {
+		credentials := fmt.Sprint(strings.Repeat("u", n), ":", keyA.StandIn)
+		made := basic(strings.Replace(credentials, keyA.StandIn, keyA.Value, 1))
+		lacks(t, c.get("https://a.test", "Authorization", basic(credentials)).text, made[len(made)-20:][:12])
+	}
+	if kept := len(r.broker.current.Load().basic); kept >= 20 {
+		t.Errorf("%d scrubbers are kept", kept)
+	}
 }
 
 func TestNoStreamIsHeld(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/envofs/envofs/pack"
 )
@@ -20,15 +21,17 @@ type rules struct {
 	// may still know and echo.
 	hidden   []Binding
 	scrubber *scrubber
-	basic    *cache[string, *scrubber] // by the Basic credentials that a client sent
+
+	basicMu sync.Mutex
+	basic   map[string]*scrubber // by the Basic credentials that a client sent
 }
 
 // mostFormerValues bounds what a long life of rotations adds to every search.
-const mostFormerValues = 16
+const mostFormerValues = 8
 
 // next returns the rules for config. They take over what has not changed.
 func (r *rules) next(config Config) (*rules, error) {
-	next := &rules{upstream: r.upstream, basic: newCache[string, *scrubber](16)}
+	next := &rules{upstream: r.upstream, basic: map[string]*scrubber{}}
 	if !slices.Equal(config.Env, r.upstream.env) {
 		next.upstream = newUpstream(config.Env)
 	}

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"io"
 	"net/http"
 	"runtime"
@@ -22,21 +23,34 @@ type scrubber struct {
 
 func newScrubber(bindings []Binding, more ...mask.Secret) *scrubber {
 	s := new(scrubber)
-	items := make([]secret.Item, len(bindings))
-	for i, b := range bindings {
-		items[i] = secret.Item{Kind: secret.Token, Name: b.StandIn, Value: []byte(b.Value)}
+	var sought []mask.Secret
+	for _, b := range bindings {
+		// A host may echo a key in another case, and in hex that is the same key.
+		for _, spelling := range slices.Compact([]string{strings.ToUpper(b.Value), b.Value, strings.ToLower(b.Value)}) {
+			sought = append(sought, soughtAs(b.StandIn, spelling))
+		}
 		if len(b.Value) >= mask.MinLength {
 			s.folded = append(s.folded, strings.ToLower(b.Value))
 		}
 	}
-	s.matcher = mask.New(append(secret.Secrets(items), more...))
+	s.matcher = mask.New(append(sought, more...))
+	s.matcher.Hasten()
 	// A response may outlast its rules by hours. Each scrub keeps s alive.
 	runtime.AddCleanup(s, (*mask.Matcher).Close, s.matcher)
 	return s
 }
 
+// soughtAs has a value sought whole, and by those parts alone that look random.
+// Masking also hides the words in a credential, such as the address in
+// "me@example.com:token". That would corrupt data that programs read and write back.
+func soughtAs(standIn, value string) mask.Secret {
+	sought := secret.Secrets([]secret.Item{{Kind: secret.Secret, Value: []byte(value)}})[0]
+	sought.Name = standIn
+	return sought
+}
+
 // scrubberFor returns a scrubber that also undoes the Basic credentials of a request.
-// The general one would hide the value in them, but leave base64 that does not decode.
+// The general one hides the value in them as well, but leaves base64 that does not decode.
 func (r *rules) scrubberFor(s *substitution) *scrubber {
 	if len(s.basic) == 0 {
 		return r.scrubber
@@ -45,12 +59,13 @@ func (r *rules) scrubberFor(s *substitution) *scrubber {
 	for _, token := range s.basic {
 		key.WriteString(token.Name + "\n" + string(token.Value) + "\n")
 	}
-	known, ok := r.basic.get(key.String())
-	if !ok {
-		known = newScrubber(r.hidden, s.basic...)
-		r.basic.put(key.String(), known)
+	r.basicMu.Lock()
+	defer r.basicMu.Unlock()
+	const mostCredentials = 8 // a client can make up any number
+	if r.basic[key.String()] == nil && len(r.basic) < mostCredentials {
+		r.basic[key.String()] = newScrubber(r.hidden, s.basic...)
 	}
-	return known
+	return cmp.Or(r.basic[key.String()], r.scrubber)
 }
 
 // A scrub is one goroutine's use of a scrubber, for one text or stream at a time.

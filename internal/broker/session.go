@@ -11,7 +11,7 @@ import (
 
 // A session is a client's connection to a bound host, below its TLS.
 type session struct {
-	net.Conn
+	*batchingConn
 	// host is that of the CONNECT. Nothing inside the connection can change it.
 	host      pack.Host
 	authority string // host, as a URL has it
@@ -19,7 +19,7 @@ type session struct {
 }
 
 func newSession(client net.Conn, host pack.Host, reach Reach) *session {
-	return &session{Conn: client, host: host, authority: host.String(), reach: reach}
+	return &session{batchingConn: newBatchingConn(client), host: host, authority: host.String(), reach: reach}
 }
 
 type sessionKey struct{}

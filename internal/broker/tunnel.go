@@ -56,14 +56,18 @@ const (
 	busyBufferSize = 64 << 10
 )
 
-var busyBuffers = sync.Pool{New: func() any { return new([busyBufferSize]byte) }}
+var (
+	idleBuffers = sync.Pool{New: func() any { return new([idleBufferSize]byte) }}
+	busyBuffers = sync.Pool{New: func() any { return new([busyBufferSize]byte) }}
+)
 
 // pump is io.Copy for streams that are mostly idle. It has a large buffer only
 // while data flows, and never the kernel's pipes, which cost four descriptors a tunnel.
 func pump(dst io.Writer, src io.Reader) error {
-	idle := make([]byte, idleBufferSize)
+	idle := idleBuffers.Get().(*[idleBufferSize]byte)
+	defer idleBuffers.Put(idle)
 	for {
-		err := pumpWhile(dst, src, idle, func(n int) bool { return n < len(idle) })
+		err := pumpWhile(dst, src, idle[:], func(n int) bool { return n < len(idle) })
 		if err == nil {
 			busy := busyBuffers.Get().(*[busyBufferSize]byte)
 			err = pumpWhile(dst, src, busy[:], func(n int) bool { return n >= len(idle) })

@@ -66,7 +66,7 @@ func (u *upstream) newTransport(protocols ...string) *http.Transport {
 			if err != nil {
 				return nil, err
 			}
-			return u.secure(ctx, conn, address, protocols)
+			return u.secure(ctx, &readingAhead{Conn: conn}, address, protocols)
 		},
 		DisableCompression:     true,
 		MaxIdleConns:           64,
