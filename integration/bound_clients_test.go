@@ -77,7 +77,8 @@ sys.stdout.buffer.write(u.urlopen(u.Request(sys.argv[1], headers={"X-Key": os.en
 
 func TestOnlyHeadersAndTheQueryOfABoundHostGetTheValue(t *testing.T) {
 	t.Parallel()
-	u, hosts := newBinder(t, "--bind", "BOUND_KEY="+testenv.UntrustedHost)
+	hosts := newMadeUpHosts(t)
+	u := newUser(t).withBoundKey(hosts, "--bind", "BOUND_KEY="+testenv.UntrustedHost)
 	shell := u.startShell("envofs", "run", boundRef, "--no-mask", "--")
 	curl := func(arguments string) result { return shell.sh("curl -sS " + arguments).ok().hides(boundRandom) }
 	const header = `-H "X-Key: $BOUND_KEY" `
