@@ -17,7 +17,7 @@ func TestEnvoReadsThePacksAndBundlesThatPackWrites(t *testing.T) {
 	skill := fixture("packs/fleet-agent/v1/skills/agents-debug")
 	u.write("~/.codex/auth.json", login.File("codex"))
 	u.with("GROQ_API_KEY=CANARY-groq").packed("acme/dev", "--store", "s", "--bundle", "dev.envopack", "--harness", "claude-code",
-		"--from-env", fixture("expected/fleet-agent.v1.envfile"), "--plain", "PORT", "--require", "DATABASE_URL",
+		"--from-env", fixture("expected/fleet-agent.v1.envfile"), "--literal", "--plain", "PORT", "--require", "DATABASE_URL",
 		"--skill", skill, "--auth", "groq", "--auth", "codex", "--renewable")
 	_, envFile, _ := strings.Cut(readFile(t, fixture("expected/fleet-agent.v1.envfile")), "# profile: fleet-agent\n")
 	slot := newBundleSlot(t)
