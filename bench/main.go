@@ -1,8 +1,8 @@
 // Bench measures envofs beside its peers in one run, and prints the tables of
 // docs/performance.md. `make bench` runs it.
 //
-// It needs bin/ to be built, gocryptfs, rg, git and dotenvx on PATH, and envo
-// in ENVO_BIN. Without envo, its columns stay empty.
+// It needs bin/ to be built, gocryptfs, rg, git, dotenvx and ip on PATH, envo
+// in ENVO_BIN and iron-proxy in IRON_PROXY_BIN. Without those two, their columns stay empty.
 package main
 
 import (
@@ -29,6 +29,7 @@ var sections = []struct {
 	{"refresh", (*lab).refresh},
 	{"run", (*lab).runCommand},
 	{"agent", (*lab).agentCommand},
+	{"broker", (*lab).broker},
 	{"git", (*lab).gitStatus},
 	{"idle", (*lab).idle},
 	{"commands", (*lab).commands},

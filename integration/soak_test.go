@@ -35,12 +35,9 @@ type usage struct{ residentKiB, descriptors, inodes int }
 
 func (u *user) serverUsage() usage {
 	status := u.status()
-	descriptors, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", status.PID))
-	must(u.t, err)
-	_, resident, _ := strings.Cut(readFile(u.t, fmt.Sprintf("/proc/%d/status", status.PID)), "RssAnon:")
-	kiB, err := strconv.Atoi(strings.Fields(resident)[0])
-	must(u.t, err)
-	return usage{kiB, len(descriptors), status.Counters.Inodes}
+	used := usageOf(u.t, status.PID)
+	used.inodes = status.Counters.Inodes
+	return used
 }
 
 func TestSoakReadersThroughRefreshes(t *testing.T) {
