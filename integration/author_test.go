@@ -65,7 +65,8 @@ func TestEnvFilesAsPeopleSaveThemPackToTheSameValues(t *testing.T) {
 	t.Parallel()
 	u, literal := newUser(t), readFile(t, fixture("expected/fleet-agent.v1.envfile"))
 	packSavedForms(t, u, "literal", literal, "--literal")
-	packSavedForms(t, u, "escaped", strings.ReplaceAll(literal, "$", `\$`))
+	packSavedForms(t, u, "escaped", strings.NewReplacer(
+		"$", `\$`, `"say \"hi\" it's # not a comment"`, "`say \"hi\" it's # not a comment`", `"C:\\new\\table"`, `'C:\new\table'`).Replace(literal))
 	u.piping("A=caf\xe9\n").envofs("pack", "acme/latin", "--from-env", "-").exits(1).says("A is not UTF-8")
 	u.piping("\uFEFFA=caf\xe9\n").envofs("pack", "acme/latin", "--from-env", "-").exits(1).says("A is not UTF-8")
 }

@@ -64,7 +64,7 @@ func generatedEnvFile(random *rand.Rand) string {
 		value := "v"
 		for range random.IntN(5) {
 			name := pick("WORD", "EMPTY", "SPACED", "BUILT")
-			fragments := []string{"a", " b", "é", "=", ":", "/", "@", "%", "{c}", `\n`, `\r`, `\d`, pick(`\t`, `\\`, `\"`, "#", " #", "'x", `"x`, "`x")}
+			fragments := []string{"a", " b", "é", "=", ":", "/", "@", "%", "{c}", `\n`, `\r`, `\d`, pick(`\t`, `\\`, `\\n`, `\u00e9`, `\/`, `\"`, "#", " #", "'x", `"x`, "`x")}
 			if quote != "" {
 				fragments = append(fragments, "\n")
 			}
@@ -108,8 +108,8 @@ func TestEnvFilesAreReadAsDotenvAndDotenvxAgreeTo(t *testing.T) {
 			t.Fatalf("%q gave %d variables, the bad lines %v and the error %v", text, len(env.Vars), reading.BadLines, err)
 		}
 		for j, v := range env.Vars {
-			// Loaders outside Node keep a "#" and decode these, as envofs does.
-			disputable := slices.ContainsFunc([]string{"#", `\t`, `\\`, `\"`}, func(part string) bool { return strings.Contains(text, part) })
+			// Loaders outside Node keep a "#" and decode a tab, as envofs does.
+			disputable := strings.ContainsAny(unsealed(v.Value), "#\t")
 			switch want := loaded[i][0][v.Name]; {
 			case want != loaded[i][1][v.Name] || v.Name[0] != 'V':
 			case unsealed(v.Value) == want:

@@ -109,12 +109,12 @@ func TestRunAndShellsDeliverArbitraryValues(t *testing.T) {
 func TestRunDeliversAnEnvFileAsPeopleSaveIt(t *testing.T) {
 	u := newUser(t)
 	u.write("saved.env", "\ufeff"+strings.Join([]string{
-		`ESCAPES="x\ny \u001b \"q\" \d"`, `LITERAL='x $y'`, `LINES="one`, `two"`, "", "# a comment", `HASH=p#w`, `COLOUR=#F00`, `NOTED=v # note`,
+		`ESCAPES="x\ny \u001b \"q\" \d"`, `DECODED="x\ny \u001b \"q\" \d" # envofs: literal`, `LITERAL='x $y'`, `LINES="one`, `two"`, "", "# a comment", `HASH=p#w`, `COLOUR=#F00`, `NOTED=v # note`,
 		`export EXPORTED=1`, `  SPACED = 1`, `DOLLAR=$B`, `BRACES="${HASH}"`, `COMMAND=$(id)`, `TWICE=first`, `TWICE=last`,
 	}, "\r\n"))
 	u.envofs("pack", "acme/saved", "--from-env", "saved.env").ok()
 	expectDelivered(t, u, u.path("~/.local/share/envofs/packs/acme/saved"), map[string]string{
-		"ESCAPES": "x\ny \x1b \"q\" \\d", "LITERAL": "x $y", "LINES": "one\ntwo", "HASH": "p#w", "COLOUR": "#F00", "NOTED": "v",
+		"ESCAPES": "x\ny " + `\u001b \"q\" \d`, "DECODED": "x\ny \x1b \"q\" \\d", "LITERAL": "x $y", "LINES": "one\ntwo", "HASH": "p#w", "COLOUR": "#F00", "NOTED": "v",
 		"EXPORTED": "1", "SPACED": "1", "DOLLAR": "$B", "BRACES": "p#w", "COMMAND": "$(id)", "TWICE": "last",
 	})
 }

@@ -114,7 +114,7 @@ func (f envFile) noteDisputed(say noter) {
 		}
 	}
 	if len(names) > 0 {
-		say(`loaders disagree on a "#", a backslash or a quote in %s; check each with `+"`envofs get NAME`", strings.Join(names, ", "))
+		say(`loaders disagree on a "#", a backslash or a quote in %s; check each with `+"`envofs get NAME`. `--literal` decodes JSON's escapes", strings.Join(names, ", "))
 	}
 }
 

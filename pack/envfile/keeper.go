@@ -15,7 +15,8 @@ const (
 	OnePassword Keeper = "1Password"
 )
 
-// LiteralComment ends the line of a variable that only looks like a Keeper's.
+// LiteralComment ends the line of a variable that only looks like a Keeper's, or
+// whose value in double quotes has the escapes of JSON.
 const LiteralComment = "# envofs: literal"
 
 func (e Entry) markedLiteral() bool {

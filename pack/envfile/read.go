@@ -67,7 +67,7 @@ func (e Entry) setting(scratch *crypto.Secret) Setting {
 	if e.quote == '\'' || e.quote == '`' {
 		return Setting{Value: crypto.Seal(e.Value), Disputed: e.disputed}
 	}
-	s := scanner{quoted: e.quote == '"', scratch: scratch, disputed: e.disputed}
+	s := scanner{quoted: e.quote == '"', asJSON: e.markedLiteral(), scratch: scratch, disputed: e.disputed}
 	template, _, err := s.scan(e.Value, 0)
 	switch {
 	case err != nil:

@@ -71,7 +71,7 @@ func TestValuesAreReadAsLoadersReadThem(t *testing.T) {
 
 func TestTextThatLoadersDisagreeOnIsMarked(t *testing.T) {
 	for written, want := range map[string]string{
-		`p#w`: "p#w", `#F00`: "#F00", `"a\tb"`: "a\tb", `"\b"`: "\b", `"\u00e9"`: "é", `"\"q\""`: `"q"`, `"C:\\new\\"`: `C:\new\`, `"\\$B"`: `\$B`,
+		`p#w`: "p#w", `#F00`: "#F00", `"a\tb"`: "a\tb", `"\b"`: "\b", `"\u00e9"`: `\u00e9`, `"\"q\""`: `\"q\"`, `"C:\\temp\\"`: `C:\\temp\\`,
 		`"{"k":"$B"}"`: `{"k":"b"}`, `'it's'`: "it's", `${N:-{}}`: "${N:-{}}",
 	} {
 		if s := Read([]byte("A=" + written)).Settings[0]; expanded(s) != want || !s.Disputed {
@@ -167,6 +167,14 @@ func TestAwkwardInputIsReadInOnePass(t *testing.T) {
 	for _, unit := range []string{"A=`\n", "A='\\'\n", `\'`, `\" `, "${", "${B-", "${B-$", "${x ", "$word", `\$`} {
 		if reading := Read([]byte("FIRST=1\nA=" + strings.Repeat(unit, 1<<20/len(unit)))); readValues(reading)["FIRST"] != "1" {
 			t.Errorf("%q lost the line before it", unit)
+		}
+	}
+}
+
+func TestEscapesOfJSONAreDecodedOnAMarkedLine(t *testing.T) {
+	for written, want := range map[string]string{`"\u00e9"`: "é", `"\"q\""`: `"q"`, `"C:\\new\\"`: `C:\new\`, `"\\$B"`: `\$B`} {
+		if s := Read([]byte("A=" + written + " " + LiteralComment)).Settings[0]; expanded(s) != want || s.Disputed {
+			t.Errorf("%s gave %q, disputed: %v", written, expanded(s), s.Disputed)
 		}
 	}
 }

@@ -19,7 +19,9 @@ var (
 
 // A scanner turns the text of a value that is bare or in double quotes into a Template.
 type scanner struct {
-	quoted  bool
+	quoted bool
+	// asJSON decodes all of JSON's escapes, where dotenv and dotenvx keep most as they are.
+	asJSON  bool
 	scratch *crypto.Secret
 	// disputed is set on meeting text that loaders read in different ways.
 	disputed bool
@@ -97,8 +99,11 @@ func (s *scanner) appendText(t Template, text []byte) Template {
 		return t
 	}
 	decode := func(dst, text []byte) []byte { return append(dst, text...) }
-	if s.quoted {
+	switch {
+	case s.quoted && s.asJSON:
 		decode = inplace.AppendUnescaped
+	case s.quoted:
+		decode = appendAsLoadersDo
 	}
 	decoded, start := s.scratch.Extend(len(text))[:0], 0 // no escape is shorter than its meaning
 	defer s.scratch.Truncate(0)
@@ -108,12 +113,32 @@ func (s *scanner) appendText(t Template, text []byte) Template {
 		case next == '$':
 			decoded, start = decode(decoded, text[start:i]), i+1
 		case s.quoted:
-			s.disputed = s.disputed || strings.IndexByte(disputedEscapes, next) >= 0
+			s.disputed = s.disputed || !s.asJSON && strings.IndexByte(disputedEscapes, next) >= 0
 			i++
 		}
 	}
 	return append(t, piece{text: crypto.Seal(decode(decoded, text[start:]))})
 }
 
-// disputedEscapes are those of JSON that Node's loaders leave as they are.
+// appendAsLoadersDo decodes \n and \r wherever they stand, and \t and \b unless
+// another backslash comes before.
+func appendAsLoadersDo(dst, text []byte) []byte {
+	const letters, meanings = "nrtb", "\n\r\t\b"
+	for i, escaped := 0, false; i < len(text); i++ {
+		escape := -1
+		if text[i] == '\\' && i+1 < len(text) {
+			escape = strings.IndexByte(letters, text[i+1])
+		}
+		if escape < 0 || escaped && escape > 1 {
+			dst = append(dst, text[i])
+			escaped = text[i] == '\\' && !escaped
+			continue
+		}
+		dst, escaped = append(dst, meanings[escape]), false
+		i++
+	}
+	return dst
+}
+
+// disputedEscapes are those of JSON that some loaders decode, and some do not.
 const disputedEscapes = `"\/bftu`

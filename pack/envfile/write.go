@@ -13,6 +13,7 @@ import (
 func WriteSetting(w *crypto.Secret, name string, value []byte) {
 	isControl := func(r rune) bool { return r < ' ' && r != '\n' && r != '\t' }
 	w.WriteString(name + "=")
+	start, escaped := len(w.Bytes()), false
 	switch {
 	case len(value) > 0 && only(value, bareCharacters):
 		w.Write(value)
@@ -24,8 +25,9 @@ func WriteSetting(w *crypto.Secret, name string, value []byte) {
 		w.WriteByte('"')
 		writeEscaped(w, value, "")
 		w.WriteByte('"')
+		escaped = hasJSONEscape(w.Bytes()[start:])
 	}
-	if keeperOf(value) != "" || isKeepersOwn(name) {
+	if escaped || keeperOf(value) != "" || isKeepersOwn(name) {
 		w.WriteString(" " + LiteralComment)
 	}
 	w.WriteByte('\n')
@@ -38,12 +40,18 @@ func WriteTemplate(w *crypto.Secret, name string, t Template) {
 	w.WriteString(name + `="`)
 	start := len(w.Bytes())
 	t.write(w, &scratch, "")
-	looksKept := keeperOf(w.Bytes()[start:]) != ""
+	needsMark := keeperOf(w.Bytes()[start:]) != "" || hasJSONEscape(w.Bytes()[start:])
 	w.WriteByte('"')
-	if looksKept {
+	if needsMark {
 		w.WriteString(" " + LiteralComment)
 	}
 	w.WriteByte('\n')
+}
+
+// hasJSONEscape reports whether written text has an escape that is decoded only
+// before a LiteralComment.
+func hasJSONEscape(text []byte) bool {
+	return bytes.Contains(text, []byte(`\\`)) || bytes.Contains(text, []byte(`\"`)) || bytes.Contains(text, []byte(`\u`))
 }
 
 func (t Template) write(w, scratch *crypto.Secret, special string) {
