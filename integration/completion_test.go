@@ -77,7 +77,7 @@ func TestManualAndCompletionHaveEveryCommandAndFlag(t *testing.T) {
 	if manual.Stderr != "" {
 		manual.fail("want no warning")
 	}
-	manual.says("FSTAB", "allow-uid=UID", "ENVIRONMENT", "CREDENTIALS_DIRECTORY", "EXIT STATUS", "<envofs:NAME>", "[ARG...]")
+	manual.says("FSTAB", "allow-uid=UID", "ENVIRONMENT", "CREDENTIALS_DIRECTORY", "EXIT STATUS", "<envofs:NAME>", "[ARG...]", "envofs members remove", "--role")
 	commands := u.envofs("__complete", "").ok().hides("_")
 	for _, command := range u.listedCommands() {
 		commands.says(command + "\t")

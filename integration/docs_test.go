@@ -92,6 +92,7 @@ func examplesIn(t *testing.T, help string) string {
 		t.Errorf("there is no example in:\n%s", help)
 	}
 	examples, _, _ := strings.Cut(rest, "\nFlags:\n")
+	examples, _, _ = strings.Cut(examples, "\nAvailable Commands:\n")
 	return examples
 }
 

@@ -194,7 +194,8 @@ func TestEnterNeedsNeitherProcNorDev(t *testing.T) {
 	}))
 	busyboxRoot(t, u.Root+"/rootfs")
 	u.sh(`mkdir ../rootfs/view; "$1" --ro-bind ../rootfs / --tmpfs /home --setenv HOME /home/new --setenv PATH /bin --bind "$2" /view \
-		/view/.envo/enter cat /home/new/.pi/agent/auth.json 2>&1`, testenv.Program(t, "bwrap"), view.Dir).ok().prints("{}")
+		/view/.envo/enter cat /home/new/.pi/agent/auth.json 2>&1`, testenv.Program(t, "bwrap"), view.Dir).
+		ok().prints("envofs: the pack's value replaces the inherited one of PATH; `--keep PATH` lets that win\n{}")
 }
 
 func TestEnterLinksNothingOnTheHost(t *testing.T) {

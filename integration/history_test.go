@@ -165,7 +165,7 @@ func TestBundleInAFreshCloneIsExtended(t *testing.T) {
 		ann.packs(fmt.Sprintf("A%d=1\nB%d=1", version, min(version, 6)), "--bundle", bundle).ok()
 	}
 	view := ann.mount(bundle)
-	bob.packs("X=1", "--bundle", bundle).ok().says("acme/dev v9", "16 secrets", "v8 in the bundle")
+	bob.packs("X=1", "--bundle", bundle).ok().says("acme/dev v9", "16 plain variables", "v8 in the bundle")
 	view.envofs("refresh").ok().says("v9")
 	bob.envofs("rollback", teamRef+"@8", "--bundle", bundle).ok().says("acme/dev v10", "removed    X")
 	view.envofs("refresh").ok().says("v10")

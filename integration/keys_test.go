@@ -195,7 +195,7 @@ func TestPlainKeygenOffersAPassphraseOnATerminal(t *testing.T) {
 	u.run("ls", "-A", u.Home).prints("")
 	u.answering("keygen", offer, "sesame\r", "The same again", "sesame\r").ok().says("key.json (passphrase)")
 	u.run("test", "!", "-e", u.path("~/.config/envo")).ok()
-	u.with("TOKEN=CANARY-token").answering("pack acme/dev --set TOKEN", "Passphrase for the envofs key", "sesame\r").ok()
+	u.answering("pack acme/dev --set TOKEN", "Passphrase for the envofs key", "sesame\r", "Value of TOKEN", "CANARY-token\r").ok()
 
 	u = newUser(t).with("ENVO_KEY=")
 	u.answering("keygen", offer, "\r").ok().says("master.key")

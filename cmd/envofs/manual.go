@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/cpuguy83/go-md2man/v2/md2man"
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 )
 
@@ -64,19 +65,24 @@ var escape = strings.NewReplacer(`\`, `\\`, "<", `\<`, "[", `\[`, "*", `\*`, "`"
 
 func printManual(string) error {
 	root := rootCommand(commands)
-	var sections strings.Builder
-	for _, cmd := range root.Commands() {
-		if !cmd.IsAvailableCommand() {
-			continue
-		}
-		fmt.Fprintf(&sections, "### %s\n%s.\n\n%s\n\n%sExample:\n\n```\n%s\n```\n\n", escape("envofs "+cmd.Use),
-			strings.ToUpper(cmd.Short[:1])+cmd.Short[1:], escape(cmd.Long), flagList(cmd.Flags(), "--", " "), "  "+strings.ReplaceAll(cmd.Example, "\n", "\n  "))
-	}
 	page := fmt.Sprintf(manualPage, version(), root.Short, escape(mountHelperUsage),
-		&sections, flagList(mountOptions(new(serveFlags)), "", "="), exitStatusHelp)
+		sectionsBelow(root), flagList(mountOptions(new(serveFlags)), "", "="), exitStatusHelp)
 	roff := string(md2man.Render([]byte(page)))
 	_, err := fmt.Print(strings.Replace(roff, ".SH NAME", pastable+".SH NAME", 1))
 	return err
+}
+
+// sectionsBelow describes the commands below parent, at any depth.
+func sectionsBelow(parent *cobra.Command) (sections string) {
+	for _, cmd := range parent.Commands() {
+		if !cmd.IsAvailableCommand() {
+			continue
+		}
+		sections += fmt.Sprintf("### %s\n%s.\n\n%s\n\n%sExample:\n\n```\n%s\n```\n\n", escape(parent.CommandPath()+" "+cmd.Use),
+			strings.ToUpper(cmd.Short[:1])+cmd.Short[1:], escape(cmd.Long), flagList(cmd.Flags(), "--", " "), "  "+strings.ReplaceAll(cmd.Example, "\n", "\n  "))
+		sections += sectionsBelow(cmd)
+	}
+	return sections
 }
 
 // flagList returns a definition list in Markdown.

@@ -16,9 +16,9 @@ func (s Selection) Kept(to Recipient, items []Item) []string {
 // Overridden returns the variables whose inherited value gives way to the pack's,
 // although the user has not said so.
 func (s Selection) Overridden(to Recipient, items []Item) []string {
-	lacking := Names(items, Missing, Undeliverable)
+	notGiven := append(Names(items, Missing, Undeliverable), KeyName, TokenName)
 	return slices.DeleteFunc(ownValues(to, items), func(name string) bool {
-		return !s.selects(name) || s.assigns(name) || to.Given[name] || slices.Contains(to.Kept, name) || slices.Contains(lacking, name)
+		return !s.selects(name) || s.assigns(name) || to.Given[name] || slices.Contains(to.Kept, name) || slices.Contains(notGiven, name)
 	})
 }
 
