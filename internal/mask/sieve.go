@@ -6,6 +6,7 @@ import (
 	"math/bits"
 	"math/rand/v2"
 	"sync"
+	"unicode/utf8"
 )
 
 // A sieve tells which stretches of a stream no search need read. Unlike the
@@ -22,11 +23,14 @@ type sieve struct {
 	shortest int
 	// mostBlanks is the most that any one form has.
 	mostBlanks int
+	// foreign has the top bit of each byte of a sample, if every form is in ASCII.
+	// That alone rules out most samples of a binary file.
+	foreign uint32
 }
 
 const (
 	// sampleSize is how many bytes of the stream are added up at first.
-	sampleSize = 4
+	sampleSize = 5
 	// shortestSieved and shortestSkip are the least that repay the trouble.
 	shortestSieved, shortestSkip = 1 << 10, 64
 )
@@ -86,6 +90,7 @@ func (m *Matcher) newSieve(rules uint8) *sieve {
 		}
 	}
 	s.add(0)
+	s.foreign = 0x80808080
 	for _, text := range texts {
 		s.addSums(text)
 	}
@@ -96,6 +101,9 @@ func (m *Matcher) newSieve(rules uint8) *sieve {
 func (s *sieve) addSums(text []byte) {
 	var endingHere [max(sampleSize, (windowSize+1)/2)]uint32
 	for _, c := range text {
+		if c >= utf8.RuneSelf {
+			s.foreign = 0
+		}
 		if s.codes[c] == 0 {
 			continue
 		}
@@ -154,10 +162,13 @@ func leadingBlanks(text []byte) int {
 //
 //go:noinline
 func (s *sieve) nextKnownSample(text []byte, at, stride int) int {
-	codes, sums, shift := &s.codes, s.sums, s.shift&31
+	codes, sums, shift, foreign := &s.codes, s.sums, s.shift&31, s.foreign
 	for last := len(text) - sampleSize; 0 <= at && at <= last; at += stride {
 		b := (*[sampleSize]byte)(text[at : at+sampleSize : len(text)])
-		bit := (codes[b[0]] + codes[b[1]] + codes[b[2]] + codes[b[3]]) >> shift
+		if binary.LittleEndian.Uint32(b[:])&foreign != 0 {
+			continue
+		}
+		bit := (codes[b[0]] + codes[b[1]] + codes[b[2]] + codes[b[3]] + codes[b[4]]) >> shift
 		if sums[bit/64]>>(bit%64)&1 != 0 {
 			break
 		}

@@ -59,7 +59,7 @@ func TestASieveChangesNoResult(t *testing.T) {
 	for seed := range uint64(300) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		secrets := typicalSecrets(40)[random.IntN(36):][:1+random.IntN(4)]
-		if odd := []string{"k3Tq9zWa1x", "1234567890123456", "a \"b\" +c\\nd e'f/g+h=ij k", "k3Tq9zWa"}; seed%3 == 0 {
+		if odd := []string{"k3Tq9zWa1x", "1234567890123456", "a \"b\" +c\\nd e'f/g+h=ij k", "k3Tq9zWa", "пароль-Zq8vN3xT"}; seed%3 == 0 {
 			secrets[0].Value = []byte(odd[random.IntN(len(odd))])
 		}
 		var text []byte
