@@ -112,7 +112,7 @@ func (b *Broker) Close() {
 
 // ballast is never touched, and so takes no memory. It only counts as live, which
 // keeps the garbage collector from running all the time while the real heap is small.
-var ballast []byte
+var ballast []byte //nolint:unused // only the collector reads it
 
 // TuneProcess bounds the memory of a process that is only a broker.
 func TuneProcess() {

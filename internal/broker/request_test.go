@@ -175,7 +175,9 @@ func TestARequestAndItsResponseStreamAtOnce(t *testing.T) {
 
 func TestAnUploadCanBeTurnedDownBeforeItIsSent(t *testing.T) {
 	r := newRig(t)
-	r.routes.HandleFunc("/full", func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "too large", 413) })
+	r.routes.HandleFunc("/full", func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "too large", http.StatusRequestEntityTooLarge)
+	})
 	c := r.client(r.anyHost, 1)
 	ask(c.dial("a.test"), "PUT /full HTTP/1.1\r\nHost: a.test\r\nContent-Length: 9999999\r\n\r\n"+strings.Repeat("a", 64<<10)).want(t, 413, "too large")
 

@@ -73,7 +73,7 @@ func pump(dst io.Writer, src io.Reader) error {
 			err = pumpWhile(dst, src, busy[:], func(n int) bool { return n >= len(idle) })
 			busyBuffers.Put(busy)
 		}
-		if err == io.EOF {
+		if err == io.EOF { //nolint:errorlint // a reader returns it bare, and a wrapped one is a failure
 			return nil
 		}
 		if err != nil {
