@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"io"
+	"net/http"
 	"net/url"
 	"os"
 	"regexp"
@@ -238,6 +239,16 @@ func TestRefreshReachesTheNextRequestOfARunningCommand(t *testing.T) {
 	u.envofs("refresh").ok()
 	shell.sh(callBound).says("wrong key")
 	u.envofs("run", "-c", callBound+`; echo "$BOUND_KEY ${ENVOFS_BROKER-direct}"`).ok().prints(accepted + boundValue + " direct\n")
+}
+
+func TestBrokerThatStartsAfterARotationStillScrubsTheFormerValue(t *testing.T) {
+	t.Parallel()
+	u, hosts := newBinder(t)
+	hosts.Routes.HandleFunc("/keys", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, boundValue) })
+	u.envofs("up", boundRef).ok()
+	u.setBoundKey(nextBoundValue)
+	u.envofs("refresh").ok()
+	u.envofs("run", "--", "curl", "-sS", "https://"+boundHost+"/keys").ok().says("sk_test_envofsStandIn").hides(boundValue)
 }
 
 func TestSwitchGivesARunningCommandNothingOfTheNextEnvironment(t *testing.T) {

@@ -50,8 +50,14 @@ func (c Changes) ApplyToOwn(own source.Own, shared *pack.Pack, key *crypto.Key) 
 		if err := c.applyVars(&d); err != nil {
 			return nil, err
 		}
+		if err := c.refuseStandIns(&d); err != nil {
+			return nil, err
+		}
 		laid, err := shared.Overlay(d.Vars, nil)
 		if err != nil {
+			return nil, err
+		}
+		if err := refuseShort(laid.Env.Vars); err != nil {
 			return nil, err
 		}
 		result = describeOwn(own.Ref, laid)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"slices"
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/broker"
@@ -15,7 +16,7 @@ import (
 
 // A config is what a keeper sends its broker, at the start and after each refresh.
 // It goes as its length and a listing. That has a Route item with the exported
-// fields in JSON, and then the values, which thus stay off the keeper's heap.
+// fields in JSON, and then the value of each binding, which thus stays off the keeper's heap.
 type config struct {
 	Bindings    []broker.Binding
 	Authorities []broker.Authority
@@ -33,12 +34,10 @@ type report struct {
 // config returns the listing of the present config. The caller holds the lock.
 func (k *Keeper) config() (sealed crypto.Sealed) {
 	c := config{Authorities: k.authorities, Listeners: len(k.listeners())}
-	for _, b := range k.handout.Bindings {
-		for _, standIn := range k.standInsOf(b.Name) {
-			if !b.Undeliverable { // no request could hold it either
-				c.Bindings = append(c.Bindings, broker.Binding{Name: b.Name, StandIn: standIn, Hosts: b.Hosts})
-			}
-		}
+	// No request could hold a value that no process can.
+	bindings := slices.DeleteFunc(k.history.with(k.handout.Bindings), func(b secret.Binding) bool { return b.Undeliverable })
+	for _, b := range bindings {
+		c.Bindings = append(c.Bindings, broker.Binding{Name: b.Name, StandIn: b.StandIn, Hosts: b.Hosts})
 	}
 	header, _ := json.Marshal(c) // text and numbers cannot fail
 	crypto.Discreetly(func() {
@@ -50,7 +49,7 @@ func (k *Keeper) config() (sealed crypto.Sealed) {
 			value.Truncate(0)
 		}
 		secret.Item{Kind: secret.Route, Value: header}.AppendTo(&text)
-		for _, b := range k.handout.Bindings {
+		for _, b := range bindings {
 			add(secret.Secret, b.Var)
 		}
 		for _, v := range k.handout.Env.Vars {
@@ -63,9 +62,6 @@ func (k *Keeper) config() (sealed crypto.Sealed) {
 	return sealed
 }
 
-// isSetting reports whether a variable names a proxy or the roots to trust.
-func isSetting(name string) bool { return len(broker.Inherited(proc.Environment{name + "=x"})) > 0 }
-
 func writeConfig(w io.Writer, listing crypto.Sealed) error {
 	if err := binary.Write(w, binary.LittleEndian, uint32(listing.Len())); err != nil {
 		return err
@@ -76,13 +72,15 @@ func writeConfig(w io.Writer, listing crypto.Sealed) error {
 	return err
 }
 
+var errNotByEnvofs = errors.New("only envofs itself has use for this command")
+
 func readConfig(r io.Reader) (c config, err error) {
 	var size uint32
 	if err := binary.Read(r, binary.LittleEndian, &size); err != nil {
 		return c, err
 	}
 	if size > secret.MaxSize {
-		return c, errors.New("only envofs itself has use for this command")
+		return c, errNotByEnvofs
 	}
 	listing := crypto.NewSecret(int(size))
 	defer listing.Close()
@@ -93,7 +91,7 @@ func readConfig(r io.Reader) (c config, err error) {
 	if err != nil {
 		return c, err
 	}
-	values := map[string]string{}
+	var values []string
 	for _, item := range items {
 		switch item.Kind {
 		case secret.Route:
@@ -101,13 +99,16 @@ func readConfig(r io.Reader) (c config, err error) {
 				return c, err
 			}
 		case secret.Secret:
-			values[item.Name] = string(item.Value)
+			values = append(values, string(item.Value))
 		case secret.Plain:
 			c.settings = append(c.settings, item.Name+"="+string(item.Value))
 		}
 	}
-	for i, b := range c.Bindings {
-		c.Bindings[i].Value = values[b.Name]
+	if len(values) != len(c.Bindings) {
+		return c, errNotByEnvofs
+	}
+	for i, value := range values {
+		c.Bindings[i].Value = value
 	}
 	return c, nil
 }

@@ -25,9 +25,7 @@ type Keeper struct {
 
 	mu      sync.Mutex // guards the fields up to state
 	handout secret.Handout
-	// earlier are the stand-ins that a new prefix has replaced, by name. A process
-	// that is still running may have one.
-	earlier map[string][]string
+	history history
 	// authorities has one for each set of hosts that was bound, oldest first.
 	authorities  []broker.Authority
 	certificates map[string][]byte // of the authorities, as far as they were asked for
@@ -78,36 +76,13 @@ func (k *Keeper) Update(h secret.Handout) {
 	if k.closed || len(h.Bindings) == 0 && k.port == nil {
 		return
 	}
-	k.rememberStandIns(h)
-	k.handout = h
+	k.handout, k.history = h, k.history.after(k.handout, h)
 	if err := k.prepare(); err != nil {
 		k.note(func(s *State) { s.Down = err })
 	}
 	if k.running != nil && k.running.configure(k.config()) != nil {
 		k.running.kill() // it must not go on with the old values
 	}
-}
-
-func (k *Keeper) rememberStandIns(next secret.Handout) {
-	earlier := map[string][]string{}
-	if last := k.handout.Pack; last == nil || last.Manifest.Ref() != next.Pack.Manifest.Ref() {
-		k.earlier = earlier // what was started for one environment must not get another's values
-		return
-	}
-	for _, b := range next.Bindings {
-		earlier[b.Name] = slices.DeleteFunc(k.standInsOf(b.Name), func(standIn string) bool { return standIn == b.StandIn })
-	}
-	k.earlier = earlier
-}
-
-// standInsOf returns the stand-in of a bound variable, and then its earlier ones.
-func (k *Keeper) standInsOf(name string) []string {
-	for _, b := range k.handout.Bindings {
-		if b.Name == name {
-			return append([]string{b.StandIn}, k.earlier[name]...)
-		}
-	}
-	return nil
 }
 
 // prepare opens the port, and makes a CA for the hosts unless the latest is for the same.

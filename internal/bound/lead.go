@@ -2,13 +2,10 @@ package bound
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -16,14 +13,6 @@ import (
 	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/proc"
 )
-
-// markVariable tells an envofs inside a command that the command was led to a
-// broker. It has the fields of a mark, with spaces between.
-const markVariable = "ENVOFS_BROKER"
-
-// A mark says that address, in network, leads to the broker at port, and that the
-// command trusts one of its CAs.
-type mark struct{ port, ca, address, network string }
 
 // A Lead takes one command to a broker. It must be closed.
 type Lead struct {
@@ -42,56 +31,53 @@ type Lead struct {
 // Apply returns env with the variables that take its clients to the broker.
 // inherited is this process's own environment.
 func (l *Lead) Apply(env, inherited proc.Environment) (proc.Environment, error) {
-	here := mark{l.Address, fingerprint(l.Certificate), l.Address, namespace("net")}
-	var was mark
-	_, _ = fmt.Sscan(inherited.Get(markVariable), &was.port, &was.ca, &was.address, &was.network) // what is absent stays empty
-	if l.keepsProxy(inherited.Get("HTTPS_PROXY"), was, here) {
-		return broker.WithoutBypass(withSettingsOf(inherited, env), l.Hosts), nil
+	was := markIn(inherited)
+	now := mark{Broker: l.Address, CA: fingerprint(l.Certificate), Proxy: l.Address, Network: namespace("net"), Own: broker.Inherited(usersOwn(inherited))}
+	if was.Broker == now.Broker {
+		if l.keepsProxy(inherited, was, now) {
+			return broker.WithoutBypass(withSettings(env, inherited), l.Hosts), nil
+		}
+		env = withSettings(env, usersOwn(inherited)) // to lead it afresh
 	}
-	var dial func() (net.Conn, error)
-	switch {
-	case here.network != l.Network:
-		dial = l.dialSocket
-	case was.address != l.Address && proxiesOf(env) != l.Proxies: // other hosts must go by the command's own proxy
-		dial = l.dialPort
-	}
-	if dial != nil {
+
+	if dial := l.detour(env, now.Network); dial != nil {
 		if err := l.forward(env, dial); err != nil {
 			return env, cannotListen(err)
 		}
-		here.address = l.forwarder.Addr().String()
+		now.Proxy = l.forwarder.Addr().String()
 	}
 	env, err := l.trust(env)
 	if err != nil {
 		return env, err
 	}
-	env = broker.WithProxy(env, here.address, l.Password, l.Hosts)
-	return env.With(markVariable, strings.Join([]string{here.port, here.ca, here.address, here.network}, " ")), nil
+	return now.addTo(broker.WithProxy(env, now.Proxy, l.Password, l.Hosts)), nil
 }
 
-// keepsProxy reports whether the inherited proxy, which was marked, is the one to keep.
-func (l *Lead) keepsProxy(proxy string, was, here mark) bool {
+// keepsProxy reports whether the way by which an outer command was led to the same
+// broker will do for this one.
+func (l *Lead) keepsProxy(inherited proc.Environment, was, now mark) bool {
 	switch {
-	case was.port != here.port, proxy == "":
+	case inherited.Get("HTTPS_PROXY") == "":
 		return false
-	case !strings.HasSuffix(proxy, "@"+was.address):
+	case !was.isProxyOf(inherited):
 		// An agent's sandbox has put its own proxy in front of ours, to apply its rules.
 		return true
-	case was.network != here.network:
+	case was.Network != now.Network:
 		// A sandbox that took the network away from an agent's command means it.
 		return l.ByAgent
 	}
-	return was.ca == here.ca
+	return was.CA == now.CA
 }
 
-// withSettingsOf returns env with the inherited proxy and roots, over any that the pack has.
-func withSettingsOf(inherited, env proc.Environment) proc.Environment {
-	isOurs := func(variable string) bool {
-		name, _, _ := strings.Cut(variable, "=")
-		return isSetting(name)
+// detour returns how a forwarder reaches the broker, or nil if the command needs none.
+func (l *Lead) detour(env proc.Environment, network string) func() (net.Conn, error) {
+	switch {
+	case network != l.Network: // as in a container
+		return l.dialSocket
+	case proxiesOf(env) != l.Proxies: // other hosts must go by the command's own proxy
+		return l.dialPort
 	}
-	ours := slices.DeleteFunc(slices.Clone(inherited), func(variable string) bool { return !isOurs(variable) })
-	return append(slices.DeleteFunc(slices.Clone(env), isOurs), ours...)
+	return nil
 }
 
 // forward serves a port that passes bound hosts on to the broker, and reaches the

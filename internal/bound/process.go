@@ -39,7 +39,7 @@ func startProcess(dir string, listeners []*os.File, record func(int, broker.Use)
 	// What net/http logs may quote a server, so stderr goes nowhere. A container may
 	// have no /dev/null, and the reading end of a pipe serves as well.
 	p.cmd.Stdin, p.cmd.Stderr, p.cmd.ExtraFiles = configs, configs, listeners
-	p.cmd.Env = ServerEnvironment()
+	p.cmd.Env = cleanWithSettings(os.Environ())
 	reports, err := p.cmd.StdoutPipe()
 	if err == nil {
 		err = p.cmd.Start()

@@ -32,17 +32,6 @@ func rootsOf(env proc.Environment) proc.Environment {
 	})
 }
 
-// ServerEnvironment is proc.CleanEnvironment for a process that may come to be a
-// Keeper or a broker. That needs the user's own proxy and roots too.
-func ServerEnvironment() proc.Environment {
-	env := proc.CleanEnvironment()
-	for _, variable := range broker.Inherited(os.Environ()) {
-		name, value, _ := strings.Cut(variable, "=")
-		env = env.With(name, value)
-	}
-	return env
-}
-
 // trust returns env with the variables that make clients trust the route's CA,
 // and go on trusting what they did.
 func (l *Lead) trust(env proc.Environment) (proc.Environment, error) {
@@ -61,8 +50,7 @@ func (l *Lead) trust(env proc.Environment) (proc.Environment, error) {
 
 // readyFilesFit reports whether the files in Home have the roots that env has.
 func (l *Lead) readyFilesFit(env proc.Environment) bool {
-	ofEarlierCA := strings.HasPrefix(env.Get("SSL_CERT_FILE"), filepath.Join(l.Home, Dir)+"/")
-	return ofEarlierCA || l.Mounts == namespace("mnt") && slices.Equal(l.Roots, rootsOf(env))
+	return l.Mounts == namespace("mnt") && slices.Equal(l.Roots, rootsOf(env))
 }
 
 // writeCertificates returns a directory that lasts until l is closed. Any user may

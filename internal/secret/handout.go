@@ -20,6 +20,9 @@ type Handout struct {
 	Bindings []Binding
 	// Pack still has the values.
 	Pack *pack.Pack
+	// overlaid are the team's bound values that this machine's own have replaced.
+	// Other variables and logins may still hold them.
+	overlaid []Binding
 	// Err says why Env is empty, if the stand-ins could not be put in.
 	Err error
 }
@@ -45,7 +48,13 @@ func HandOut(p *pack.Pack) Handout {
 	if len(h.Bindings) == 0 {
 		return h
 	}
-	// That covers the variables whose references the pack remembers. Others may
+	for _, team := range p.Shared().Env.Vars {
+		isOverlaid := func(b Binding) bool { return b.Name == team.Name && b.Value.Sum() != team.Value.Sum() }
+		if i := slices.IndexFunc(h.Bindings, isOverlaid); i >= 0 {
+			h.overlaid = append(h.overlaid, Binding{team, h.Bindings[i].StandIn})
+		}
+	}
+	// This covers the variables whose references the pack remembers. Others may
 	// have had a value pasted in.
 	h.replace(replacements)
 	veil := h.NewVeil()
@@ -80,6 +89,9 @@ func (h Handout) WithStandIns() []string {
 	return h.Env.Names(func(v pack.Var) bool { return v.Value.Sum() != real[v.Name] })
 }
 
+// hidden returns the values that no command may get.
+func (h Handout) hidden() []Binding { return slices.Concat(h.Bindings, h.overlaid) }
+
 func withValue(sealed crypto.Sealed, use func(value []byte)) {
 	value := sealed.Open()
 	defer value.Close()
@@ -91,14 +103,14 @@ func withValue(sealed crypto.Sealed, use func(value []byte)) {
 func (h Handout) Listing(tokens []login.Token, more ...Item) crypto.Sealed {
 	veil := h.NewVeil()
 	defer veil.Close()
-	tokens = slices.DeleteFunc(slices.Clone(tokens), func(token login.Token) bool { return veil.finds(token.Value) })
+	tokens = slices.DeleteFunc(slices.Clone(tokens), func(token login.Token) bool { return veil.Finds(token.Value) })
 	return encode(h.Pack, h.Env, tokens, append(h.digests(), more...))
 }
 
 // AddBound adds the values of the bound variables, for a process that has opened
 // the pack itself. No command gets them, and they are masked.
 func (s *Set) AddBound(h Handout) {
-	for _, b := range h.Bindings {
+	for _, b := range h.hidden() {
 		value := b.Value.Open()
 		s.texts = append(s.texts, value)
 		s.add(b.Name, value.Bytes())
@@ -113,13 +125,16 @@ type Veil struct {
 	plain   crypto.Secret
 }
 
-// NewVeil returns a Veil, which must be closed.
-func (h Handout) NewVeil() *Veil {
-	if len(h.Bindings) == 0 {
+// NewVeil returns a Veil over all that h hides.
+func (h Handout) NewVeil() *Veil { return NewVeil(h.hidden()...) }
+
+// NewVeil returns a Veil over the values of bindings. It must be closed.
+func NewVeil(bindings ...Binding) *Veil {
+	if len(bindings) == 0 {
 		return new(Veil)
 	}
 	var secrets []mask.Secret
-	for _, b := range h.Bindings {
+	for _, b := range bindings {
 		value := b.Value.Open()
 		defer value.Close()
 		secrets = append(secrets, mask.Secret{Name: b.StandIn, Value: value.Bytes()})
@@ -154,7 +169,8 @@ func (v *Veil) Over(content crypto.Sealed) (veiled crypto.Sealed, held bool) {
 	return veiled, held
 }
 
-func (v *Veil) finds(content crypto.Sealed) bool {
+// Finds reports whether content holds a bound value.
+func (v *Veil) Finds(content crypto.Sealed) bool {
 	_, held := v.Over(content)
 	return held
 }

@@ -26,7 +26,7 @@ func digestOf(value []byte) string {
 
 // digests returns the items by which WithoutBound knows the bound values.
 func (h Handout) digests() (items []Item) {
-	for _, b := range h.Bindings {
+	for _, b := range h.hidden() {
 		withValue(b.Value, func(value []byte) {
 			if len(value) >= shortestUnguessable && !readsAsWords(value) {
 				items = append(items, Item{digestKind, digestOf(value), []byte(b.StandIn)})

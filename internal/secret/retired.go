@@ -16,6 +16,7 @@ const mostRetired = 100
 // The zero value has seen no version.
 type Retired struct {
 	mu      sync.Mutex
+	ref     pack.Ref
 	current []pack.Var
 	old     []login.Token
 }
@@ -25,6 +26,9 @@ type Retired struct {
 func (r *Retired) After(h Handout) []login.Token {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if ref := h.Pack.Manifest.Ref(); ref != r.ref { // whoever may read this environment has no right to the last
+		r.ref, r.current, r.old = ref, nil, nil
+	}
 	inUse := make(map[uint64]bool, len(h.Env.Vars))
 	for _, v := range h.Env.Vars {
 		inUse[v.Value.Sum()] = true
@@ -37,7 +41,7 @@ func (r *Retired) After(h Handout) []login.Token {
 	veil, withStandIns := h.NewVeil(), h.WithStandIns()
 	defer veil.Close()
 	r.old = slices.DeleteFunc(r.old, func(old login.Token) bool {
-		return inUse[old.Value.Sum()] || slices.Contains(withStandIns, old.Provider) || veil.finds(old.Value)
+		return inUse[old.Value.Sum()] || slices.Contains(withStandIns, old.Provider) || veil.Finds(old.Value)
 	})
 	r.old = slices.Delete(r.old, 0, max(0, len(r.old)-mostRetired))
 	r.current = h.Env.Vars

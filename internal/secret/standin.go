@@ -42,7 +42,7 @@ func issuerPrefix(value []byte) (longest string) {
 // HoldsStandIn reports whether text has a stand-in anywhere.
 func HoldsStandIn(text string) bool { return strings.Contains(text, standInMark) }
 
-// HoldsStandIn reports whether the item is a bound variable, or was built from one.
+// HoldsStandIn reports whether the item is a bound variable, or holds the value of one.
 func (item Item) HoldsStandIn() bool { return bytes.Contains(item.Value, []byte(standInMark)) }
 
 // standInsIn returns where value has stand-ins, without their prefixes.
