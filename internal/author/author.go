@@ -123,6 +123,13 @@ func (j *Job) build(ctx context.Context, from start) (*pack.Pack, error) {
 			return nil, err
 		}
 	}
+	sources := packsOf(from.bases)
+	if j.Changes.From != nil {
+		sources = append(sources, j.Changes.From.Pack)
+	}
+	if err := keepBound(d, sources, j.Changes.DropBind, j.note); err != nil {
+		return nil, err
+	}
 	d.Manifest.Project, d.Manifest.Environment = j.Ref.Project, j.Ref.Environment
 	d.Author, d.Message = authorName(), j.Message
 	p, err := from.build(d)

@@ -1,14 +1,15 @@
 package author
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-	"unsafe"
 
 	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/internal/mask"
 	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/secret"
 	"github.com/envofs/envofs/pack"
@@ -85,11 +86,19 @@ func (c Changes) reviewBindings(d *pack.Draft, note noter) error {
 			return message.WithHint(fmt.Errorf("--plain: %s is built from a bound secret", name), "give it a value of its own with `--set %s`", name)
 		}
 	}
+	if err := refuseShort(variablesOf(d)); err != nil {
+		return err
+	}
+	veil := veilOf(variablesOf(d))
+	defer veil.Close()
 	bindings, err := c.bindings()
 	for _, name := range slices.Sorted(maps.Keys(bindings)) {
+		if v := d.Var(name); v != nil && isURL(v.Value) {
+			note("%s is a URL, and commands get a stand-in for all of it, which they cannot connect to; only a key that is sent over HTTPS can be bound", name)
+		}
 		exposed := slices.DeleteFunc(pack.Env{Vars: d.Vars}.Sources(name), func(source string) bool {
 			v := d.Var(source)
-			return v == nil || v.Bound() || v.Template != nil || secret.IsPlain(*v)
+			return v == nil || v.Bound() || v.Template != nil || secret.IsPlain(*v) || veil.Finds(v.Value)
 		})
 		if len(exposed) > 0 {
 			note("commands still get %s, from which %s is built; `--bind NAME=HOST` binds that too", message.Some(exposed), name)
@@ -98,12 +107,29 @@ func (c Changes) reviewBindings(d *pack.Draft, note noter) error {
 	return err
 }
 
+// refuseShort refuses a bound value that the broker could not tell from chance in a
+// response, and so would let through. An empty one is a placeholder.
+func refuseShort(vars []pack.Var) error {
+	for _, v := range vars {
+		if size := v.Value.Len(); v.Bound() && 0 < size && size < mask.MinLength {
+			return message.WithHint(fmt.Errorf("%s cannot be bound with a value of under %d bytes, which a host could echo unnoticed", v.Name, mask.MinLength),
+				"give it a longer value with `--set %s`, or leave it unbound", v.Name)
+		}
+	}
+	return nil
+}
+
+func isURL(value crypto.Sealed) bool {
+	text := value.Open()
+	defer text.Close()
+	return bytes.Contains(text.Bytes(), []byte("://"))
+}
+
 // holdsStandIn reports whether a value came from inside a run or a view, where it
 // stands in for a bound secret.
 func holdsStandIn(value crypto.Sealed, scratch *crypto.Secret) bool {
 	defer scratch.Truncate(0)
-	text := value.AppendTo(scratch)
-	return secret.HoldsStandIn(unsafe.String(unsafe.SliceData(text), len(text))) // a copy would stay on the heap
+	return secret.Item{Value: value.AppendTo(scratch)}.HoldsStandIn()
 }
 
 // refuseStandIns keeps a stand-in from replacing the value that it stands for.

@@ -128,9 +128,22 @@ func (c Changes) copyVars(d *pack.Draft, note noter) error {
 		}
 		if bindings[v.Name] == nil {
 			own.Hosts = v.Hosts
+		} else if err := c.checkHostsOfCopy(v, bindings[v.Name]); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// checkHostsOfCopy keeps a bound value from going to the other hosts that its name has here.
+func (c Changes) checkHostsOfCopy(v pack.Var, here pack.Hosts) error {
+	chosen, err := c.bindings()
+	isNew := func(h pack.Host) bool { return !slices.Contains(v.Hosts, h) }
+	if err != nil || !v.Bound() || chosen[v.Name] != nil || slices.Contains(c.DropBind, v.Name) || !slices.ContainsFunc(here, isNew) {
+		return err
+	}
+	return message.WithHint(fmt.Errorf("%s is bound to %v in %v, and to %v here", v.Name, v.Hosts, c.From.Pack.Manifest.Ref(), here),
+		"say where the copied value may go with `--bind %s=HOST`", v.Name)
 }
 
 func named(name string) func(pack.Var) bool {

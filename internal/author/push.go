@@ -288,6 +288,9 @@ func (p *Push) build(h history, r roster, receipt *Receipt) (next *pack.Pack, er
 	if err != nil {
 		return nil, err
 	}
+	if err := keepBound(d, packsOf(h.tips), nil, receipt.note); err != nil {
+		return nil, orElse(err, "`envofs pack %v` merges too, and takes those flags", p.Ref)
+	}
 	d.Message = summary
 	stored, _ := m.store.Versions(p.Ref) // only so that the new version can be kept there
 	d.Manifest.PackVersion = max(d.Manifest.PackVersion, stored.Highest+1)

@@ -3,6 +3,7 @@ package view
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/envofs/envofs/internal/message"
@@ -89,10 +90,11 @@ func (v View) howToUse() string {
 // standIns tells the agent where the variables that are bound can be used.
 func (v View) standIns() string {
 	var bound []string
+	withStandIns := v.Handout.WithStandIns()
 	for _, variable := range v.Pack.Env.Vars {
 		if variable.Bound() {
 			bound = append(bound, message.ForMarkdown(variable.Name)+" for "+message.ForMarkdown(variable.Hosts.String()))
-		} else if variable.HoldsBound {
+		} else if slices.Contains(withStandIns, variable.Name) {
 			bound = append(bound, message.ForMarkdown(variable.Name)+", which is built from such a variable")
 		}
 	}
