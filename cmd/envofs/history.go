@@ -267,6 +267,10 @@ func rollback(f *authoringFlags, arg string) error {
 	if err != nil {
 		return err
 	}
+	if back := result.SecretsSet(); len(back) > 0 && result.Base != nil {
+		say("these secrets have their value of v%d again: %s; if one was revoked, `envofs pack %v --from %[3]v@%d --only NAME` brings the newer value back",
+			spec.Number, message.Some(back), f.Ref, result.Base.PackVersion)
+	}
 	if f.Registry != nil {
 		say("`envofs push %v` publishes v%d", f.Ref, result.PackVersion)
 	}

@@ -108,6 +108,6 @@ func printScanLines(r secret.Report) {
 		say("skipped %d more, which --json lists", len(r.Skipped)-most)
 	}
 	if len(r.TooShort) > 0 {
-		say("too short to look for: %s", strings.Join(r.TooShort, ", "))
+		say("too short to find without its name beside it: %s", strings.Join(r.TooShort, ", "))
 	}
 }

@@ -72,6 +72,11 @@ type Result struct {
 	pack *pack.Pack
 }
 
+// SecretsSet names the secrets that have another value than in the base.
+func (r *Result) SecretsSet() []string {
+	return slices.DeleteFunc(slices.Concat(r.Added, r.Changed), func(name string) bool { return slices.Contains(r.Plain, name) })
+}
+
 func (j *Job) note(format string, args ...any) {
 	j.notes = append(j.notes, fmt.Sprintf(format, args...))
 }

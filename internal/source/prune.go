@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/pack"
@@ -47,12 +48,15 @@ func (s PackStore) Describe(refs []pack.Ref) ([]Environment, error) {
 func (s PackStore) describe(ref pack.Ref, pushed []pack.Version) (Environment, error) {
 	versions, err := s.Versions(ref)
 	environment := Environment{Ref: ref.String()}
-	for _, number := range versions.Numbers {
+	environment.Versions = make([]StoredVersion, len(versions.Numbers))
+	_ = crypto.InParallel(len(versions.Numbers), func(i int) error { // no job fails
+		number := versions.Numbers[i]
 		dir := s.VersionDir(ref, number)
 		v, unreadable := pack.PeekVersion(dir)
 		isPushed := unreadable == nil && slices.ContainsFunc(pushed, func(latest pack.Version) bool { return latest.Includes(v) })
-		environment.Versions = append(environment.Versions, StoredVersion{number, v.CreatedAt, isPushed, pack.IsSealed(dir)})
-	}
+		environment.Versions[i] = StoredVersion{number, v.CreatedAt, isPushed, pack.IsSealed(dir)}
+		return nil
+	})
 	return environment, err
 }
 
