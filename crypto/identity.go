@@ -112,6 +112,12 @@ func (id Identity) String() string {
 // MarshalText writes String.
 func (id Identity) MarshalText() ([]byte, error) { return []byte(id.String()), nil }
 
+// UnmarshalText reads what MarshalText wrote.
+func (id *Identity) UnmarshalText(text []byte) (err error) {
+	*id, err = ParseIdentity(string(text))
+	return err
+}
+
 // ParseIdentity reads what String wrote. Its errors do not repeat text, which may
 // be a key that was pasted in the wrong place.
 func ParseIdentity(text string) (Identity, error) {

@@ -108,6 +108,7 @@ func TestTeamWritesMergesAndRemovesAMember(t *testing.T) {
 	oldKey := tm.bob.with("ENVO_KEY=" + tm.bob.line("keygen", "--export", "--for", teamRef))
 	oldKey.gets(teamRef, "PORT").prints("8080\n")
 	tm.ann.removes("bob").ok().says("removed  member bob", "DB_PASSWORD, FROM_BOB, FROM_CAROL, STRIPE_KEY", "envofs push").hides("PORT")
+	tm.ann.gets(teamRef, "PORT").exits(1).says("in your local store", "`envofs push acme/dev`")
 	tm.ann.pushes().ok()
 	tm.carol.packs("STRIPE_KEY=CANARY-stripe-2\nDB_PASSWORD=CANARY-db-1").ok()
 	tm.carol.pushes().ok()
@@ -193,6 +194,71 @@ func TestRemovedWriterCannotGoOnFromAnOlderList(t *testing.T) {
 	tm.carol.wantMembers(teamRef, "ann", "carol", "ci")
 }
 
+func TestRemovalsByARemovedWriterWaitForARuling(t *testing.T) {
+	t.Parallel()
+	for ruling, want := range map[string][]string{"keep": {"ann", "carol", "ci"}, "remove": {"ann", "carol"}} {
+		t.Run(ruling, func(t *testing.T) {
+			tm := newTeam(t)
+			tm.ann.removes("bob").ok()
+			tm.bob.removes("ci").ok()
+			tm.bob.pushes().ok()
+			view := tm.carol.mount(teamRef)
+			tm.ann.pushes("--force").exits(1).says("has also removed others", ": ci\n", "--disputed")
+			tm.ann.pushes("--force", "--disputed", ruling).ok()
+			view.envofs("refresh").ok()
+			tm.carol.packs("A=1").ok()
+			tm.carol.wantMembers(teamRef+"@7", want...)
+		})
+	}
+}
+
+func TestTrustLineSettlesAMutualRemoval(t *testing.T) {
+	t.Parallel()
+	tm := newTeam(t)
+	before := tm.ann.roll(teamRef).Trust
+	tm.ann.removes("bob").ok().says("put the new trust line in envofs.toml")
+	trust := tm.ann.roll(teamRef).Trust
+	tm.bob.removes("ann").ok()
+	tm.bob.pushes().ok()
+	tm.carol.gets(teamRef, "PORT").ok()
+	tm.ann.pushes("--force").ok()
+	tm.carol.gets(teamRef, "PORT").exits(1).says("removed each other", "--trust")
+	tm.carol.envofs("get", teamRef, "PORT", "--trust", trust).prints("8080")
+	tm.carol.packs("A=1").ok().says("by carol, for 3 members: ann, carol, ci")
+	tm.ci.mount(teamRef, "--trust", before).envofs("doctor").says("would still take a version from: bob", trust)
+}
+
+func TestChangeThatWasPushedDuringTheMoveComesBack(t *testing.T) {
+	t.Parallel()
+	r, ann := startRegistry(newUser(t))
+	bob := r.teammate()
+	ann.packs("STRIPE_KEY=CANARY-old").ok()
+	ann.pushes().ok()
+	ann.adds(ann, "team", "writer").ok()
+	bob.packs("STRIPE_KEY=CANARY-rotated").ok()
+	bob.pushes().ok()
+	view := r.teammate().mount(teamRef)
+	ann.pushes().exits(1).says("not signed", "differs in STRIPE_KEY", "--force")
+	ann.pushes("--force").ok()
+	bob.pushes().ok().says("merged")
+	view.envofs("refresh").ok()
+	view.run("cat", stripeKey).prints("CANARY-rotated")
+}
+
+func TestWarningNamesEachFormerMemberUntilTheyReturn(t *testing.T) {
+	t.Parallel()
+	ann, bob, ci := newUser(t).withOwnKey("ann"), newUser(t).withOwnKey("bob"), newUser(t).withOwnKey("ci")
+	ann.packs("TOKEN=CANARY-token").ok()
+	ann.adds(bob, "bob", "reader").ok()
+	ann.adds(ci, "ci", "reader").ok()
+	ann.removes("bob").ok()
+	ann.removes("ci").ok().says("bob, ci were removed")
+	ann.adds(bob, "bob", "writer").ok().says("\nci was removed")
+	ann.adds(ci.withOwnKey("ci"), "ci", "reader").ok().says("\nci was removed")
+	ann.packs("RENAMED=CANARY-token", "--unset", "TOKEN").ok()
+	ann.envofs("members", "list", teamRef).ok().says("changed since: RENAMED")
+}
+
 func TestWriterWhoHasSeenARemovalNeverSealsWithTheOldKey(t *testing.T) {
 	t.Parallel()
 	tm := newTeam(t)
@@ -202,7 +268,7 @@ func TestWriterWhoHasSeenARemovalNeverSealsWithTheOldKey(t *testing.T) {
 	tm.carol.gets(teamRef, "PORT").ok()
 
 	tm.carol.alone().packs("NEW=CANARY-new", "--bundle", "dev.envopack").ok()
-	tm.bob.gets(tm.carol.path("dev.envopack"), "NEW").exits(1).says("bob was removed")
+	tm.bob.gets(tm.carol.path("dev.envopack"), "NEW").exits(1).says("not a member")
 	tm.ci.gets(tm.carol.path("dev.envopack"), "NEW").prints("CANARY-new\n")
 }
 
@@ -241,6 +307,7 @@ func TestMistakesAboutMembersChangeNothing(t *testing.T) {
 	ann.adds(bob, "Ann", "reader").exits(1).says("--as")
 	ann.adds(bob, "bob", "reader", "--bundle", "dev.envopack").ok()
 
+	environmentsID := ann.with("ENVO_KEY=" + ann.line("keygen", "--export", "--for", teamRef)).id()
 	id, key := eve.id(), eve.line("keygen", "--export")
 	for _, c := range []struct {
 		args   []string
@@ -250,6 +317,8 @@ func TestMistakesAboutMembersChangeNothing(t *testing.T) {
 		{[]string{"add", teamRef, id[:len(id)-1], "--name", "eve"}, 2, "cut short"},
 		{[]string{"add", teamRef, id[:20] + id[21:40] + "a" + id[40:], "--name", "eve"}, 2, "wrong character"},
 		{[]string{"add", teamRef, key, "--name", "eve"}, 2, "looks like a key"},
+		{[]string{"add", teamRef, "--name", "eve"}, 2, "ID is missing"},
+		{[]string{"add", teamRef, environmentsID, "--name", "eve"}, 1, "others hold too"},
 		{[]string{"add", teamRef, id}, 2, "--name"},
 		{[]string{"add", teamRef, id, "--name", "e\x1b[2Jve"}, 2, "--name"},
 		{[]string{"add", teamRef, id, "--name", "eve", "--role", "admin"}, 2, "--role"},
@@ -257,7 +326,7 @@ func TestMistakesAboutMembersChangeNothing(t *testing.T) {
 		{[]string{"add", teamRef, bob.id(), "--name", "robert"}, 1, "already, as bob"},
 		{[]string{"remove", teamRef, "eve"}, 1, "no member named eve"},
 		{[]string{"remove", teamRef, "ann"}, 1, "no writer"},
-		{[]string{"list", teamRef, "--trust", "list1abc"}, 1, "trust line is malformed"},
+		{[]string{"list", teamRef, "--trust", "list1abc"}, 2, "trust line"},
 	} {
 		ann.envofs(append([]string{"members"}, c.args...)...).exits(c.status).says(c.says).hides(key)
 	}
@@ -305,6 +374,7 @@ func TestTeamMovesFromASharedKeyAndLosesNothing(t *testing.T) {
 	bobsID = strings.TrimSpace(bobsID[strings.Index(bobsID, "envofs1"):])
 	ci.envofs("keygen", "--output", "ci.key").ok()
 	oldCI, ci := ci, ci.with("ENVO_KEY="+ci.read("ci.key"))
+	ann.adds(oldCI, "forgetful", "reader").exits(1).says("others hold too", "keygen --rotate")
 	ann.envofs("members", "add", teamRef, bobsID, "--name", "bob", "--role", "writer").ok()
 	ann.adds(ci, "ci", "reader").ok()
 	ann.pushes().ok()
@@ -345,6 +415,8 @@ func TestSharedKeyCanStayAMemberUntilEveryoneHasMoved(t *testing.T) {
 	bob.envofs("keygen", "--rotate", "--output", "bob.key").ok()
 	bob = bob.with("ENVO_KEY=" + bob.read("bob.key"))
 	bob.adds(bob, "bob", "writer").ok()
+	bob.pushes().ok()
+	bob.mount(teamRef).envofs("doctor").says("team is a key that you have replaced", "members remove acme/dev team")
 	bob.removes("team", "--no-rotation").ok().hides("TOKEN")
 	bob.pushes().ok()
 	bob.wantMembers(teamRef, "bob")

@@ -38,7 +38,7 @@ func (p *Pack) SealBundle(key *crypto.Key, ref Ref) (*Bundle, error) {
 	}
 	end := starts[len(parts)] - 1 // the last entry has no comma
 	size := end + len(tail)
-	list := p.membersText()
+	list := p.membersEnvelope()
 	if base64.StdEncoding.EncodedLen(size+len(list)) > MaxSize-1024 { // the box has a header too
 		return nil, fmt.Errorf("as a bundle, %w", ErrTooLarge)
 	}

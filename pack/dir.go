@@ -54,7 +54,7 @@ func OpenDir(dir string, keyring Keyring) (*Pack, error) {
 func (p *Pack) WriteDir(dir string) error {
 	parts := p.parts()
 	if p.Members != nil {
-		parts = append(parts, newTree("", []File{{Path: membersFile, Content: crypto.Seal(p.membersText())}}))
+		parts = append(parts, newTree("", []File{{Path: membersFile, Content: crypto.Seal(p.membersEnvelope())}}))
 	}
 	return crypto.InParallel(len(parts), func(i int) error {
 		var made string // neighbours mostly share a directory
@@ -239,7 +239,7 @@ func (t *treeReader) add(entry dirEntry, path string) error {
 		return ErrTooLarge
 	case path == ManifestFile && entry.size > maxManifestSize:
 		return errManifestTooLarge
-	case path == membersFile && entry.size > members.MaxSize:
+	case path == membersFile && entry.size > members.MaxEnvelopeSize:
 		return members.ErrTooLarge
 	case (path == secretsFile || path == authFile) && entry.size > maxBoxSize:
 		return errBoxTooLarge(path)

@@ -8,44 +8,77 @@ import (
 	"strings"
 
 	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/internal/message"
+	"github.com/envofs/envofs/pack/members"
 )
 
 const exposureFile, exposureLayer = "exposed.enc", "exposed"
 
-// An Exposure says which values a former member could read. It goes by the values
-// and not by their names, so that only a new value ends a warning, and the return
-// of the old one brings it back.
-type Exposure struct {
-	// Values has the name of such a member, by the fingerprint of the value.
-	Values map[string]string `json:"values"`
-	// Rotate has the items of this version whose values are among those.
-	Rotate Rotation `json:"rotate"`
+// An Exposure has the former members who could read a value, by its fingerprint. It
+// goes by the values and not by their names, so that only a new value ends a warning,
+// and the return of the old one brings it back.
+type Exposure map[string][]formerMember
+
+// A formerMember has a locator too, since a name may be given to a new key.
+type formerMember struct {
+	Name    string `json:"name"`
+	Locator string `json:"locator"`
 }
 
-// A Rotation is the items that need new values, by the former member who could read them.
-type Rotation map[string][]Item
+// A Rotation is the items of one version that need new values, and who could read them.
+type Rotation struct {
+	Items   []Item   `json:"items"`
+	Members []string `json:"members"`
+}
 
-// Exposure returns what the pack's writer has recorded.
-func (p *Pack) Exposure() (e Exposure, err error) {
-	e.Rotate = Rotation{}
+// exposureRecord is the content of exposed.enc.
+type exposureRecord struct {
+	Groups []exposureGroup `json:"groups"`
+	Rotate Rotation        `json:"rotate"`
+}
+
+// An exposureGroup is the values that the same former members could read.
+type exposureGroup struct {
+	Members []formerMember `json:"members"`
+	Values  []string       `json:"values"`
+}
+
+func (p *Pack) openExposure() (r exposureRecord, err error) {
+	r.Rotate = Rotation{[]Item{}, []string{}}
 	if _, present := p.file(exposureFile); !present || p.Members == nil {
-		return e, nil
+		return r, nil
 	}
 	text, err := p.openBox(exposureFile, exposureLayer)
 	if err != nil {
-		return e, err
+		return r, err
 	}
 	defer text.Close()
-	if err := json.Unmarshal(text.Bytes(), &e); err != nil {
-		return e, fmt.Errorf("%s: %w", exposureFile, err)
+	if err := json.Unmarshal(text.Bytes(), &r); err != nil {
+		return r, fmt.Errorf("%s: %w", exposureFile, err)
 	}
-	return e, nil
+	return r, nil
 }
 
-func (p *Pack) sealExposure(e Exposure) File {
-	text, _ := json.Marshal(e) // it has no type that can fail
-	box := crypto.SealBox(p.key, p.Manifest.context(exposureLayer), text)
-	return File{Path: exposureFile, Content: crypto.Seal(box.Indented())}
+// Rotation returns what the pack's writer found to need new values.
+func (p *Pack) Rotation() (Rotation, error) {
+	r, err := p.openExposure()
+	return r.Rotate, err
+}
+
+// Warning is empty if nothing needs a new value.
+func (r Rotation) Warning() string {
+	if len(r.Items) == 0 {
+		return ""
+	}
+	var names []string
+	for _, item := range r.Items {
+		names = append(names, item.String())
+	}
+	verb := "was"
+	if len(r.Members) > 1 {
+		verb = "were"
+	}
+	return fmt.Sprintf("%s %s removed, and could read these, which have not changed since: %s", message.Some(r.Members), verb, strings.Join(names, ", "))
 }
 
 // fingerprints returns a short hash of each login, and of each variable that keep accepts.
@@ -65,53 +98,76 @@ func (p *Pack) fingerprints(keep func(Var) bool) map[Item]string {
 	return prints
 }
 
-// Inherit adds the values of an earlier Exposure.
-func (e *Exposure) Inherit(earlier Exposure) {
-	if e.Values == nil {
-		e.Values = map[string]string{}
+func (e Exposure) note(fingerprint string, former formerMember) {
+	if !slices.Contains(e[fingerprint], former) {
+		e[fingerprint] = append(e[fingerprint], former)
 	}
-	maps.Copy(e.Values, earlier.Values)
+}
+
+// Inherit adds what an earlier version has recorded, but for those who are members again.
+func (e Exposure) Inherit(earlier *Pack, now *members.List) error {
+	r, err := earlier.openExposure()
+	for _, group := range r.Groups {
+		for _, former := range group.Members {
+			if _, isBack := now.Located(former.Locator); isBack {
+				continue
+			}
+			for _, fingerprint := range group.Values {
+				e.note(fingerprint, former)
+			}
+		}
+	}
+	return err
 }
 
 // Add notes that a former member could read p.
-func (e *Exposure) Add(p *Pack, member string) {
-	values := map[string]string{}
+func (e Exposure) Add(p *Pack, m members.Member) {
+	former := formerMember{m.Name, p.Members.Locator(m.Identity)}
 	for _, fingerprint := range p.fingerprints(func(Var) bool { return true }) {
-		values[fingerprint] = member
+		e.note(fingerprint, former)
 	}
-	e.Inherit(Exposure{Values: values})
 }
 
-// Apply sets Rotate for p. isSecret tells the variables that are worth rotating.
-func (e *Exposure) Apply(p *Pack, isSecret func(Var) bool) {
-	e.Rotate = Rotation{}
-	if len(e.Values) == 0 {
-		return
-	}
-	prints := p.fingerprints(isSecret)
-	const mostValues = 8000 // so that the box stays within its limit
-	if len(e.Values) > mostValues {
-		inUse := slices.Sorted(maps.Values(prints))
-		maps.DeleteFunc(e.Values, func(fingerprint, _ string) bool {
-			_, found := slices.BinarySearch(inUse, fingerprint)
-			return !found
-		})
-	}
+// seal returns the exposed.enc of p. isSecret tells the variables that are worth rotating.
+func (e Exposure) seal(p *Pack, isSecret func(Var) bool) File {
+	r := exposureRecord{Rotate: Rotation{[]Item{}, []string{}}}
+	prints, inUse := p.fingerprints(isSecret), map[string]bool{}
 	for _, item := range sortedItems(prints, nil) {
-		if member, exposed := e.Values[prints[item]]; exposed {
-			e.Rotate[member] = append(e.Rotate[member], item)
+		inUse[prints[item]] = true
+		if len(e[prints[item]]) > 0 {
+			r.Rotate.Items = append(r.Rotate.Items, item)
+		}
+		for _, former := range e[prints[item]] {
+			if !slices.Contains(r.Rotate.Members, former.Name) {
+				r.Rotate.Members = append(r.Rotate.Members, former.Name)
+			}
 		}
 	}
+	for _, keepRetired := range []bool{true, false} { // values that are not in use go if the box would be too large
+		r.Groups = e.groups(func(fingerprint string) bool { return keepRetired || inUse[fingerprint] })
+		if len(marshal(r)) <= MaxSecretsSize {
+			break
+		}
+	}
+	box := crypto.SealBox(p.key, p.Manifest.context(exposureLayer), marshal(r))
+	return File{Path: exposureFile, Content: crypto.Seal(box.Indented())}
 }
 
-// Warnings returns a sentence for each former member who knows a value that is still in use.
-func (r Rotation) Warnings() (warnings []string) {
-	for _, member := range slices.Sorted(maps.Keys(r)) {
-		var names []string
-		for _, item := range r[member] {
-			names = append(names, item.String())
+func marshal(r exposureRecord) []byte {
+	text, _ := json.Marshal(r) // it has no type that can fail
+	return text
+}
+
+func (e Exposure) groups(keep func(fingerprint string) bool) (groups []exposureGroup) {
+	for _, fingerprint := range slices.Sorted(maps.Keys(e)) {
+		if !keep(fingerprint) {
+			continue
 		}
-		warnings = append(warnings, fmt.Sprintf("%s was removed, and could read these, which have not changed since: %s", member, strings.Join(names, ", ")))
+		i := slices.IndexFunc(groups, func(g exposureGroup) bool { return slices.Equal(g.Members, e[fingerprint]) })
+		if i < 0 {
+			i, groups = len(groups), append(groups, exposureGroup{Members: e[fingerprint]})
+		}
+		groups[i].Values = append(groups[i].Values, fingerprint)
 	}
-	return warnings
+	return groups
 }

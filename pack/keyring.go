@@ -1,6 +1,7 @@
 package pack
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/envofs/envofs/crypto"
@@ -42,10 +43,9 @@ func unlock(keyring Keyring, list []byte, fits func(*crypto.Key) bool) (a access
 	if remembering, ok := keyring.(RememberingKeyring); ok {
 		checked = remembering.Checked
 	}
-	a.members, err = members.Parse(string(list), checked)
-	if err != nil {
-		return a, notGenuine(err, nil)
+	a.members, a.key, err = members.Open(list, keys, checked)
+	if err != nil && !errors.Is(err, members.ErrNotAMember) {
+		err = notGenuine(err, nil)
 	}
-	a.key, err = a.members.Unlock(keys)
 	return a, err
 }

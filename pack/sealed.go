@@ -1,11 +1,13 @@
 package pack
 
 import (
+	"bufio"
 	"bytes"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"hash/maphash"
+	"io"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -67,7 +69,7 @@ func IsSealed(dir string) bool {
 // the skills that it refers to.
 func (p *Pack) Sealed() []byte {
 	version := Version{ID: p.Version.ID, Number: p.Version.Number, CreatedAt: p.Version.CreatedAt}
-	list := p.membersText()
+	list := p.membersEnvelope()
 	header, body := SealedHeader{sealedFormat, version, []string{}, len(list)}, sealedBody{}
 	for _, f := range p.files {
 		body.Files = append(body.Files, sealedBodyFile{f.Path, f.Executable, f.text()})
@@ -84,8 +86,26 @@ func (p *Pack) Sealed() []byte {
 // ReadSealedHeader reads the header of the sealed version in dir. Nothing
 // authenticates it.
 func ReadSealedHeader(dir string) (SealedHeader, error) {
-	header, _, _, err := readSealedFile(dir)
-	return header, err
+	file, _, err := disk.OpenRegular(filepath.Join(dir, SealedFile))
+	if err != nil {
+		return SealedHeader{}, err
+	}
+	defer file.Close()
+	line, err := bufio.NewReader(io.LimitReader(file, MaxSize)).ReadBytes('\n')
+	if err != nil && !errors.Is(err, io.EOF) {
+		return SealedHeader{}, err
+	}
+	return parseSealedHeader(line)
+}
+
+func parseSealedHeader(line []byte) (header SealedHeader, err error) {
+	if json.Unmarshal(line, &header) != nil {
+		return header, errDamagedSealed
+	}
+	if header.Format != sealedFormat {
+		return header, errNewerFormat(header.Format, sealedFormat)
+	}
+	return header, nil
 }
 
 // PeekVersion returns what the version in dir claims to be, without a key. Its
@@ -103,27 +123,19 @@ func PeekVersion(dir string) (Version, error) {
 	return unrecordedVersion(m, sha256.Sum256(text)), err
 }
 
-// readSealedFile returns the header, its line, and the rest of the file.
-func readSealedFile(dir string) (header SealedHeader, line, rest []byte, err error) {
-	text, err := disk.ReadRegular(filepath.Join(dir, SealedFile), MaxSize, ErrTooLarge)
-	if err != nil {
-		return header, nil, nil, err
-	}
-	line, rest, _ = bytes.Cut(text, []byte("\n"))
-	if json.Unmarshal(line, &header) != nil || header.Members < 0 || header.Members > len(rest) {
-		return header, nil, nil, errDamagedSealed
-	}
-	if header.Format != sealedFormat {
-		return header, nil, nil, errNewerFormat(header.Format, sealedFormat)
-	}
-	return header, line, rest, nil
-}
-
 // openSealed opens the sealed version in dir, and none of its skills.
 func openSealed(dir string, keyring Keyring) (*Pack, error) {
-	header, line, rest, err := readSealedFile(dir)
+	text, err := disk.ReadRegular(filepath.Join(dir, SealedFile), MaxSize, ErrTooLarge)
 	if err != nil {
 		return nil, err
+	}
+	line, rest, _ := bytes.Cut(text, []byte("\n"))
+	header, err := parseSealedHeader(line)
+	if err != nil {
+		return nil, err
+	}
+	if header.Members < 0 || header.Members > len(rest) {
+		return nil, errDamagedSealed
 	}
 	list, sealed := rest[:header.Members], rest[header.Members:]
 	a, err := unlock(keyring, list, func(key *crypto.Key) bool {

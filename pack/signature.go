@@ -22,13 +22,6 @@ const (
 	signatureFormat = "envofs-signature-v1"
 )
 
-// ErrNotGenuine means that no writer of the environment has signed a pack as it is.
-var ErrNotGenuine = errors.New("it is not as a writer signed it")
-
-type notGenuineError struct{ error }
-
-func (e notGenuineError) Unwrap() []error { return []error{e.error, ErrNotGenuine} }
-
 // notGenuine says whom to ask, if list is there to tell. A hint that err has is kept.
 func notGenuine(err error, list *members.List) error {
 	writer := "a writer of the environment"
@@ -38,15 +31,15 @@ func notGenuine(err error, list *members.List) error {
 	if message.HintOf(err) == "" {
 		err = message.WithHint(err, "ask %s to publish it again", writer)
 	}
-	return notGenuineError{err}
+	return err
 }
 
 // Signed returns p with a list of members, signed by one of its writers. p was
-// built with the list's key.
-func (p *Pack) Signed(list *members.List, writer *crypto.Key, exposure Exposure) (*Pack, error) {
-	signed := &Pack{key: p.key, files: slices.Clone(p.files), trees: p.trees, Members: list, Manifest: p.Manifest}
-	if len(exposure.Values) > 0 {
-		signed.files = append(signed.files, signed.sealExposure(exposure))
+// built with the list's key. isSecret tells the exposed variables that are worth rotating.
+func (p *Pack) Signed(list *members.List, writer *crypto.Key, exposure Exposure, isSecret func(Var) bool) (*Pack, error) {
+	signed := &Pack{key: p.key, files: slices.Clone(p.files), trees: p.trees, Members: list}
+	if len(exposure) > 0 {
+		signed.files = append(signed.files, exposure.seal(p, isSecret))
 	}
 	if err := sortFiles(signed.files); err != nil {
 		return nil, err
@@ -111,16 +104,16 @@ func parseSignature(file File) (identity crypto.Identity, signature []byte, ok b
 	if err != nil {
 		return identity, nil, false
 	}
-	signature, err = base64.StdEncoding.DecodeString(fields[2])
+	signature, err = base64.StdEncoding.Strict().DecodeString(fields[2])
 	return identity, signature, err == nil
 }
 
-// membersText is empty for a pack with a shared key.
-func (p *Pack) membersText() []byte {
+// membersEnvelope is empty for a pack with a shared key.
+func (p *Pack) membersEnvelope() []byte {
 	if p.Members == nil {
 		return nil
 	}
-	return []byte(p.Members.Text())
+	return p.Members.Seal(p.key)
 }
 
 // Trust returns the line by which a project file names the pack's members. It is

@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -18,8 +20,44 @@ import (
 	"github.com/envofs/envofs/pack/members"
 )
 
+// A checkedText is the value of a flag that takes only some texts.
+type checkedText[T ~string] struct {
+	value *T
+	check func(string) error
+}
+
+func (t checkedText[T]) String() string { return string(*t.value) }
+func (checkedText[T]) Type() string     { return "string" }
+
+func (t checkedText[T]) Set(text string) error {
+	*t.value = T(text)
+	return t.check(text)
+}
+
 func trustFlag(flags *pflag.FlagSet, trust *string) {
-	flags.StringVar(trust, "trust", "", "accept only versions by the members that this `LINE` names (default: that of envofs.toml)")
+	check := func(text string) error {
+		_, err := members.ParseID(text)
+		return err
+	}
+	flags.Var(checkedText[string]{trust, check}, "trust", "accept only versions by the members that this `LINE` names (default: that of envofs.toml)")
+}
+
+func disputedFlag(flags *pflag.FlagSet, ruling *author.Ruling) {
+	check := func(string) error {
+		if *ruling != author.KeepDisputed && *ruling != author.RemoveDisputed {
+			return errors.New(`give "keep" or "remove"`)
+		}
+		return nil
+	}
+	flags.Var(checkedText[author.Ruling]{ruling, check}, "disputed", "`WHAT` to do with members whom a removed writer has removed: \"keep\" or \"remove\"")
+}
+
+// signedFor is empty for a pack with a shared key.
+func signedFor(s author.Summary) string {
+	if len(s.Members) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("by %s, for %s: %s", s.Author, message.Count(len(s.Members), "member"), message.Some(s.Members))
 }
 
 func idCommand() *cobra.Command {
@@ -84,10 +122,14 @@ added gives the environment a key of its own, and makes you a writer.
 		ref, id := splitLast(args)
 		identity, err := parseIdentity(id)
 		switch {
+		case ref == "" && strings.Contains(id, "/"):
+			return message.WithHint(cli.Usagef("the new member's ID is missing"), "ask them for the line that `envofs id` prints")
 		case err != nil:
 			return err
-		case !members.ValidName(name) || f.change.Founder != "" && !members.ValidName(f.change.Founder):
+		case !members.ValidName(name):
 			return cli.Usagef("give the member a --name. %s", nameRule)
+		case f.change.Founder != "" && !members.ValidName(f.change.Founder):
+			return cli.Usagef("--as takes your name. %s", nameRule)
 		case role != string(members.Reader) && role != string(members.Writer):
 			return cli.Usagef(`--role takes "reader" or "writer"`)
 		}
@@ -228,10 +270,8 @@ func (f *memberFlags) sayHowToPublish(result *author.Result) {
 }
 
 func printRotation(rotate pack.Rotation, ref string) {
-	for _, warning := range rotate.Warnings() {
+	if warning := rotate.Warning(); warning != "" {
 		printLine("%s", warning)
-	}
-	if len(rotate) > 0 {
 		printLine("replace each where it was issued, and give the new value to `envofs pack %s --set NAME`", ref)
 	}
 }

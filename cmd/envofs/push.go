@@ -37,6 +37,7 @@ stops if both changed the same thing, or if no common version can be shown.
 	f.declare(flags)
 	registryFlag(flags, &f.registryURL)
 	trustFlag(flags, &f.trust)
+	disputedFlag(flags, &f.Disputed)
 	f.asJSON = jsonFlag(flags)
 	cmd.RunE = func(_ *cobra.Command, args []string) error { return f.push(optional(args)) }
 	return cmd

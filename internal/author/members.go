@@ -111,6 +111,12 @@ func (j *Job) remove(s *signing) (err error) {
 	if err != nil {
 		return err
 	}
+	if shared, found := s.list.SharedKey(); found {
+		j.note("the member %s is the key that sealed %v before it had members; if %s ever held that key, remove %[1]s too", shared.Name, j.Ref, leaver.Name)
+	}
+	if leaver.Role == members.Writer {
+		j.note("once this is published, put the new trust line in envofs.toml; by the old one, a new machine would still take a version from %s", leaver.Name)
+	}
 	if j.MemberChange.NoRotation {
 		s.harmless = leaver.Name
 		return nil
@@ -134,7 +140,7 @@ type Roll struct {
 	SignedBy    string       `json:"signedBy"`
 	Trust       string       `json:"trust"`
 	Members     []RollMember `json:"members"`
-	// Rotate has what a former member could read and has not changed since, by that member's name.
+	// Rotate has what a former member could read and has not changed since.
 	Rotate pack.Rotation `json:"rotate"`
 }
 
@@ -145,13 +151,22 @@ type RollMember struct {
 	You     bool   `json:"you"`
 }
 
+func memberNames(p *pack.Pack) (names []string) {
+	if p.Members != nil {
+		for _, m := range p.Members.Members {
+			names = append(names, m.Name)
+		}
+	}
+	return names
+}
+
 // DescribeMembers fails for a pack with a shared key.
 func DescribeMembers(p *pack.Pack, key *crypto.Key) (Roll, error) {
 	if p.Members == nil {
 		return Roll{}, errNoMembers(p.Manifest.Ref())
 	}
-	exposure, err := p.Exposure()
-	roll := Roll{Ref: p.Members.Environment, PackVersion: p.Manifest.PackVersion, SignedBy: p.Signer.Name, Trust: p.Trust(), Rotate: exposure.Rotate}
+	rotation, err := p.Rotation()
+	roll := Roll{Ref: p.Members.Environment, PackVersion: p.Manifest.PackVersion, SignedBy: p.Signer.Name, Trust: p.Trust(), Rotate: rotation}
 	own := map[crypto.Identity]bool{}
 	for _, key := range key.Keys() {
 		own[key.Identity()] = true

@@ -39,7 +39,10 @@ func newBase(from string, p *pack.Pack) *Base {
 	return &Base{From: from, PackVersion: p.Manifest.PackVersion, pack: p}
 }
 
-func offeredBase(from string, offer *source.Offer) *Base {
+func offeredBase(from string, offer *source.Offer, note noter) *Base {
+	if offer.FirstSight {
+		note("%s", source.FirstSightNote(offer.Pack))
+	}
 	b := newBase(from, offer.Pack)
 	b.untrusted = offer.Untrusted
 	return b
@@ -71,6 +74,8 @@ type history struct {
 	// passed are the versions of the others.
 	passed []pack.Version
 	// untrusted are the versions that the members do not vouch for, and that no tip was made from.
+	// A new version never follows one: anyone can claim a genuine version's identity and
+	// ancestors, whose changes would then pass for merged.
 	untrusted []*Base
 }
 
@@ -154,9 +159,6 @@ func (m merger) override(h history, p *pack.Pack) *pack.Draft {
 	m.prefer = pack.Ours
 	d, _ := m.merge(h, func(string, ...any) {}) // with a preference there is a draft, and no tip's content stays
 	d.Restore(p)
-	for _, b := range h.untrusted {
-		displace(d, b)
-	}
 	return d
 }
 

@@ -30,7 +30,8 @@ type Push struct {
 	// Force publishes the source's content, whatever the registry's version has changed.
 	Force bool
 	// Prefer settles the clashes of a merge. The source's side is Ours.
-	Prefer pack.Side
+	Prefer   pack.Side
+	Disputed Ruling
 
 	ours  *Base
 	trust string // the source's, if it is pushed under its own name
@@ -151,7 +152,7 @@ func (p *Push) try(ctx context.Context, client *registry.Client) (*Receipt, erro
 	if theirs.SkippedDamage {
 		receipt.Notes = append(receipt.Notes, skippedDamage)
 	}
-	r, untrusted, err := p.checkMembers(theirs)
+	r, untrusted, err := p.checkMembers(theirs, receipt)
 	if err != nil {
 		return nil, err
 	}
@@ -186,13 +187,13 @@ func (p *Push) try(ctx context.Context, client *registry.Client) (*Receipt, erro
 
 // checkMembers takes the registry's version out of theirs if the members do not
 // vouch for it. It is then among untrusted, unless ours was made from it.
-func (p *Push) checkMembers(theirs *source.Offer) (r roster, untrusted []*Base, err error) {
+func (p *Push) checkMembers(theirs *source.Offer, receipt *Receipt) (r roster, untrusted []*Base, err error) {
 	bases := []*Base{p.ours}
 	if theirs.Pack != nil {
-		bases = append(bases, offeredBase(FromRegistry, theirs))
+		bases = append(bases, offeredBase(FromRegistry, theirs, receipt.note))
 	}
-	r, err = newRoster(p.Ref, p.Key, p.trust, bases)
-	if err != nil {
+	r = roster{ref: p.Ref, key: p.Key, trust: p.trust, ruling: p.Disputed}
+	if err := r.gather(bases); err != nil {
 		return r, nil, err
 	}
 	if p.ours.untrusted != nil {
@@ -204,7 +205,7 @@ func (p *Push) checkMembers(theirs *source.Offer) (r roster, untrusted []*Base, 
 	}
 	untrusted = newHistory(bases).untrusted
 	if len(untrusted) > 0 && !p.Force {
-		return r, nil, message.WithHint(errUntrusted(untrusted[0], p.ours.pack), "a writer can replace it with --force, which takes none of its content")
+		return r, nil, message.WithHint(errUntrusted(untrusted[0], p.ours.pack), "a writer can replace it with --force; if its author is a writer by then, their next push brings its changes back")
 	}
 	return r, untrusted, nil
 }
@@ -222,6 +223,8 @@ func (p *Push) plan(theirs *source.Offer, r roster, untrusted []*Base, receipt *
 		case isOlder && p.Source.Fixed():
 			return nil, message.WithHint(fmt.Errorf("%v is older than v%d in the registry", ours.Manifest, theirs.Pack.Manifest.PackVersion),
 				"`--force` publishes its content as a new version, which undoes the changes since")
+		case !r.isCurrent(theirs.Pack):
+			return p.build(history{tips: []*Base{newBase(FromRegistry, theirs.Pack)}}, r, receipt)
 		case theirs.SkippedDamage: // any push mends the ref
 			receipt.Outcome = Pushed
 			return theirs.Pack, nil
@@ -234,7 +237,10 @@ func (p *Push) plan(theirs *source.Offer, r roster, untrusted []*Base, receipt *
 	if isLost && !p.Force {
 		return nil, message.WithHint(errLost(FromRegistry, lost), "whoever has v%d can push it again; `--force` gives it up", lost.Number)
 	}
-	if follows && !isLost && !ours.Edited() && len(untrusted) == 0 && r.isCurrent(ours) {
+	for _, b := range untrusted {
+		receipt.note("%v is left behind, since %v", b, b.untrusted)
+	}
+	if follows && !isLost && !ours.Edited() && r.isCurrent(ours) && !slices.ContainsFunc(untrusted, hasListBeyond(ours)) {
 		receipt.Outcome = Pushed
 		return ours, nil
 	}
@@ -251,10 +257,15 @@ func (p *Push) plan(theirs *source.Offer, r roster, untrusted []*Base, receipt *
 		h.passed = append(h.passed, lost)
 		receipt.note("the v%d that the registry once had is left behind", lost.Number)
 	}
-	for _, b := range untrusted {
-		receipt.note("%v is left behind, since %v", b, b.untrusted)
-	}
 	return p.build(h, r, receipt)
+}
+
+// hasListBeyond tells a version whose members have been changed in a way that p's have not.
+func hasListBeyond(p *pack.Pack) func(*Base) bool {
+	return func(b *Base) bool {
+		theirs := b.pack.Members
+		return theirs != nil && p.Members != nil && theirs.Related(p.Members) && !p.Members.Includes(theirs.ID())
+	}
 }
 
 // replaces is supersedes for a push. Where only the clocks put ours later, nothing

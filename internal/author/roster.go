@@ -13,66 +13,69 @@ import (
 	"github.com/envofs/envofs/pack/members"
 )
 
+// A Ruling settles the removals that a writer made while another removed them.
+type Ruling string
+
+// The rulings. Without one, a merge that needs it stops.
+const (
+	KeepDisputed   Ruling = "keep"
+	RemoveDisputed Ruling = "remove"
+)
+
 // A roster is all that a writer knows of an environment's members. It has no lists
 // if the environment has a shared key.
 type roster struct {
-	ref   pack.Ref
-	key   *crypto.Key
-	trust string
+	ref    pack.Ref
+	key    *crypto.Key
+	trust  string
+	ruling Ruling
 	// lists are the latest ones, of which the next version must include each.
-	lists []*members.List
+	lists members.Known
 }
 
-// newRoster gathers the lists of this machine and of the bases, and marks each base
-// that one of them does not vouch for. A base may have been opened before the one
-// that tells of its signer's removal.
-func newRoster(ref pack.Ref, key *crypto.Key, trust string, bases []*Base) (roster, error) {
-	r := roster{ref: ref, key: key, trust: trust}
-	pinned, err := source.Pinned(ref.String())
+// gather finds the lists of this machine and of the bases, and marks each base that
+// one of them does not vouch for. A base may have been opened before the one that
+// tells of its signer's removal.
+func (r *roster) gather(bases []*Base) error {
+	known, err := source.Pinned(r.ref.String())
 	if err != nil {
-		return r, err
+		return err
 	}
-	// A name that two lists have given out stays with the first, so those that others see lead.
-	for _, b := range slices.Backward(bases) {
+	var published *members.List
+	for _, b := range bases {
 		if b.untrusted == nil && b.pack.Members != nil {
-			r.lists = members.Latest(r.lists, b.pack.Members)
+			published = b.pack.Members
+			known = known.With(published)
 		}
 	}
-	for _, list := range pinned {
-		r.lists = members.Latest(r.lists, list)
+	r.lists = known.Binding(r.trust)
+	// A name that two lists have given out stays with the first, so the one that others see leads.
+	if i := slices.IndexFunc(r.lists, func(l *members.List) bool { return published != nil && l.Includes(published.ID()) }); i > 0 {
+		r.lists[0], r.lists[i] = r.lists[i], r.lists[0]
 	}
 	for _, b := range bases {
 		for _, list := range r.lists {
-			if b.untrusted == nil && !b.own {
+			isOwnWork := b.own && (b.pack.Members == nil || b.pack.Members.Related(list))
+			if b.untrusted == nil && !isOwnWork {
 				b.untrusted = b.pack.CheckAgainst(list)
 			}
 		}
 	}
-	return r, nil
+	return nil
 }
 
 // isCurrent reports whether p has every change of members that is known.
 func (r roster) isCurrent(p *pack.Pack) bool {
-	return p.Meets(r.trust) && !slices.ContainsFunc(r.lists, func(l *members.List) bool { return !p.Meets(l.ID().String()) })
+	return p.Meets(r.trust) && r.lists.IncludedIn(p.Members)
 }
 
 // errUntrusted stops a merge with a version that no present writer has signed.
 func errUntrusted(b *Base, ours *pack.Pack) error {
 	text := fmt.Sprintf("cannot merge %v: %v", b, b.untrusted)
-	if differences := pack.Diff(ours, b.pack); ours != nil && len(differences) > 0 {
+	if differences := pack.Diff(ours, b.pack); len(differences) > 0 {
 		text += "; it differs in " + message.Some(itemsOf(differences))
 	}
 	return errors.New(text)
-}
-
-// displace makes d follow a version that is not trusted, so that those who took it
-// before they knew better can move on. Its number is anyone's choice, and must not
-// use up the numbers that are left.
-func displace(d *pack.Draft, b *Base) {
-	const longestLeap = 1000
-	v := b.pack.Version
-	v.Number = min(v.Number, d.Manifest.PackVersion+longestLeap)
-	d.Follow(v)
 }
 
 // A signing seals a draft: with the shared key, or for the members and signed.
@@ -87,7 +90,7 @@ type signing struct {
 }
 
 // signing merges the lists. tips are the versions that the next is made from, ours
-// first, and displaced are those that it follows without trusting them.
+// first, and displaced are the untrusted ones whose place it takes.
 func (r roster) signing(tips, displaced []*Base, note noter) (s signing, err error) {
 	s = signing{keys: r.key.Keys(), shared: r.key}
 	for _, tip := range tips {
@@ -95,6 +98,10 @@ func (r roster) signing(tips, displaced []*Base, note noter) (s signing, err err
 		s.shared, s.sources = tip.pack.Key(), append(s.sources, tip.pack)
 	}
 	if len(r.lists) > 0 {
+		if !slices.ContainsFunc(tips, r.belongs) {
+			return s, message.WithHint(fmt.Errorf("this machine knows members of %v (%s can write), but no version of theirs is at hand", r.ref, message.Some(r.lists[0].Writers())),
+				"name its registry with --registry or its file with --bundle; for a new environment choose another name, or forget them with `%s`", source.ForgetMembers(r.ref.String()))
+		}
 		s.list, err = r.merge(displaced, note)
 		if err != nil {
 			return s, err
@@ -107,32 +114,49 @@ func (r roster) signing(tips, displaced []*Base, note noter) (s signing, err err
 	return s, nil
 }
 
+// belongs reports whether a version is one of the environment that the lists are for,
+// and not only of the same name. Otherwise a pin alone would decide who reads it.
+func (r roster) belongs(tip *Base) bool {
+	return tip.pack.Members != nil || r.lists[0].Succeeds([]*crypto.Key{tip.pack.Key()})
+}
+
 func (r roster) merge(displaced []*Base, note noter) (list *members.List, err error) {
-	keys := r.key.Keys()
-	list, merged := r.lists[0], r.lists[:1:1]
-	for _, other := range r.lists[1:] {
-		list, err = list.Merge(other, keys)
+	keys, sides := r.key.Keys(), r.lists
+	// The list of a displaced version may hold removals that were made in good faith.
+	// Merging it also ends the fork for those who have pinned it.
+	for _, b := range displaced {
+		if other := b.pack.Members; other != nil && other.Related(sides[0]) {
+			if _, err := other.Signer(keys); err == nil {
+				sides = sides.With(other)
+			}
+		}
+	}
+	list = sides[0]
+	for _, other := range sides[1:] {
+		if disputed := list.Disputed(other); len(disputed) > 0 && r.ruling == "" {
+			return nil, errDisputed(disputed)
+		}
+		list, err = list.Merge(other, keys, r.ruling == KeepDisputed)
 		if err != nil {
 			return nil, err
-		}
-		merged = append(merged, other)
-	}
-	// A removed writer may have removed someone too, before they knew. That stands,
-	// since the error is the safer one. Those whom they added stay out.
-	for _, b := range displaced {
-		if other := b.pack.Members; other != nil && other.Related(list) && !list.Includes(other.ID()) {
-			if next, err := list.Merge(other, keys); err == nil {
-				list, merged = next, append(merged, other)
-			}
 		}
 	}
 	if _, err := list.Signer(keys); err != nil {
 		return nil, err
 	}
-	if len(merged) > 1 {
-		noteMerge(list, merged, note)
+	if len(sides) > 1 {
+		noteMerge(list, sides, note)
 	}
 	return list, nil
+}
+
+func errDisputed(disputed []members.Member) error {
+	var names []string
+	for _, m := range disputed {
+		names = append(names, m.Name)
+	}
+	return message.WithHint(fmt.Errorf("a writer who has been removed has also removed others, perhaps before they knew and perhaps after: %s", message.Some(names)),
+		"add `--disputed keep` if those are to stay members, or `--disputed remove` if not")
 }
 
 func noteMerge(list *members.List, merged []*members.List, note noter) {
@@ -173,28 +197,24 @@ func (s signing) build(d *pack.Draft) (*pack.Pack, error) {
 	if err != nil {
 		return nil, err
 	}
-	exposure.Apply(p, func(v pack.Var) bool { return !secret.IsPlain(v) })
-	return p.Signed(s.list, writer, exposure)
+	return p.Signed(s.list, writer, exposure, func(v pack.Var) bool { return !secret.IsPlain(v) })
 }
 
 // exposure returns the values that the sources knew to be exposed, and all those of
 // a source whose key a former member holds. So it covers a removal, a value that was
 // set while a removal was on its way, and a rollback to a version from before one.
-func (s signing) exposure() (exposure pack.Exposure, err error) {
+func (s signing) exposure() (pack.Exposure, error) {
+	exposure := pack.Exposure{}
 	for _, p := range s.sources {
-		earlier, err := p.Exposure()
-		if err != nil {
-			return exposure, err
+		if err := exposure.Inherit(p, s.list); err != nil {
+			return nil, err
 		}
-		exposure.Inherit(earlier)
-	}
-	for _, p := range s.sources {
 		if p.Members == nil {
 			continue
 		}
 		for _, outsider := range s.list.Outsiders(p.Members) {
 			if outsider.Name != s.harmless {
-				exposure.Add(p, outsider.Name)
+				exposure.Add(p, outsider)
 			}
 		}
 	}

@@ -60,11 +60,11 @@ func (j *Job) start(ctx context.Context, published *source.Offer, bundle *bundle
 			return start{}, orElse(fmt.Errorf("cannot start from %s: %w", j.Store.VersionDir(j.Ref, newest), err),
 				"if that version is damaged, move its directory out of the store to go on without it")
 		}
-		bases = append(bases, offeredBase(FromStore, stored))
+		bases = append(bases, offeredBase(FromStore, stored, j.note))
 		bases[0].own = j.Store == source.LocalStore()
 	}
 	if published != nil && published.Pack != nil {
-		bases = append(bases, offeredBase(FromRegistry, published))
+		bases = append(bases, offeredBase(FromRegistry, published, j.note))
 	}
 	var shared *source.Offer
 	if bundle != nil {
@@ -79,7 +79,7 @@ func (j *Job) start(ctx context.Context, published *source.Offer, bundle *bundle
 	}
 	if shared != nil {
 		shared.Pack.Stow()
-		bases = append(bases, offeredBase(FromBundle, shared))
+		bases = append(bases, offeredBase(FromBundle, shared, j.note))
 	}
 
 	s, err := j.prepare(bases, published)
@@ -95,8 +95,8 @@ func (j *Job) start(ctx context.Context, published *source.Offer, bundle *bundle
 
 // prepare settles the members, and then the content.
 func (j *Job) prepare(bases []*Base, published *source.Offer) (start, error) {
-	r, err := newRoster(j.Ref, j.Key, j.Trust, bases)
-	if err != nil {
+	r := roster{ref: j.Ref, key: j.Key, trust: j.Trust, ruling: j.Disputed}
+	if err := r.gather(bases); err != nil {
 		return start{}, err
 	}
 	h := newHistory(bases)

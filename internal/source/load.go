@@ -31,11 +31,13 @@ type Loader struct {
 	Pack *pack.Pack
 	// Stale is set while Pack comes from the cache of an unreachable registry.
 	Stale *registry.Stale
+	// FirstSight is set if nothing vouched for the first members that were accepted.
+	FirstSight bool
 
 	// passed is Pack's version, with every version accepted before it as an ancestor.
 	passed pack.Version
 	// lists are the latest among the members of those versions.
-	lists []*members.List
+	lists members.Known
 	// tag is the bundle that a registry gave last, and refusal is why it was refused.
 	tag     registry.Tag
 	refusal error
@@ -50,7 +52,7 @@ func (l *Loader) With(spec Spec, key *crypto.Key) *Loader {
 		return &Loader{Spec: spec, Key: key, NoSkills: l.NoSkills}
 	}
 	next := &Loader{Spec: spec, Key: key, NoSkills: l.NoSkills, Pack: l.Pack, Stale: l.Stale}
-	next.lists = l.lists
+	next.lists, next.FirstSight = l.lists, l.FirstSight
 	// A history that starts again under an unrelated key cannot name the versions before it.
 	if len(l.lists) > 0 || slices.ContainsFunc(key.Keys(), l.Key.Equal) {
 		next.passed = l.passed
@@ -62,7 +64,7 @@ func (l *Loader) With(spec Spec, key *crypto.Key) *Loader {
 // Pack. On an error Pack stays as it was.
 func (l *Loader) Load(ctx context.Context) (changed bool, err error) {
 	r := request{progress: l.Progress, have: l.tag, remembered: l.lists}
-	r.wasShared = l.passed.ID != (pack.ID{}) && len(l.lists) == 0
+	r.wasShared = l.passed.ID != (pack.ID{}) && l.Pack.Members == nil
 	if l.Pack != nil {
 		r.purpose = toRefresh
 	}
@@ -90,7 +92,13 @@ func (l *Loader) Load(ctx context.Context) (changed bool, err error) {
 		l.tag = registry.Tag{} // the bundle is needed again, once that is put right
 		return false, err
 	}
-	l.Stale = offer.Stale
+	if l.Pack != nil && offer.ousts(signerOf(l.Pack)) {
+		l.passed = next.Version
+	}
+	if len(offer.lists) > 0 {
+		l.lists = offer.lists
+	}
+	l.Stale, l.FirstSight = offer.Stale, l.FirstSight || offer.FirstSight
 	return l.accept(next), nil
 }
 
@@ -110,7 +118,7 @@ func (l *Loader) vet(offer *Offer) error {
 	if l.Pack != nil && l.Spec.describe().ref.IsZero() {
 		err = expectRef(offer.Pack, l.Pack.Manifest.Ref())
 	}
-	if l.passed.ID != (pack.ID{}) && err == nil {
+	if l.passed.ID != (pack.ID{}) && err == nil && !offer.ousts(signerOf(l.Pack)) {
 		err = refuseGoingBack(offer.Pack.Version, l.passed, "the mounted v%d")
 		err = message.WithHint(err, "`envofs rollback` makes old content a new version; to mount this very one, run `envofs down` first")
 	}
@@ -132,9 +140,6 @@ func (l *Loader) accept(next *pack.Pack) (changed bool) {
 	}
 	if !l.NoSkills {
 		next.HoldSkills(l.Pack)
-	}
-	if next.Members != nil {
-		l.lists = members.Latest(l.lists, next.Members)
 	}
 	l.Pack = next
 	l.passed = next.Version.After(l.passed)
@@ -193,10 +198,13 @@ type State struct {
 	NewerInStore int
 	// Plaintext lists the versions whose skills lie unsealed in the local store.
 	Plaintext []string
+	Standing  Standing
 }
 
 // State returns the state after the latest Load.
-func (l *Loader) State() State { return State{l.Stale, l.NewerInStore(), LocalStore().Plaintext()} }
+func (l *Loader) State() State {
+	return State{l.Stale, l.NewerInStore(), LocalStore().Plaintext(), l.standing()}
+}
 
 // NewerInStore returns the number of the local store's newest version, if that
 // has changes that Pack lacks. Otherwise it returns 0.

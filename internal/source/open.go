@@ -20,11 +20,10 @@ type request struct {
 	progress Progress
 	purpose  purpose
 	have     registry.Tag // with toRefresh, the bundle that need not be sent again
-	// history is set if the secrets will not be put to use as they are. The local
-	// store's newest version may then be one from before the members last changed.
-	history bool
+	// looking is set if the secrets will not be put to use.
+	looking bool
 	// A Loader tells what it has accepted so far, which no file may have recorded.
-	remembered []*members.List
+	remembered members.Known
 	wasShared  bool
 }
 
@@ -46,6 +45,10 @@ type Offer struct {
 	// Untrusted is set, for a writer alone, if the environment's members do not vouch
 	// for Pack. A new version may take its place, but none of its content.
 	Untrusted error
+	// FirstSight is set if Pack has members, and nothing vouched for them.
+	FirstSight bool
+	// lists are the latest that are known of its members, if they do vouch for Pack.
+	lists members.Known
 
 	// The rest is set only for a registry.
 	Tag           registry.Tag
@@ -57,14 +60,14 @@ type Offer struct {
 // Open reads the version that a source holds, whatever was seen there before.
 // It opens no sealed skill. A Loader is for those who will use the secrets.
 func Open(ctx context.Context, spec Spec, key *crypto.Key, progress Progress) (*Offer, error) {
-	return spec.read(ctx, key, request{progress: progress, history: true})
+	return spec.read(ctx, key, request{progress: progress, looking: true})
 }
 
 // OpenToWrite is Open for a writer who will add a version to a registry or a
 // bundle file. If it holds no version yet, the Offer has no Pack. The Offer has its
 // Seen and its Tag even after an error, unless Seen cannot be read.
 func OpenToWrite(ctx context.Context, spec Spec, key *crypto.Key, progress Progress) (*Offer, error) {
-	offer, err := spec.read(ctx, key, request{progress: progress, purpose: toWrite, history: true})
+	offer, err := spec.read(ctx, key, request{progress: progress, purpose: toWrite})
 	if errors.Is(err, registry.ErrNotFound) {
 		return offer, nil
 	}
@@ -73,17 +76,18 @@ func OpenToWrite(ctx context.Context, spec Spec, key *crypto.Key, progress Progr
 
 // OpenToWrite is the function of that name for one version in a store. trust is as in a Spec.
 func (s PackStore) OpenToWrite(ref pack.Ref, number int, key *crypto.Key, trust string) (*Offer, error) {
-	j := judge{spec: s.spec(ref), keyring: &keyring{key: key}, seen: new(Seen)}
+	j := judge{spec: s.spec(ref), keyring: &keyring{key: key}, seen: new(Seen), history: true}
 	j.spec.Trust = trust
 	p, err := pack.OpenDir(s.VersionDir(ref, number), j.keyring)
 	if err != nil {
 		return nil, j.explainMismatch(err)
 	}
-	err = j.admit(p, true)
+	offer := &Offer{Pack: p, Seen: j.seen}
+	err = j.admit(offer)
 	if errors.Is(err, ErrUntrusted) {
-		return &Offer{Pack: p, Seen: j.seen, Untrusted: err}, nil
+		offer.Untrusted, err = err, nil
 	}
-	return &Offer{Pack: p, Seen: j.seen}, err
+	return offer, err
 }
 
 // read is the one place where a source is opened, and where its members are checked.
@@ -111,7 +115,7 @@ func (s Spec) read(ctx context.Context, key *crypto.Key, r request) (*Offer, err
 	if errors.Is(err, registry.ErrNotFound) {
 		seen.fellBehind(pack.Version{})
 	}
-	j := judge{s, ring, seen, r.wasShared}
+	j := judge{spec: s, keyring: ring, seen: seen, wasShared: r.wasShared, history: r.looking || r.purpose == toWrite, looking: r.looking}
 	if err != nil {
 		offer.Pack = nil
 		return offer, fmt.Errorf("cannot open %v: %w", s, j.explainMismatch(err))
@@ -119,13 +123,14 @@ func (s Spec) read(ctx context.Context, key *crypto.Key, r request) (*Offer, err
 	if offer.blob != nil && offer.blob.Downloaded() {
 		seen.startFromCache(r.keyring)
 	}
-	err = j.admit(offer.Pack, r.history)
+	err = j.admit(offer)
 	if errors.Is(err, ErrUntrusted) && r.purpose == toWrite {
 		offer.Untrusted = err
 	} else if err != nil {
 		offer.Pack = nil
 		return offer, fmt.Errorf("cannot open %v: %w", s, err)
 	}
+	seen.dropIfOusted(offer)
 	offer.Behind = seen.check(offer.Pack)
 	if offer.Behind != nil {
 		seen.fellBehind(offer.Pack.Version)

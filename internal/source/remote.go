@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/registry"
 	"github.com/envofs/envofs/pack"
 )
@@ -48,21 +49,21 @@ func (s remote) open(ctx context.Context, r request) (*Offer, error) {
 }
 
 // cached returns the version that the cache holds, if keyring opens it.
-func (s remote) cached(keyring pack.Keyring) (v pack.Version, signed, ok bool) {
+func (s remote) cached(keyring pack.Keyring) (v pack.Version, signer *crypto.Identity, ok bool) {
 	client, err := registry.New(s.settings)
 	if err != nil {
-		return v, false, false
+		return v, nil, false
 	}
 	blob := client.Cached(s.ref)
 	if blob == nil {
-		return v, false, false
+		return v, nil, false
 	}
 	defer blob.Buffer.Close()
 	p, err := pack.OpenBundle(blob.Buffer, keyring, s.ref)
 	if err != nil {
-		return v, false, false
+		return v, nil, false
 	}
-	return p.Version, p.Members != nil, true
+	return p.Version, signerOf(p), true
 }
 
 func (s remote) howToChange(_ pack.Ref, command string) string {

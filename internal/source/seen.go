@@ -35,8 +35,8 @@ type seenRecord struct {
 	Source string `json:"source"`
 	// Versions is by ref, since a file may hold one environment after another.
 	Versions map[string]pack.Version `json:"versions"`
-	// Signed is set if the latest of those had members.
-	Signed bool `json:"signed,omitempty"`
+	// Signers has who signed those of them that have members.
+	Signers map[string]*crypto.Identity `json:"signers,omitempty"`
 	// Behind is what a registry held instead, while it has lost those.
 	Behind *pack.Version `json:"behind,omitempty"`
 }
@@ -68,8 +68,28 @@ func (s Spec) seen(key *crypto.Key) (*Seen, error) {
 	return seen, err
 }
 
-// hadSharedKey reports whether the version that was seen last had no members.
-func (s *Seen) hadSharedKey() bool { return len(s.record.Versions) > 0 && !s.record.Signed }
+// hadSharedKey reports whether the source has held a version without members, and not
+// yet one of ref with members.
+func (s *Seen) hadSharedKey(ref pack.Ref) bool {
+	return len(s.record.Versions) > len(s.record.Signers) && s.record.Signers[ref.String()] == nil
+}
+
+// dropIfOusted forgets a version that an offer need not have been made from.
+func (s *Seen) dropIfOusted(offer *Offer) {
+	name := s.spec.refOf(offer.Pack.Manifest).String()
+	isOusted := func() bool {
+		seen, ok := s.record.Versions[name]
+		return ok && !offer.Pack.Version.Includes(seen) && offer.ousts(s.record.Signers[name])
+	}
+	if isOusted() {
+		s.update(func() {
+			if isOusted() {
+				delete(s.record.Versions, name)
+				delete(s.record.Signers, name)
+			}
+		})
+	}
+}
 
 func readSeen(path string) (record seenRecord, err error) {
 	text, err := os.ReadFile(path)
@@ -93,8 +113,8 @@ func (s *Seen) startFromCache(keyring pack.Keyring) {
 	if !isRegistry || len(s.record.Versions) > 0 {
 		return
 	}
-	if v, signed, ok := remote.cached(keyring); ok {
-		s.advance(remote.ref, v, signed)
+	if v, signer, ok := remote.cached(keyring); ok {
+		s.advance(remote.ref, v, signer)
 	}
 }
 
@@ -107,10 +127,7 @@ func (s *Seen) Version(ref pack.Ref) (v pack.Version, ok bool) {
 // Forget returns the command that erases the record, and the cached bundle that
 // would stand in for it.
 func (s *Seen) Forget() string {
-	command := "rm -f " + message.ForShell(s.path)
-	for _, path := range s.inherited {
-		command += " " + message.ForShell(path)
-	}
+	command := "rm -f " + forShell(append([]string{s.path}, s.inherited...))
 	if remote, isRegistry := s.spec.source().(remote); isRegistry {
 		if client, err := registry.New(remote.settings); err == nil {
 			command += " " + message.ForShell(client.CachePath(remote.ref))
@@ -148,18 +165,24 @@ func refuseGoingBack(offered, seen pack.Version, name string) error {
 // Advance records that the source holds p. A record that cannot be written is done
 // without, so that a mount works on a read-only system.
 func (s *Seen) Advance(p *pack.Pack) {
-	s.advance(s.spec.refOf(p.Manifest), p.Version, p.Members != nil)
+	s.advance(s.spec.refOf(p.Manifest), p.Version, signerOf(p))
 }
 
 // Remember records that this machine has written p to the source.
 func (s Spec) Remember(p *pack.Pack, key *crypto.Key) {
-	s.pin(p, nil)
+	if p.Members != nil {
+		s.pin(p.Members, nil)
+	} else if held, pins, _ := s.heldEnvironment(); held != p.Manifest.Ref().String() {
+		for _, path := range pins { // this person has put the path to another use
+			_ = os.Remove(path)
+		}
+	}
 	if seen, err := s.seen(key); err == nil {
 		seen.Advance(p)
 	}
 }
 
-func (s *Seen) advance(ref pack.Ref, v pack.Version, signed bool) {
+func (s *Seen) advance(ref pack.Ref, v pack.Version, signer *crypto.Identity) {
 	if seen, _ := s.Version(ref); s.path == "" || seen.ID == v.ID && s.record.Behind == nil {
 		return
 	}
@@ -171,7 +194,11 @@ func (s *Seen) advance(ref pack.Ref, v pack.Version, signed bool) {
 			v = v.After(seen)
 		}
 		s.record.Versions[ref.String()] = v
-		s.record.Signed, s.record.Behind = signed, nil
+		s.record.Behind = nil
+		delete(s.record.Signers, ref.String())
+		if signer != nil {
+			s.record.Signers[ref.String()] = signer
+		}
 	})
 }
 
@@ -195,6 +222,9 @@ func (s *Seen) update(change func()) {
 	}
 	if s.record.Versions == nil {
 		s.record = seenRecord{Format: seenFormat, Kind: s.spec.Kind, Source: s.spec.String(), Versions: map[string]pack.Version{}}
+	}
+	if s.record.Signers == nil {
+		s.record.Signers = map[string]*crypto.Identity{}
 	}
 	change()
 	text, _ := json.Marshal(s.record) // it has no type that can fail

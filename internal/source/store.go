@@ -131,7 +131,9 @@ func (w *Writer) Add(ctx context.Context, p *pack.Pack) (dir string, err error) 
 			return "", err
 		}
 	}
-	w.spec(ref).pin(p, nil)
+	if p.Members != nil {
+		w.spec(ref).pin(p.Members, nil)
+	}
 	return dir, nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/message"
@@ -19,38 +20,41 @@ type untrustedError struct{ error }
 
 func (e untrustedError) Unwrap() []error { return []error{e.error, ErrUntrusted} }
 
+func untrusted(err error, hint string, args ...any) error {
+	return message.WithHint(untrustedError{err}, hint, args...)
+}
+
 // A keyring is a person's key, with what is known of members during one reading.
 type keyring struct {
 	key *crypto.Key
 	// remembered are lists that a Loader has accepted, in case no pin could be written.
-	remembered []*members.List
-	pins       map[string][]*members.List // by environment
+	remembered members.Known
+	pins       map[string]members.Known // by environment
 }
 
 func (k *keyring) Keys() []*crypto.Key { return k.key.Keys() }
 
 func (k *keyring) Checked(environment string) []*members.List {
-	lists, _ := k.known(environment) // judge reports a damaged pin
-	return lists
+	known, _ := k.known(environment) // the judge reports a damaged pin
+	return known
 }
 
-// known returns the latest lists of an environment.
-func (k *keyring) known(environment string) ([]*members.List, error) {
-	lists, read := k.pins[environment]
+func (k *keyring) known(environment string) (members.Known, error) {
+	known, read := k.pins[environment]
 	if !read {
 		var err error
-		lists, err = Pinned(environment)
+		known, err = Pinned(environment)
 		if err != nil {
 			return nil, err
 		}
-		k.pins = map[string][]*members.List{environment: lists}
+		k.pins = map[string]members.Known{environment: known}
 	}
 	for _, list := range k.remembered {
 		if list.Environment == environment {
-			lists = append(slices.Clip(lists), list)
+			known = known.With(list)
 		}
 	}
-	return lists, nil
+	return known, nil
 }
 
 // A judge decides whether a pack that has opened is its environment's own. Anyone
@@ -61,6 +65,11 @@ type judge struct {
 	seen    *Seen
 	// wasShared is set if the caller has had a version with a shared key from the source.
 	wasShared bool
+	// history lets through the local store's newest version, if this person made it
+	// before the members last changed.
+	history bool
+	// looking is set for a command that only describes the pack.
+	looking bool
 }
 
 // environment returns the name under which p's members are pinned.
@@ -71,78 +80,113 @@ func (j judge) environment(p *pack.Pack) pack.Ref {
 	return p.Manifest.Ref()
 }
 
-// admit pins the members of p, or fails with ErrUntrusted. With history set, it also
-// lets through what this machine made or built on before the members last changed.
-func (j judge) admit(p *pack.Pack, history bool) error {
-	err := j.check(p)
-	if err == nil {
-		j.spec.pin(p, j.keyring.pins[j.environment(p).String()])
-		return nil
+// binding returns the lists that p has to answer to.
+func (j judge) binding(p *pack.Pack) (members.Known, error) {
+	known, err := j.keyring.known(j.environment(p).String())
+	if p.Members == nil {
+		return known.Binding(j.spec.Trust), err
 	}
-	if errors.Is(err, ErrUntrusted) && j.spec.InLocalStore() && (history || j.spec.Fixed()) && j.isOwnHistory(p) {
-		return nil
-	}
-	return err
+	return known.Binding(j.spec.Trust, p.Members), err
 }
 
-func (j judge) check(p *pack.Pack) error {
-	ref := j.environment(p)
-	known, err := j.keyring.known(ref.String())
-	if err != nil {
+// admit pins the members of an offer, or fails with ErrUntrusted.
+func (j judge) admit(offer *Offer) error {
+	p := offer.Pack
+	binding, err := j.check(p)
+	mayBeOwn := j.spec.InLocalStore() && (j.history || j.spec.Fixed())
+	switch {
+	case errors.Is(err, ErrUntrusted) && mayBeOwn && j.isOwnHistory(p):
+		return nil
+	case err != nil:
 		return err
+	case p.Members == nil:
+		j.spec.markShared(p.Key())
+		return nil
 	}
-	held, err := readPin(j.spec.pathPin())
-	if err != nil {
-		return err
-	}
-	if held != "" && held != ref.String() {
-		return untrusted(fmt.Errorf("it holds %q, where it held %s, which has members", ref, held),
-			"ask a writer of %s whether that is meant; if so, run `rm %s`", held, message.ForShell(j.spec.pathPin()))
-	}
-	if p.Members != nil && p.Manifest.Ref() != ref {
-		return untrustedError{expectRef(p, ref)}
-	}
-	for _, list := range known {
-		if err := p.CheckAgainst(list); err != nil {
-			return untrusted(err, "%s", j.howToMend(p, list))
-		}
-	}
-	if j.spec.Trust != "" {
-		return j.checkTrust(p, known)
-	}
-	if p.Members != nil && j.hadSharedKey(ref, known) && !p.Members.Succeeds(j.keyring.Keys()) {
-		return untrusted(fmt.Errorf("it has members, but nothing shows that they are those of the %v that this machine has read with a shared key", ref),
-			"if your team has made them, ask for the trust line that `envofs members list` shows, and give it with --trust")
+	offer.lists = binding.With(p.Members)
+	offer.FirstSight = len(binding) == 0 && j.spec.Trust == "" && !p.Members.Succeeds(j.keyring.Keys())
+	// A file chooses its own name, so a look at one must not claim that name for good.
+	if !offer.FirstSight || !j.looking || j.spec.pinnedPath() == "" {
+		j.spec.pin(p.Members, j.keyring.pins[p.Members.Environment])
 	}
 	return nil
 }
 
-func untrusted(err error, hint string, args ...any) error {
-	return message.WithHint(untrustedError{err}, hint, args...)
+// check returns the lists that p has answered to.
+func (j judge) check(p *pack.Pack) (members.Known, error) {
+	ref := j.environment(p)
+	binding, err := j.binding(p)
+	if err != nil {
+		return nil, err
+	}
+	held, pins, err := j.spec.heldEnvironment()
+	if err != nil {
+		return nil, err
+	}
+	if p.Members != nil && p.Manifest.Ref() != ref {
+		return nil, untrustedError{expectRef(p, ref)}
+	}
+	if err := j.checkTrust(p, binding); err != nil {
+		return nil, err
+	}
+	if held != "" && held != ref.String() && j.spec.Trust == "" {
+		return nil, untrusted(fmt.Errorf("it holds %q, where it held %s, which has members", ref, held),
+			"ask a writer of %s whether that is meant; if so, run `rm %s`", held, forShell(pins))
+	}
+	for _, list := range binding {
+		if err := p.CheckAgainst(list); err != nil {
+			return nil, untrusted(err, "%s", j.howToMend(p, list))
+		}
+	}
+	if p.Members != nil && j.spec.Trust == "" && held == "" && j.hadSharedKey(ref, binding) && !p.Members.Succeeds(j.keyring.Keys()) {
+		return nil, untrusted(fmt.Errorf("it has members, but nothing shows that they are those of the %v that this machine has read with a shared key", ref),
+			"if your team has made them, ask for the trust line that `envofs members list` shows, and give it with --trust")
+	}
+	return binding, nil
+}
+
+func forShell(paths []string) string {
+	var words []string
+	for _, path := range paths {
+		words = append(words, message.ForShell(path))
+	}
+	return strings.Join(words, " ")
 }
 
 func (j judge) howToMend(p *pack.Pack, known *members.List) string {
+	const withTrust = "get the trust line from someone you know, and give it with --trust"
+	ref, publish := j.environment(p), j.spec.describe().publish
 	hint := fmt.Sprintf("ask %s for a version that they have signed", known.AWriter())
-	if publish := j.spec.describe().publish; publish != nil {
-		hint = fmt.Sprintf("ask %s to run `%s`", known.AWriter(), publish(j.environment(p)))
+	if publish != nil {
+		hint = fmt.Sprintf("ask %s to run `%s`", known.AWriter(), publish(ref))
+		if own, err := j.newestStored(ref); err == nil && own.Meets(known.ID().String()) && own.Version.Includes(p.Version) {
+			hint = fmt.Sprintf("v%d in your local store has the present members, and `%s` publishes it", own.Version.Number, publish(ref))
+		}
 	}
-	if p.Members == nil || !known.Related(p.Members) {
-		hint += fmt.Sprintf("; if they say that it was started again, or it is another environment of that name, `rm %s` forgets the members",
-			message.ForShell(pinPath(known.Environment)))
+	switch {
+	case p.Members == nil:
+		return hint + fmt.Sprintf("; if it is another environment of that name, `%s` forgets the members", ForgetMembers(ref.String()))
+	case !known.Related(p.Members):
+		return hint + "; if it was started again, or is another environment of that name, " + withTrust
+	case p.Members.Disowns(known):
+		return "two writers have removed each other, and this machine heard the other side first; " + withTrust
 	}
 	return hint
 }
 
-// checkTrust takes lists that p has passed already.
-func (j judge) checkTrust(p *pack.Pack, known []*members.List) error {
+func (j judge) checkTrust(p *pack.Pack, binding members.Known) error {
 	const hint = "ask a writer of %v to publish its latest version, and to compare the trust line with that of `envofs members list`"
-	id, err := members.ParseID(j.spec.Trust)
+	trust := j.spec.Trust
+	if trust == "" {
+		return nil
+	}
+	if _, err := members.ParseID(trust); err != nil {
+		return message.WithHint(errors.New("the trust line is malformed"), "`envofs members list` shows it to a member")
+	}
 	switch {
-	case err != nil:
-		return message.WithHint(fmt.Errorf("the trust line is malformed: %w", err), "`envofs members list` shows it to a member")
 	case p.Members == nil:
 		return untrusted(errors.New("it is not signed, and the trust line names members"), hint, j.environment(p))
-	case !p.Members.Includes(id) && !slices.ContainsFunc(known, func(l *members.List) bool { return l.Includes(id) }):
+	case !p.Meets(trust) && !slices.ContainsFunc(binding, func(l *members.List) bool { return l.Meets(trust) }):
 		return untrusted(errors.New("its members were not made from those that the trust line names"), hint, j.environment(p))
 	}
 	return nil
@@ -150,11 +194,11 @@ func (j judge) checkTrust(p *pack.Pack, known []*members.List) error {
 
 // hadSharedKey reports whether this person knows the environment from before it had
 // members. Those who could not forge a version then must not get to by signing one.
-func (j judge) hadSharedKey(ref pack.Ref, known []*members.List) bool {
-	if j.wasShared || j.seen.hadSharedKey() {
+func (j judge) hadSharedKey(ref pack.Ref, binding members.Known) bool {
+	if j.wasShared || j.seen.hadSharedKey(ref) || slices.ContainsFunc(j.keyring.Keys(), j.spec.hasSharedMark) {
 		return true
 	}
-	if len(known) > 0 {
+	if len(binding) > 0 {
 		return false
 	}
 	stored, err := j.newestStored(ref)
@@ -177,16 +221,16 @@ func (j judge) isOwnHistory(p *pack.Pack) bool {
 	if err != nil || !newest.Version.Includes(p.Version) {
 		return false
 	}
-	if j.check(newest) == nil {
+	if _, err := j.check(newest); err == nil {
 		return true
 	}
 	if newest.Members == nil {
 		return !LocalStore().hasSigned(ref)
 	}
-	known, _ := j.keyring.known(ref.String()) // check has read it
+	binding, _ := j.binding(newest) // check has read it
 	isStranger := func(l *members.List) bool { return !l.Related(newest.Members) }
 	isSigner := func(key *crypto.Key) bool { return key.Identity() == newest.Signer.Identity }
-	return newest.Manifest.Ref() == ref && !slices.ContainsFunc(known, isStranger) && slices.ContainsFunc(j.keyring.Keys(), isSigner)
+	return newest.Manifest.Ref() == ref && !slices.ContainsFunc(binding, isStranger) && slices.ContainsFunc(j.keyring.Keys(), isSigner)
 }
 
 // hasSigned reports whether any sealed version of ref has members.
@@ -201,11 +245,14 @@ func (s PackStore) hasSigned(ref pack.Ref) bool {
 // explainMismatch rewords the failure of a member's key on a pack that came without
 // a list, since no other key would be the right answer.
 func (j judge) explainMismatch(err error) error {
-	environment, _ := readPin(j.spec.pathPin())
+	if j.spec.InLocalStore() || !errors.Is(err, crypto.ErrMismatch) || errors.Is(err, members.ErrNotAMember) {
+		return err
+	}
+	environment, _, _ := j.spec.heldEnvironment()
 	if !j.spec.Ref.IsZero() {
 		environment = j.spec.Ref.String()
 	}
-	if environment == "" || !errors.Is(err, crypto.ErrMismatch) || errors.Is(err, members.ErrNotAMember) {
+	if environment == "" {
 		return err
 	}
 	known, _ := j.keyring.known(environment)
@@ -214,4 +261,50 @@ func (j judge) explainMismatch(err error) error {
 	}
 	return message.WithHint(fmt.Errorf("%s has members, and this version is not signed or is damaged: %w", environment, err),
 		"ask %s to publish it again", known[0].AWriter())
+}
+
+// ousts reports whether the offer's members have no place for the signer of an earlier
+// version, who is nil if that had a shared key. A writer does not build on such a
+// version, so a reader who took it must not insist that later ones do.
+func (o *Offer) ousts(signer *crypto.Identity) bool {
+	return len(o.lists) > 0 && (signer == nil || o.lists.Ousts(o.Pack.Members, *signer))
+}
+
+// signerOf returns nil for a pack with a shared key.
+func signerOf(p *pack.Pack) *crypto.Identity {
+	if p.Members == nil {
+		return nil
+	}
+	return new(p.Signer.Identity) // a pointer into p would keep it in memory
+}
+
+// FirstSightNote is what to tell a person who has taken a list that nothing vouched for.
+func FirstSightNote(p *pack.Pack) string {
+	return fmt.Sprintf("this is the first that this machine sees of the members of %s, and it takes them on trust: v%d is signed by %s, and its trust line is %s",
+		p.Members.Environment, p.Version.Number, p.Signer.Name, p.Trust())
+}
+
+// A Standing is what the doctor needs to know of a pack's members, beyond the pack.
+type Standing struct {
+	// FirstSight is set if nothing vouched for the first list that the Loader took.
+	FirstSight bool
+	// Unpinned is set if no pin could be written, and Outdated if the pin has a later change.
+	Unpinned, Outdated bool
+	// Replaced names a member whose key this person has replaced by another.
+	Replaced string
+}
+
+func (l *Loader) standing() (s Standing) {
+	list := l.Pack.Members
+	if list == nil {
+		return s
+	}
+	pinned, _ := Pinned(list.Environment) // Load has reported a damaged one
+	s.FirstSight = l.FirstSight && l.Spec.Trust == ""
+	s.Unpinned = len(pinned) == 0
+	s.Outdated = !l.Spec.Fixed() && !pinned.Binding(l.Spec.Trust, list).IncludedIn(list)
+	if m, found := list.Holding(l.Key.Keys()[1:]); found {
+		s.Replaced = m.Name
+	}
+	return s
 }

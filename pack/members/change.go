@@ -14,6 +14,7 @@ import (
 func Found(environment, name string, founder, shared *crypto.Key) (*List, error) {
 	identity := founder.Identity()
 	c := &change{succeeds: succession(shared, environment, identity), added: []Member{{name, Writer, identity}}}
+	c.sharedLocator = locator(environment, shared.WrappingKey())
 	return (&List{Environment: environment}).extend(c, founder, nil)
 }
 
@@ -34,6 +35,12 @@ func (l *List) Add(m Member, keys []*crypto.Key) (*List, error) {
 	key, err := l.Unlock(keys)
 	if err != nil {
 		return nil, err
+	}
+	// Whoever holds such a key could read on after their own removal.
+	isIt := func(key *crypto.Key) bool { return key.WrappingKey() == m.Identity.Wrapping }
+	if isIt(key) || slices.ContainsFunc(keys[1:], isIt) || l.Locator(m.Identity) == l.changes[0].sharedLocator {
+		return nil, message.WithHint(fmt.Errorf("that is the identity of a key that others hold too: the key of %s, now or before it had members, or one that you have replaced", l.Environment),
+			"ask the new member to get a key of their own from `envofs keygen --rotate`, and for the line that `envofs id` then prints")
 	}
 	return l.extend(&change{after: []ID{l.ID()}, added: []Member{m}}, signer, key)
 }
@@ -98,7 +105,7 @@ func (l *List) extend(c *change, signer, key *crypto.Key, others ...*List) (*Lis
 		if err != nil {
 			return nil, message.WithHint(fmt.Errorf("no key can be wrapped for the identity of %s", m.Name), "ask them for the line that `envofs id` prints")
 		}
-		fmt.Fprintln(&wraps, "wrap", encode(wrapped))
+		fmt.Fprintln(&wraps, "wrap", l.Locator(m.Identity), encode(wrapped))
 	}
 	c.keyCheck, c.wrapsDigest, c.signer = keyCheck(key), digestOf(wraps.String()), signer.Identity()
 	c.body = c.formatBody()

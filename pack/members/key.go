@@ -29,37 +29,41 @@ func (l *List) Succeeds(keys []*crypto.Key) bool {
 	return slices.ContainsFunc(keys, func(key *crypto.Key) bool { return first.succeeds == succession(key, l.Environment, first.signer) })
 }
 
-// Unlock returns the environment's key, given the keys that a person holds. One of
-// those may be that key itself.
-func (l *List) Unlock(keys []*crypto.Key) (*crypto.Key, error) {
-	for _, key := range keys {
-		if keyCheck(key) == l.last().keyCheck {
-			return key, nil
-		}
-		public := key.WrappingKey()
-		i := slices.IndexFunc(l.Members, func(m Member) bool { return m.Identity.Wrapping == public })
-		if i < 0 {
-			continue
-		}
-		unwrapped, err := key.Unwrap(decode(l.wrapping[i]), heading(l.Environment), "the members of "+l.Environment)
-		if err != nil || keyCheck(unwrapped) != l.last().keyCheck {
-			return nil, message.WithHint(fmt.Errorf("the key that is wrapped for %s is not the environment's", l.Members[i].Name),
-				"ask %s to run `envofs rekey %s`", l.AWriter(), l.Environment)
-		}
-		return unwrapped, nil
-	}
-	return nil, l.errNotAMember(keys)
+// Locator names an identity within this environment, without giving it away.
+func (l *List) Locator(identity crypto.Identity) string {
+	return locator(l.Environment, identity.Wrapping)
 }
 
-func (l *List) errNotAMember(keys []*crypto.Key) error {
-	err := fmt.Errorf("%v %w of %s", keys[0], ErrNotAMember, l.Environment)
+// Located returns the member with this Locator.
+func (l *List) Located(locator string) (Member, bool) {
+	i := slices.IndexFunc(l.Members, func(m Member) bool { return l.Locator(m.Identity) == locator })
+	if i < 0 {
+		return Member{}, false
+	}
+	return l.Members[i], true
+}
+
+// Holding returns the member that the first of keys is, among those that are one.
+func (l *List) Holding(keys []*crypto.Key) (Member, bool) {
 	for _, key := range keys {
-		if name := l.nameOf(key.Identity()); name != "" {
-			err = fmt.Errorf("%w any more: %s was removed", err, name)
-			break
+		if m, found := l.Located(locator(l.Environment, key.WrappingKey())); found {
+			return m, true
 		}
 	}
-	return message.WithHint(err, "send the line that `envofs id` prints to %s, who can add you", l.AWriter())
+	return Member{}, false
+}
+
+// SharedKey returns the member whose key sealed the environment before it had members.
+// That is a founder's own key, or one that a team has shared.
+func (l *List) SharedKey() (Member, bool) { return l.Located(l.changes[0].sharedLocator) }
+
+// Unlock returns the environment's key, given the keys that a member holds.
+func (l *List) Unlock(keys []*crypto.Key) (*crypto.Key, error) {
+	key, err := unwrap(l.Environment, l.wraps, keys)
+	if key == nil && err == nil {
+		err = errNotAMember(l.Environment, l.Writers(), keys, []*List{l})
+	}
+	return key, err
 }
 
 // Signer returns the first of a person's keys that is a writer.
@@ -67,13 +71,11 @@ func (l *List) Signer(keys []*crypto.Key) (*crypto.Key, error) {
 	if key := writerOfAll(keys, l.Members); key != nil {
 		return key, nil
 	}
-	for _, key := range keys {
-		if m, isMember := l.Find(key.Identity()); isMember {
-			return nil, message.WithHint(fmt.Errorf("%s is a reader of %s, and only a writer can change it", m.Name, l.Environment),
-				"ask %s to make the change", l.AWriter())
-		}
+	if m, isMember := l.Holding(keys); isMember {
+		return nil, message.WithHint(fmt.Errorf("%s is a reader of %s, and only a writer can change it", m.Name, l.Environment),
+			"ask %s to make the change", l.AWriter())
 	}
-	return nil, l.errNotAMember(keys)
+	return nil, errNotAMember(l.Environment, l.Writers(), keys, []*List{l})
 }
 
 // Outsiders returns those who were given the key of an earlier list, and are no

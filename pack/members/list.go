@@ -74,7 +74,7 @@ func (id ID) MarshalText() ([]byte, error) { return []byte(id.String()), nil }
 func ParseID(text string) (ID, error) {
 	raw, err := crypto.Base32().DecodeString(strings.TrimPrefix(text, idPrefix))
 	if err != nil || len(raw) != len(ID{}) || ID(raw).String() != text {
-		return ID{}, errors.New("it is not the name of a list of members")
+		return ID{}, errors.New("it is not what `envofs members list` shows as the trust line")
 	}
 	return ID(raw), nil
 }
@@ -84,8 +84,9 @@ type change struct {
 	id ID
 	// after are the lists that it follows: none for the first change, two for a merge.
 	after []ID
-	// succeeds shows, in the first change, that its signer held the shared key.
-	succeeds string
+	// In the first change, succeeds shows that its signer held the shared key, and
+	// sharedLocator is the locator that this key has as a member.
+	succeeds, sharedLocator string
 	// The members are those of after[0], less removed, and then added.
 	removed []crypto.Identity
 	added   []Member
@@ -104,10 +105,10 @@ type List struct {
 	// Members are in the order in which they were added.
 	Members []Member
 
-	text     string
-	changes  []*change // each comes after those that it follows, so the last is the list's own
-	byID     map[ID]*change
-	wrapping []string // the environment's key for each member, in base64
+	text    string
+	changes []*change // each comes after those that it follows, so the last is the list's own
+	byID    map[ID]*change
+	wraps   string // the lines at the end of text, with the environment's key for each member
 }
 
 func (l *List) last() *change { return l.changes[len(l.changes)-1] }
@@ -115,7 +116,7 @@ func (l *List) last() *change { return l.changes[len(l.changes)-1] }
 // ID names the list.
 func (l *List) ID() ID { return l.last().id }
 
-// Text returns the list as it travels with a pack.
+// Text returns the list in plaintext, as Parse reads it.
 func (l *List) Text() string { return l.text }
 
 // Includes reports whether l is the named list, or was made from it.
@@ -163,8 +164,10 @@ func (l *List) Writers() (names []string) {
 }
 
 // AWriter words whom to ask, as in "a writer of acme/dev (ann, bob)".
-func (l *List) AWriter() string {
-	return fmt.Sprintf("a writer of %s (%s)", l.Environment, message.Some(l.Writers()))
+func (l *List) AWriter() string { return aWriter(l.Environment, l.Writers()) }
+
+func aWriter(environment string, writers []string) string {
+	return fmt.Sprintf("a writer of %s (%s)", environment, message.Some(writers))
 }
 
 // AddedBy returns the name of the writer who let a member in.

@@ -8,19 +8,22 @@ import (
 	"github.com/envofs/envofs/internal/message"
 )
 
-// Merge returns a list that includes both l and other, which must be Related. If
-// neither includes the other, that is a new one with a new key, since a member whom
-// one has removed may hold the key of the other.
-func (l *List) Merge(other *List, keys []*crypto.Key) (*List, error) {
+// Merge returns a list that includes both l and other. If neither includes the
+// other, that is a new one with a new key, since a member whom one has removed may
+// hold the key of the other. keepDisputed keeps those that Disputed returns.
+func (l *List) Merge(other *List, keys []*crypto.Key, keepDisputed bool) (*List, error) {
 	switch {
 	case l.Includes(other.ID()):
 		return l, nil
 	case other.Includes(l.ID()):
 		return other, nil
 	}
-	members := join(l, other)
+	members := join(l, other, anyChange)
+	if keepDisputed {
+		members = join(l, other, undisputed(l, other))
+	}
 	signer := writerOfAll(keys, l.Members, other.Members, members)
-	if signer == nil {
+	if signer == nil || !l.Related(other) {
 		return nil, message.WithHint(fmt.Errorf("the members of %s were changed in two places, and you are not a writer in both", l.Environment),
 			"ask %s to merge them with `envofs pack` or `envofs push`", l.AWriter())
 	}
@@ -42,28 +45,42 @@ func (l *List) Merge(other *List, keys []*crypto.Key) (*List, error) {
 	return l.extend(c, signer, nil, other)
 }
 
-// Latest returns those among lists and next that no other includes. If next is not
-// Related to them, it is left out.
-func Latest(lists []*List, next *List) []*List {
-	if slices.ContainsFunc(lists, func(l *List) bool { return l.Includes(next.ID()) || !l.Related(next) }) {
-		return lists
-	}
-	others := slices.DeleteFunc(slices.Clone(lists), func(l *List) bool { return next.Includes(l.ID()) })
-	return append(others, next)
+// Disputed returns the members of one list who were removed from the other by a writer
+// whom the first has removed. Nothing shows whether that writer acted in good faith
+// before their own removal, or after it, so a person has to decide.
+func (l *List) Disputed(other *List) []Member {
+	sure := join(l, other, anyChange)
+	return slices.DeleteFunc(join(l, other, undisputed(l, other)), func(m Member) bool {
+		_, staysAnyway := find(sure, m.Identity)
+		return staysAnyway
+	})
 }
 
-// Accepts reports whether someone who knows l may take a version that comes with a
-// Related list, and is signed by a writer of that. This holds unless l has taken
-// that writer's right away, or the right of whoever let them in.
-func (l *List) Accepts(other *List, signer crypto.Identity) bool {
-	return other.Includes(l.ID()) || hasWriter(join(l, other), signer)
+// A filter says whether the removals in a change count.
+type filter func(*change) bool
+
+func anyChange(*change) bool { return true }
+
+// undisputed leaves out the changes that a writer signed on one side while the other
+// side removed them. Where two have removed each other, both removals count.
+func undisputed(a, b *List) filter {
+	void := map[ID]bool{}
+	for _, sides := range [][2]*List{{a, b}, {b, a}} {
+		l, other := sides[0], sides[1]
+		doubted := other.ousted(l, anyChange)
+		out := l.ousted(other, func(c *change) bool { return !doubted[c.signer] })
+		for _, c := range l.changesSince(other) {
+			void[c.id] = out[c.signer]
+		}
+	}
+	return func(c *change) bool { return !void[c.id] }
 }
 
 // join returns the members after the changes of both lists. Where the two disagree,
 // the one that gives less wins.
-func join(a, b *List) []Member {
-	members := a.survivors(b)
-	for _, m := range b.survivors(a) {
+func join(a, b *List, counts filter) []Member {
+	members := a.survivors(b, counts)
+	for _, m := range b.survivors(a, counts) {
 		if i := slices.IndexFunc(members, func(other Member) bool { return other.Identity == m.Identity }); i < 0 {
 			m.Name = freeName(members, m.Name)
 			members = append(members, m)
@@ -74,13 +91,18 @@ func join(a, b *List) []Member {
 	return members
 }
 
-// survivors returns the members of l, less those whom other has removed since the
-// two parted, and less those whom such a member has let into l since.
-func (l *List) survivors(other *List) []Member {
+func (l *List) survivors(other *List, counts filter) []Member {
+	out := l.ousted(other, counts)
+	return slices.DeleteFunc(slices.Clone(l.Members), func(m Member) bool { return out[m.Identity] })
+}
+
+// ousted returns those whom other has removed since it parted from l, and those whom
+// such a member has let into l since.
+func (l *List) ousted(other *List, counts filter) map[crypto.Identity]bool {
 	out := map[crypto.Identity]bool{}
 	for _, c := range other.changesSince(l) {
 		for _, identity := range c.removed {
-			out[identity] = true
+			out[identity] = out[identity] || counts(c)
 		}
 	}
 	for _, c := range l.changesSince(other) {
@@ -88,7 +110,7 @@ func (l *List) survivors(other *List) []Member {
 			out[m.Identity] = out[m.Identity] || out[c.signer]
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(l.Members), func(m Member) bool { return out[m.Identity] })
+	return out
 }
 
 // changesSince returns the changes of l that other lacks, in order.

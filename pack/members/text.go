@@ -49,7 +49,7 @@ func (c *change) formatBody() string {
 		fmt.Fprintln(&body, "after", id)
 	}
 	if len(c.after) == 0 {
-		fmt.Fprintln(&body, "succeeds", c.succeeds)
+		fmt.Fprintln(&body, "succeeds", c.succeeds, c.sharedLocator)
 	}
 	for _, identity := range c.removed {
 		fmt.Fprintln(&body, "remove", identity)
@@ -119,22 +119,17 @@ func ParseChecked(text string) (*List, error) {
 		l.changes = append(l.changes, c)
 		l.byID[c.id] = c
 	}
-	wraps := p.rest
-	for wrapped := range p.each("wrap") {
-		l.wrapping = append(l.wrapping, wrapped)
-	}
-	if p.rest != "" {
-		p.require("wrap")
-	}
 	if p.err != nil {
 		return nil, p.err
 	}
-	l.Members = l.membersAt(l.last())
-	if len(l.wrapping) != len(l.Members) || digestOf(wraps) != l.last().wrapsDigest {
-		return nil, errors.New("the wrapped keys in the list of members are not those that a writer signed")
+	l.wraps, l.Members = p.rest, l.membersAt(l.last())
+	if digestOf(l.wraps) != l.last().wrapsDigest {
+		return nil, errWraps
 	}
 	return l, nil
 }
+
+var errWraps = errors.New("the wrapped keys in the list of members are not those that a writer signed for its members")
 
 // A parser reads lines of the form "WORD REST". After the first error it finds no more.
 type parser struct {
@@ -195,7 +190,7 @@ func (p *parser) change(heading string, isFirst bool) *change {
 		c.after = append(c.after, id)
 	}
 	if isFirst {
-		c.succeeds = p.require("succeeds")
+		c.succeeds, c.sharedLocator, _ = strings.Cut(p.require("succeeds"), " ")
 	}
 	for text := range p.each("remove") {
 		c.removed = append(c.removed, p.identity(text))

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/envofs/envofs/crypto"
 )
 
 // verify checks each change that no known list has, and then the members.
@@ -25,7 +27,27 @@ func (l *List) verify(known []*List) error {
 	if len(followed) != len(l.changes) {
 		return errors.New("the list of members has a change that it was not made from")
 	}
-	return checkDistinct(l.Members)
+	if err := checkDistinct(l.Members); err != nil {
+		return err
+	}
+	return l.checkWraps()
+}
+
+// checkWraps wants one line for each member, so that no key is wrapped for anyone else.
+func (l *List) checkWraps() error {
+	rest := l.wraps
+	for _, m := range l.Members {
+		line, after, whole := strings.Cut(rest, "\n")
+		wrapped, isTheirs := strings.CutPrefix(line, "wrap "+l.Locator(m.Identity)+" ")
+		if !whole || !isTheirs || len(decode(wrapped)) != crypto.WrappedSize {
+			return errWraps
+		}
+		rest = after
+	}
+	if rest != "" {
+		return errWraps
+	}
+	return nil
 }
 
 func (l *List) verifyChange(c *change, usedKeys map[string]bool) error {
