@@ -25,6 +25,7 @@ var sections = []struct {
 	{"ready", (*lab).ready},
 	{"registry", (*lab).registry},
 	{"store", (*lab).store},
+	{"members", (*lab).members},
 	{"reads", (*lab).reads},
 	{"refresh", (*lab).refresh},
 	{"run", (*lab).runCommand},

@@ -55,6 +55,7 @@ func printSummary(spec source.Spec, s author.Summary) error {
 	rows := [][]any{{"pack", fmt.Sprintf("%s/%s v%d", s.Project, s.Environment, s.PackVersion)}, {"source", spec}}
 	rows = appendRow(rows, "created", s.CreatedAt)
 	rows = appendRow(rows, "author", s.Author)
+	rows = appendRow(rows, "signed", signedFor(s))
 	rows = appendRow(rows, "message", s.Message)
 	rows = appendRow(rows, "harness", strings.Join(s.Harnesses, ", "))
 	if s.Secrets == nil {

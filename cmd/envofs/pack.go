@@ -194,6 +194,7 @@ func (f *authoringFlags) declare(flags *pflag.FlagSet) {
 	flags.StringVar(&f.Bundle, "bundle", "", "also write the new version as one encrypted `FILE`, after the version that is in it")
 	registryFlag(flags, &f.registryURL)
 	trustFlag(flags, &f.Trust)
+	disputedFlag(flags, &f.Disputed)
 	f.keyFlag.declare(flags)
 	f.asJSON = jsonFlag(flags)
 }
@@ -286,6 +287,7 @@ func (f *authoringFlags) print(result *author.Result) error {
 	rows = appendRow(rows, "plain", message.Some(result.Plain))
 	rows = appendRow(rows, "bound", bindingLines(result.Summary)...)
 	rows = appendRow(rows, "built", referenceLines(result.Summary, slices.Concat(result.Added, result.Changed))...)
+	rows = appendRow(rows, "signed", signedFor(result.Summary))
 	if result.Base != nil {
 		rows = append(rows, []any{"made from", result.Base})
 	}

@@ -57,6 +57,9 @@ func (f *sourceFlags) open(spec source.Spec) (*pack.Pack, error) {
 		return nil, err
 	}
 	sayStale(loader.Stale)
+	if loader.FirstSight {
+		say("%s", source.FirstSightNote(loader.Pack))
+	}
 	if version := loader.NewerInStore(); version > 0 {
 		news, _ := spec.NewerInStore(version)
 		say("using %v from %v; %s", loader.Pack.Manifest, spec, news)

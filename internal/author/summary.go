@@ -21,6 +21,8 @@ type Summary struct {
 	ID      pack.ID `json:"id,omitzero"`
 	Author  string  `json:"author,omitempty"`
 	Message string  `json:"message,omitempty"`
+	// Members is set for an opened pack that has them. Author has then signed it.
+	Members []string `json:"members,omitempty"`
 	// Decrypted is false if all of this is only the manifest's word.
 	Decrypted bool `json:"decrypted"`
 	// Secrets names every variable, the Plain ones too. It is nil if the
@@ -63,7 +65,7 @@ func Describe(p *pack.Pack) Summary {
 	s := DescribeManifest(p.Manifest)
 	s.Decrypted, s.ID, s.Author, s.Message = true, p.Version.ID, p.Author, p.Message
 	s.Secrets = p.Env.Names(func(v pack.Var) bool { return !v.FromAuth })
-	s.SecretCount = len(s.Secrets)
+	s.SecretCount, s.Members = len(s.Secrets), memberNames(p)
 	s.Plain = p.Env.Names(secret.IsPlain)
 	s.Missing = p.Env.Missing(s.Required)
 	s.Bound, s.References, s.ContextBytes = map[string]pack.Hosts{}, map[string][]string{}, p.Context.Len()
