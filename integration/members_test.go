@@ -216,7 +216,7 @@ func TestTrustLineSettlesAMutualRemoval(t *testing.T) {
 	t.Parallel()
 	tm := newTeam(t)
 	before := tm.ann.roll(teamRef).Trust
-	tm.ann.removes("bob").ok().says("put the new trust line in envofs.toml")
+	tm.ann.removes("bob").ok().says("run `envofs init` in each project to renew its trust line")
 	trust := tm.ann.roll(teamRef).Trust
 	tm.bob.removes("ann").ok()
 	tm.bob.pushes().ok()

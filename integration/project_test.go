@@ -226,7 +226,15 @@ func TestInitWritesTheTrustLineThatACloneIsHeldTo(t *testing.T) {
 	lead.envofs("init", "team.envopack").ok().hides("trust")
 	lead.envofs("members", "add", colleague.id(), "--name", "colleague").ok().says("`envofs init`")
 	lead.envofs("init").ok().says("trust")
-	lead.envofs("init").exits(1).says("exists already")
+	lead.envofs("init", "--harness", "pi").exits(1).says("exists already")
+	lead.envofs("members", "add", newUser(t).withOwnKey("leaver").id(), "--name", "leaver", "--role", "writer").ok()
+	lead.envofs("init").ok()
+	before := lead.read("envofs.toml")
+	lead.envofs("members", "remove", "leaver").ok().says("`envofs init`")
+	lead.envofs("init").ok()
+	if after := lead.read("envofs.toml"); after == before || len(after) != len(before) {
+		t.Errorf("the file was\n%sand is\n%s", before, after)
+	}
 	lead.token().ok()
 	lead.in("other").envofs("init", teamRef).ok().says("trust")
 

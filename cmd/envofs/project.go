@@ -29,7 +29,7 @@ directory and below then need no SOURCE. The file holds no value: commit it.
 
 Without a name, the environment is called after the directory, as in shop/dev.
 If the environment has members, the file gets a trust line that names them. Run init
-again to add that line to a file that lacks it.`,
+again to add that line, or to bring it up to date after a member has left.`,
 		Example: "envofs init acme/dev --harness claude-code\nenvofs init team.envopack",
 	}
 	flags := cmd.Flags()
@@ -42,9 +42,15 @@ again to add that line to a file that lacks it.`,
 	key.declare(flags)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		settings.Source = optional(args)
+		_, err := os.Lstat(project.FileName)
+		existed := err == nil
 		p, err := project.Init(settings, key.findTrust)
 		if err != nil {
 			return err
+		}
+		if existed && p.Approved() {
+			printLine("%s is up to date", p.Path())
+			return nil
 		}
 		printLine("wrote %s", p.Path())
 		if err := printSettings(p); err != nil {
@@ -66,7 +72,7 @@ func (f *keyFlag) findTrust(p project.Project) string {
 		return latest.Trust()
 	}
 	if !errors.Is(err, keys.ErrNone) && !errors.Is(err, source.ErrNoPack) && !errors.Is(err, registry.ErrNotFound) {
-		say("the file gets no trust line: %v", err)
+		say("no trust line is written: %v", err)
 	}
 	return ""
 }

@@ -115,7 +115,7 @@ func (j *Job) remove(s *signing) (err error) {
 		j.note("the member %s is the key that sealed %v before it had members; if %s ever held that key, remove %[1]s too", shared.Name, j.Ref, leaver.Name)
 	}
 	if leaver.Role == members.Writer {
-		j.note("once this is published, put the new trust line in envofs.toml; by the old one, a new machine would still take a version from %s", leaver.Name)
+		j.note("once this is published, run `envofs init` in each project to renew its trust line; by the old one, a new machine would still take a version from %s", leaver.Name)
 	}
 	if j.MemberChange.NoRotation {
 		s.harmless = leaver.Name

@@ -20,7 +20,7 @@ type TrustFinder func(Project) string
 
 // Init writes a project file in the current directory, and does not approve it. The
 // source, the registry and the trust line have defaults. To a file that is there
-// already, it can only add the trust line.
+// already, it only gives the latest trust line.
 func Init(s Settings, findTrust TrustFinder) (p Project, err error) {
 	p.Settings = s
 	p.Dir, err = disk.Absolute("")
@@ -28,7 +28,7 @@ func Init(s Settings, findTrust TrustFinder) (p Project, err error) {
 		return p, err
 	}
 	if _, err := os.Lstat(p.Path()); err == nil {
-		return addTrust(p, findTrust)
+		return renewTrust(p, findTrust)
 	}
 	if p.Source == "" {
 		p.Source = nameAfter(filepath.Base(p.Dir)) + "/dev"
@@ -59,20 +59,30 @@ func Init(s Settings, findTrust TrustFinder) (p Project, err error) {
 	return p, err
 }
 
-// addTrust gives an approved file the trust line that it lacks, if no other change is asked for.
-func addTrust(asked Project, findTrust TrustFinder) (Project, error) {
+
+// renewTrust gives an approved file the latest trust line, if no other change is asked
+// for. findTrust holds the environment to the file's old line, so that cannot lead astray.
+func renewTrust(asked Project, findTrust TrustFinder) (Project, error) {
 	errExists := message.WithHint(fmt.Errorf("%s exists already", asked.Path()), "read or edit it, and approve it with `envofs allow`")
 	p, err := Read(asked.Dir)
 	asksForMore := asked.Registry != "" || len(asked.Harness)+len(asked.Require) > 0 || !p.Owns(asked.Source)
-	if err != nil || asksForMore || p.Trust != "" || !p.Approved() {
+	if err != nil || asksForMore || !p.Approved() {
 		return p, errExists
 	}
-	p.Trust = asked.Trust
-	if p.Trust == "" {
-		p.Trust = findTrust(p)
+	latest := asked.Trust
+	if latest == "" {
+		latest = findTrust(p)
 	}
-	p.raw = fmt.Appendf(bytes.TrimRight(p.raw, "\r\n"), "\ntrust = %q\n", p.Trust)
-	if _, err := parse(p.raw); err != nil || p.Trust == "" { // as for a file in UTF-16
+	switch {
+	case latest == "" || latest == p.Trust:
+		return p, nil
+	case p.Trust == "":
+		p.raw = fmt.Appendf(bytes.TrimRight(p.raw, "\r\n"), "\ntrust = %q\n", latest)
+	default:
+		p.raw = bytes.ReplaceAll(p.raw, []byte(p.Trust), []byte(latest))
+	}
+	p.Settings, err = parse(p.raw)
+	if err != nil || p.Trust != latest { // as for a file in UTF-16
 		return p, errExists
 	}
 	return p, disk.Replace(p.Path(), p.raw, 0o644)
