@@ -5,6 +5,7 @@ import (
 	"crypto/aes"
 	"crypto/cipher"
 	"crypto/rand"
+	"crypto/subtle"
 	"encoding/binary"
 	"errors"
 	"hash/maphash"
@@ -46,19 +47,30 @@ func seal(dst, plain []byte, owner *Buffer) Sealed {
 		return Sealed{}
 	}
 	s := Sealed{dst, lastNonce.Add(1), maphash.Bytes(sumSeed, plain), owner}
-	s.keystream(0).XORKeyStream(dst, plain)
+	s.xor(dst, plain, 0)
 	return s
 }
 
-func (s Sealed) keystream(offset int64) cipher.Stream {
-	var counter [aes.BlockSize]byte
-	binary.BigEndian.PutUint64(counter[:8], s.nonce)
-	binary.BigEndian.PutUint64(counter[8:], uint64(offset/aes.BlockSize))
-	stream := cipher.NewCTR(processKey(), counter[:])
-	if skip := counter[:offset%aes.BlockSize]; len(skip) > 0 {
-		stream.XORKeyStream(skip, skip)
+
+// xor encrypts or decrypts src, which starts at offset in the content.
+func (s Sealed) xor(dst, src []byte, offset int64) {
+	var blocks [2 * aes.BlockSize]byte
+	counter, keystream := blocks[:aes.BlockSize], blocks[aes.BlockSize:]
+	binary.BigEndian.PutUint64(counter, s.nonce)
+	// A stream copies the key schedule, which takes longer than a short value does block by block.
+	const short = 8 * aes.BlockSize
+	for len(src) > 0 {
+		binary.BigEndian.PutUint64(counter[8:], uint64(offset/aes.BlockSize))
+		skip := offset % aes.BlockSize
+		if skip == 0 && len(src) > short {
+			cipher.NewCTR(processKey(), counter).XORKeyStream(dst, src)
+			break
+		}
+		processKey().Encrypt(keystream, counter)
+		n := subtle.XORBytes(dst, src, keystream[skip:])
+		dst, src, offset = dst[n:], src[n:], offset+int64(n)
 	}
-	return stream
+	clear(keystream)
 }
 
 // Detach returns the same content without the rest of the Buffer that it lies in.
@@ -86,7 +98,7 @@ func (s Sealed) ReadAt(p []byte, offset int64) (int, error) {
 	}
 	rest := s.ciphertext[min(offset, int64(s.Len())):]
 	n := min(len(p), len(rest))
-	s.keystream(offset).XORKeyStream(p, rest[:n])
+	s.xor(p, rest[:n], offset)
 	runtime.KeepAlive(s.owner)
 	if n < len(p) {
 		return n, io.EOF

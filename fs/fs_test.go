@@ -402,3 +402,28 @@ func TestContentThatFailsGivesEIO(t *testing.T) {
 		}
 	}
 }
+
+func TestLazyDirectoryIsFilledAtTheFirstLookAndFollowsASwap(t *testing.T) {
+	var fills atomic.Int32
+	holding := func(name string) nodes {
+		return nodes{"lazy": fs.LazyDir(func(d *fs.Dir) {
+			fills.Add(1)
+			d.Add(name, file(name))
+		})}
+	}
+	server, dir := serve(t, holding("first"))
+	stat(t, dir+"lazy")
+	server.Swap(holding("second").tree())
+	if fills.Load() != 0 {
+		t.Error("it was filled before anyone looked")
+	}
+	if _, err := os.Stat(dir + "lazy/third"); err == nil {
+		t.Error("third is there too early")
+	}
+	wantContent(t, dir+"lazy/second", "second")
+	server.Swap(holding("third").tree())
+	wantContent(t, dir+"lazy/third", "third")
+	if got := names(t, dir+"lazy"); !slices.Equal(got, []string{"third"}) || fills.Load() != 2 {
+		t.Errorf("it lists %v after %d fills", got, fills.Load())
+	}
+}

@@ -142,7 +142,7 @@ func (h handler) Lookup(_ <-chan struct{}, header *fuse.InHeader, name string, o
 	}
 	var rendered crypto.Sealed
 	dir, node := h.get(header.NodeId)
-	switch child := node.(*Dir).children[name].(type) {
+	switch child := node.(*Dir).entries()[name].(type) {
 	case Live:
 		rendered = crypto.Seal(child())
 	case Socket:
@@ -151,7 +151,7 @@ func (h handler) Lookup(_ <-chan struct{}, header *fuse.InHeader, name string, o
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	// The tree may have been swapped meanwhile, so the name is looked up again.
-	switch node := dir.node.(*Dir).children[name].(type) {
+	switch node := dir.node.(*Dir).entries()[name].(type) {
 	case nil:
 		out.SetEntryTimeout(forever) // with no node id, this caches the absence
 	case Lock, Socket:

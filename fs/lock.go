@@ -11,7 +11,7 @@ func (Lock) isNode() {}
 
 // isLockAt reports whether a name in dir is a Lock, taken or not.
 func isLockAt(dir *inode, name string) bool {
-	_, isLock := dir.node.(*Dir).children[name].(Lock)
+	_, isLock := dir.node.(*Dir).entries()[name].(Lock)
 	return isLock
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -68,6 +69,8 @@ type Dir struct {
 	stamp
 
 	children map[string]Node
+	fill     func() // is set by LazyDir
+	unfilled atomic.Bool
 	unlisted []string
 	sortOnce sync.Once
 	sorted   []dirEntry
@@ -78,6 +81,26 @@ func (*Secret) isNode() {}
 func (Live) isNode()    {}
 func (Trigger) isNode() {}
 func (*Dir) isNode()    {}
+
+// LazyDir returns a directory to which fill adds the entries, when someone first
+// looks into it. fill may be called with the server's lock held, so it must only compute.
+func LazyDir(fill func(*Dir)) *Dir {
+	d := new(Dir)
+	d.unfilled.Store(true)
+	d.fill = sync.OnceFunc(func() {
+		d.unfilled.Store(false)
+		fill(d)
+	})
+	return d
+}
+
+// entries is how the children of a finished tree are read.
+func (d *Dir) entries() map[string]Node {
+	if d.fill != nil {
+		d.fill()
+	}
+	return d.children
+}
 
 // Add puts node at a slash-separated path below d, replacing what was there.
 func (d *Dir) Add(path string, node Node) {
@@ -111,9 +134,9 @@ func (d *Dir) Subdir(path string) *Dir {
 func (d *Dir) Get(path string) Node {
 	name, rest, nested := strings.Cut(path, "/")
 	if !nested {
-		return d.children[name]
+		return d.entries()[name]
 	}
-	if next, ok := d.children[name].(*Dir); ok {
+	if next, ok := d.entries()[name].(*Dir); ok {
 		return next.Get(rest)
 	}
 	return nil
@@ -138,8 +161,8 @@ var hashSeed = maphash.MakeSeed()
 // listing returns the listed entries in order of offset.
 func (d *Dir) listing() []dirEntry {
 	d.sortOnce.Do(func() {
-		d.sorted = make([]dirEntry, 0, len(d.children))
-		for name, node := range d.children {
+		d.sorted = make([]dirEntry, 0, len(d.entries()))
+		for name, node := range d.entries() {
 			dir, isDir := node.(*Dir)
 			_, isLock := node.(Lock)
 			_, isSocket := node.(Socket)

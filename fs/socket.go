@@ -21,7 +21,7 @@ func (Socket) isNode() {}
 // Mknod makes a Socket. The kernel has already refused one that is there.
 func (h handler) Mknod(_ <-chan struct{}, request *fuse.MknodIn, name string, out *fuse.EntryOut) fuse.Status {
 	dir, node := h.get(request.NodeId)
-	socket, isSocket := node.(*Dir).children[name].(Socket)
+	socket, isSocket := node.(*Dir).entries()[name].(Socket)
 	if !isSocket || request.Mode&syscall.S_IFMT != syscall.S_IFSOCK || !socket.MayBind(Caller{int(request.Pid), request.Uid}) {
 		return fuse.EROFS
 	}

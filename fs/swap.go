@@ -40,13 +40,17 @@ func restamp(old, next Node, changed stamp) {
 		return
 	}
 	kept := same(old, next)
+	if dir, ok := old.(*Dir); ok && dir.unfilled.Load() { // no one has seen what is in it
+		*node.stampOf() = changed
+		return
+	}
 	if dir, ok := next.(*Dir); ok {
 		var before map[string]Node
 		if kept {
-			before = old.(*Dir).children
+			before = old.(*Dir).entries()
 		}
-		kept = kept && len(before) == len(dir.children)
-		for name, child := range dir.children {
+		kept = kept && len(before) == len(dir.entries())
+		for name, child := range dir.entries() {
 			kept = kept && same(before[name], child)
 			restamp(before[name], child, changed)
 		}
@@ -75,19 +79,19 @@ func (stale *staleness) rebind(dir *inode, next *Dir) {
 		return
 	}
 	dir.node = next
-	if old.stamp != next.stamp {
+	if old.stamp != next.stamp && !old.unfilled.Load() {
 		stale.listings = append(stale.listings, dir.id)
-		for name := range next.children {
-			if old.children[name] == nil { // the kernel may have cached its absence
+		for name := range next.entries() {
+			if old.entries()[name] == nil { // the kernel may have cached its absence
 				stale.names = append(stale.names, staleName{dir.id, name})
 			}
 		}
 	}
 	for name, child := range dir.children {
-		node := next.children[name]
+		node := next.entries()[name]
 		_, isDir := child.node.(*Dir)
 		switch {
-		case !same(old.children[name], node):
+		case !same(old.entries()[name], node):
 			delete(dir.children, name)
 			stale.names = append(stale.names, staleName{dir.id, name})
 			child.replaced = true

@@ -194,3 +194,13 @@ func TestNamesComeAndGoUnderParallelListings(t *testing.T) {
 	}
 	view.sh(mtime).prints(before)
 }
+
+func TestRefreshSeesABundleThatChangedBehindItsSizeAndTime(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.packs("A=1", "--bundle", "one").ok()
+	u.packs("A=2", "--bundle", "two").ok()
+	u.sh(`truncate -s "$(stat -c %s two)" one; tr '\0' ' ' <one >live; touch -d yesterday live two`).ok()
+	u.sh(`envofs up live; envofs refresh`).ok().says("v1 is the newest")
+	u.sh(`cp -p two live; envofs refresh`).ok().says("now at acme/dev v2")
+}

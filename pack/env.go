@@ -71,6 +71,9 @@ func (e Env) Names(keep func(Var) bool) []string {
 
 // Missing returns those of names that are not variables of e.
 func (e Env) Missing(names []string) []string {
+	if len(names) == 0 {
+		return []string{}
+	}
 	settled := make(map[string]bool, len(e.Vars))
 	for _, v := range e.Vars {
 		settled[v.Name] = true
@@ -89,6 +92,7 @@ func (e Env) Missing(names []string) []string {
 func newEnv(text *crypto.Secret, credentials []Credential) Env {
 	file := envfile.Parse(text.Bytes())
 	env := Env{Repeated: file.Repeated, BadLines: file.BadLines}
+	env.Vars = slices.Grow(env.Vars, len(file.Entries))
 	for _, entry := range file.Entries {
 		env.Vars = append(env.Vars, newVar(entry))
 	}

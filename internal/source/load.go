@@ -10,6 +10,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/registry"
@@ -63,6 +65,27 @@ func (l *Loader) With(spec Spec, key *crypto.Key) *Loader {
 // Load reads the source's newest version and reports whether it differs from
 // Pack. On an error Pack stays as it was.
 func (l *Loader) Load(ctx context.Context) (changed bool, err error) {
+	if l.Spec.Kind == bundleFileKind { // it is one file, and all of it is in memory
+		return l.Poll(ctx)
+	}
+	return l.read(ctx)
+}
+
+// Poll is Load for a timer. It skips a local source that gave Pack and whose
+// files are untouched since.
+func (l *Loader) Poll(ctx context.Context) (changed bool, err error) {
+	stamp := l.Spec.stamp()
+	if stamp != 0 && stamp == l.stamp {
+		return l.overlayAgain()
+	}
+	changed, err = l.read(ctx)
+	if err == nil {
+		l.stamp = stamp
+	}
+	return changed, err
+}
+
+func (l *Loader) read(ctx context.Context) (changed bool, err error) {
 	r := request{progress: l.Progress, have: l.tag, remembered: l.lists}
 	r.wasShared = l.passed.ID != (pack.ID{}) && l.Pack.Members == nil
 	if l.Pack != nil {
@@ -146,21 +169,7 @@ func (l *Loader) accept(next *pack.Pack) (changed bool) {
 	return true
 }
 
-// Poll is Load for a timer. It skips a local source that gave Pack and whose
-// files look untouched since.
-func (l *Loader) Poll(ctx context.Context) (changed bool, err error) {
-	stamp := l.Spec.stamp()
-	if stamp != 0 && stamp == l.stamp {
-		return l.overlayAgain()
-	}
-	changed, err = l.Load(ctx)
-	if err == nil {
-		l.stamp = stamp
-	}
-	return changed, err
-}
-
-// stamp sums the names, sizes and times of a local source's files. It is zero
+// stamp sums the names, inodes, sizes and times of a local source's files. It is zero
 // if they cannot be trusted to show the next change.
 func (s Spec) stamp() uint64 {
 	const clockGrain = 2 * time.Second
@@ -177,11 +186,12 @@ func (s Spec) stamp() uint64 {
 	}
 	var sum maphash.Hash
 	sum.SetSeed(stampSeed)
-	err = filepath.Walk(path, func(path string, info fs.FileInfo, err error) error {
-		if err != nil || time.Since(info.ModTime()).Abs() < clockGrain {
+	err = filepath.WalkDir(path, func(path string, _ fs.DirEntry, err error) error {
+		var info unix.Stat_t
+		if err != nil || unix.Lstat(path, &info) != nil || time.Since(time.Unix(info.Mtim.Unix())).Abs() < clockGrain {
 			return errors.New("unsettled")
 		}
-		fmt.Fprintln(&sum, path, info.Size(), info.Mode(), info.ModTime().UnixNano())
+		fmt.Fprintln(&sum, path, info.Dev, info.Ino, info.Size, info.Mode, info.Mtim, info.Ctim) // `cp -p` cannot set the last
 		return nil
 	})
 	if err != nil {

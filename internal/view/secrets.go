@@ -1,6 +1,7 @@
 package view
 
 import (
+	"path"
 	"strings"
 	"syscall"
 
@@ -37,27 +38,36 @@ func IsSecret(path string) bool {
 	return strings.HasPrefix(strings.TrimPrefix(path, mount.EnvoDir+"/"), "secrets/") || strings.HasPrefix(path, EnvFileDir+"/")
 }
 
-func (v View) addSecrets(envo *fs.Dir) {
-	envo.Subdir("secrets").Unlisted = true
-	// These stay when they are empty, since a container may have bound them.
-	envo.Subdir(keysDir)
-	envo.Subdir(LoginsDir)
-	add := func(path string, content crypto.Sealed, class FileClass) {
-		envo.Add(path, v.secret(v.EnvoDir+"/"+path, content, class))
+// secrets returns that directory. Its files cost time for each variable, and most
+// mounts never read most of them, so they are made at the first look.
+func (v View) secrets() *fs.Dir {
+	dir := fs.LazyDir(v.fillSecrets)
+	dir.Unlisted = true
+	return dir
+}
+
+func (v View) fillSecrets(secrets *fs.Dir) {
+	add := func(dir *fs.Dir, file string, content crypto.Sealed, class FileClass) {
+		dir.Add(path.Base(file), v.secret(v.EnvoDir+"/"+file, content, class))
 	}
-	add(EnvFile, v.Handout.Env.File, Values)
-	add("secrets/env.sh", exportScript(v.Handout.Env.Vars), Script)
-	add(mount.EnvironFile, v.Handout.Listing(v.Tokens, v.Route.Items()...), Handover)
-	for _, variable := range v.Handout.Env.Vars {
-		add(keysDir+"/"+variable.Name, variable.Value, Values)
-	}
+	add(secrets, EnvFile, v.Handout.Env.File, Values)
+	add(secrets, "secrets/env.sh", exportScript(v.Handout.Env.Vars), Script)
+	add(secrets, mount.EnvironFile, v.Handout.Listing(v.Tokens, v.Route.Items()...), Handover)
+
+	// These two stay when they are empty, since a container may have bound them.
+	secrets.Add(path.Base(keysDir), fs.LazyDir(func(keys *fs.Dir) {
+		for _, variable := range v.Handout.Env.Vars {
+			add(keys, keysDir+"/"+variable.Name, variable.Value, Values)
+		}
+	}))
+	logins := secrets.Subdir(path.Base(LoginsDir))
 	veil := v.Handout.NewVeil()
 	defer veil.Close()
 	for _, login := range v.Logins {
 		content, _ := veil.Over(login.Content)
-		add(LoginsDir+"/"+login.Provider, content, Credential)
+		add(logins, LoginsDir+"/"+login.Provider, content, Credential)
 		if provider, _ := harness.ProviderNamed(login.Provider); provider.Locks {
-			envo.Add(LoginsDir+"/"+login.Provider+".lock", fs.Lock{})
+			logins.Add(login.Provider+".lock", fs.Lock{})
 		}
 	}
 }

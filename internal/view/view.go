@@ -124,9 +124,9 @@ func (v View) envo() *fs.Dir {
 	envo.Add(mount.RenewFile, v.Renew)
 	envo.Add(mount.StatusFile, v.Status)
 	envo.Add("control/audit", v.Audit)
+	envo.Add("secrets", v.secrets())
 	v.addEnter(envo)
 	envo.Add(SkillsDir, v.skills())
-	v.addSecrets(envo)
 	v.addBroker(envo)
 	return envo
 }
