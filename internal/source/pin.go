@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unsafe"
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/disk"
@@ -42,7 +43,7 @@ func readPin(path string) (string, error) {
 	if disk.IsAbsent(err) || errors.Is(err, os.ErrPermission) { // a mount needs no home of its own
 		return "", nil
 	}
-	return string(text), err
+	return unsafe.String(unsafe.SliceData(text), len(text)), err // a copy of a long list would show in the time of a start
 }
 
 func writePin(path, text string) {

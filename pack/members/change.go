@@ -120,5 +120,5 @@ func (l *List) extend(c *change, signer, key *crypto.Key, others ...*List) (*Lis
 		fmt.Fprintf(&text, "%ssignature %s\n", c.body, c.signature)
 	}
 	// The result passes the checks of a reader, so no one signs a list that would be refused.
-	return Parse(text.String()+wraps.String(), func(string) []*List { return append(others, l) })
+	return Parse(text.String()+wraps.String(), append(others, l))
 }

@@ -39,19 +39,20 @@ func (l *List) history() string {
 }
 
 // Open returns the list in an envelope and the environment's key, given the keys that
-// a person holds. One of those may be that key itself. checked is as for Parse.
+// a person holds. One of those may be that key itself. checked returns what Parse
+// takes as known. The envelope is overwritten.
 func Open(envelope []byte, keys []*crypto.Key, checked func(environment string) []*List) (*List, *crypto.Key, error) {
 	if len(envelope) > MaxEnvelopeSize {
 		return nil, nil, ErrTooLarge
 	}
 	clearPart, sealed, whole := bytes.Cut(envelope, []byte(sealedLine))
-	text := string(clearPart) + "\n"
+	text := string(envelope[:min(len(clearPart)+1, len(envelope))]) // with the end of its last line
 	environment, err := environmentOf(text)
 	if err != nil {
 		return nil, nil, err
 	}
 	head := heading(environment)
-	line, wraps, _ := strings.Cut(text[len(head):], "\n")
+	line, wraps, _ := strings.Cut(strings.TrimPrefix(text, head), "\n")
 	names, hasWriters := strings.CutPrefix(line, "writers ")
 	writers := strings.Split(names, " ")
 	if !whole || !hasWriters || slices.ContainsFunc(writers, func(name string) bool { return !ValidName(name) }) {
@@ -62,25 +63,35 @@ func Open(envelope []byte, keys []*crypto.Key, checked func(environment string) 
 	if err != nil {
 		return nil, nil, err
 	}
-	candidates := keys
-	if key != nil {
-		candidates = []*crypto.Key{key}
-	}
-	for _, candidate := range candidates {
-		plain, err := candidate.Vault().Open(append(make([]byte, 0, len(envelope)), head...), sealed, head)
-		if err != nil {
-			continue
+	if key == nil {
+		i := slices.IndexFunc(keys, func(key *crypto.Key) bool {
+			_, err := key.Vault().Open(nil, sealed, head)
+			return err == nil
+		})
+		if i < 0 {
+			return nil, nil, errNotAMember(environment, writers, keys, checked(environment))
 		}
-		l, err := Parse(string(append(plain, wraps...)), checked)
-		if err == nil && keyCheck(candidate) != l.last().keyCheck {
-			return nil, nil, errors.New("the list of members is sealed with another key than its writer chose")
-		}
-		return l, candidate, err
+		key = keys[i]
 	}
-	if key != nil {
+	history, err := key.Vault().Open(sealed[:0], sealed, head)
+	if err != nil {
 		return nil, nil, errors.New("the list of members was altered")
 	}
-	return nil, nil, errNotAMember(environment, writers, keys, checked(environment))
+	l, err := recall(head, history, wraps, checked(environment))
+	if err == nil && keyCheck(key) != l.last().keyCheck {
+		return nil, nil, errors.New("the list of members is sealed with another key than its writer chose")
+	}
+	return l, key, err
+}
+
+// recall is Parse, but does nothing for a list that is known.
+func recall(head string, history []byte, wraps string, known []*List) (*List, error) {
+	for _, l := range known {
+		if heading(l.Environment) == head && l.wraps == wraps && l.history() == string(history) {
+			return l, nil
+		}
+	}
+	return Parse(head+string(history)+wraps, known)
 }
 
 // locator names a member's wrapped key, and does not give away their identity.

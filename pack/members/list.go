@@ -200,15 +200,22 @@ func (l *List) nameOf(identity crypto.Identity) string {
 
 // membersAt returns the members after a change.
 func (l *List) membersAt(c *change) (members []Member) {
-	steps := []*change{c}
-	for len(c.after) > 0 {
+	gone := map[crypto.Identity]bool{}
+	for {
+		for _, m := range slices.Backward(c.added) {
+			if !gone[m.Identity] {
+				members = append(members, m)
+			}
+		}
+		for _, identity := range c.removed {
+			gone[identity] = true
+		}
+		if len(c.after) == 0 {
+			slices.Reverse(members)
+			return members
+		}
 		c = l.byID[c.after[0]]
-		steps = append(steps, c)
 	}
-	for _, step := range slices.Backward(steps) {
-		members = step.applyTo(members)
-	}
-	return members
 }
 
 // applyTo overwrites members.

@@ -91,7 +91,7 @@ func TestEveryByteOfAListIsCovered(t *testing.T) {
 	for i := range len(l.text) {
 		altered := []byte(l.text)
 		altered[i] ^= 1
-		if _, err := Parse(string(altered), func(string) []*List { return []*List{l} }); err == nil {
+		if _, err := Parse(string(altered), []*List{l}); err == nil {
 			t.Fatalf("byte %d can be changed: %q", i, l.text[max(0, i-20):i+1])
 		}
 	}
@@ -246,7 +246,7 @@ func FuzzParse(f *testing.F) {
 		if rewritten+unchecked.wraps != text {
 			t.Fatal("a part of the text was passed over")
 		}
-		l, err := Parse(text, nothingChecked)
+		l, err := Parse(text, nil)
 		if err != nil {
 			return
 		}

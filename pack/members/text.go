@@ -62,17 +62,9 @@ func (c *change) formatBody() string {
 	return body.String()
 }
 
-// Parse reads a list and checks its signatures. checked returns the lists of an
-// environment that have passed this before, whose changes need no second check.
-func Parse(text string, checked func(environment string) []*List) (*List, error) {
-	environment, err := environmentOf(text)
-	if err != nil {
-		return nil, err
-	}
-	known := checked(environment)
-	if i := slices.IndexFunc(known, func(l *List) bool { return l.text == text }); i >= 0 {
-		return known[i], nil
-	}
+// Parse reads a list and checks its signatures. The changes of known lists have passed
+// this before, and need no second check.
+func Parse(text string, known []*List) (*List, error) {
 	l, err := ParseChecked(text)
 	if err != nil {
 		return nil, err
@@ -108,11 +100,11 @@ func ParseChecked(text string) (*List, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &List{Environment: environment, text: text, byID: map[ID]*change{}}
-	p := &parser{rest: text, identities: map[string]crypto.Identity{}, ids: map[string]ID{}}
+	l := &List{Environment: environment, text: text, byID: make(map[ID]*change, strings.Count(text, "\nsignature "))}
+	p := &parser{list: l, rest: text, identities: map[string]*crypto.Identity{}}
 	p.require(Format)
 	for p.err == nil && (len(l.changes) == 0 || strings.HasPrefix(p.rest, "after ")) {
-		c := p.change(heading(environment), len(l.changes) == 0)
+		c := p.change()
 		if l.Includes(c.id) {
 			p.fail()
 		}
@@ -133,12 +125,12 @@ var errWraps = errors.New("the wrapped keys in the list of members are not those
 
 // A parser reads lines of the form "WORD REST". After the first error it finds no more.
 type parser struct {
-	rest string
-	line int // the number of the one that was read last
-	err  error
-	// identities saves parsing each again, and ids has the changes so far by their text.
-	identities map[string]crypto.Identity
-	ids        map[string]ID
+	list       *List // so far
+	rest       string
+	line       int // the number of the one that was read last
+	err        error
+	identities map[string]*crypto.Identity // saves parsing each again
+	scratch    []byte
 }
 
 func (p *parser) fail() {
@@ -180,16 +172,16 @@ func (p *parser) each(word string) iter.Seq[string] {
 	}
 }
 
-func (p *parser) change(heading string, isFirst bool) *change {
+func (p *parser) change() *change {
 	c, start := new(change), p.rest
 	for text := range p.each("after") {
-		id, isEarlier := p.ids[text]
-		if !isEarlier || len(c.after) == 2 || slices.Contains(c.after, id) {
+		id := p.earlier(text)
+		if !p.list.Includes(id) || len(c.after) == 2 || slices.Contains(c.after, id) {
 			p.fail()
 		}
 		c.after = append(c.after, id)
 	}
-	if isFirst {
+	if len(p.list.changes) == 0 {
 		c.succeeds, c.sharedLocator, _ = strings.Cut(p.require("succeeds"), " ")
 	}
 	for text := range p.each("remove") {
@@ -202,21 +194,30 @@ func (p *parser) change(heading string, isFirst bool) *change {
 	c.signer = p.identity(p.require("by"))
 	c.body = start[:len(start)-len(p.rest)]
 	c.signature = p.require("signature")
-	c.id = sha256.Sum256([]byte(heading + start[:len(start)-len(p.rest)]))
-	p.ids[c.id.String()] = c.id
+	p.scratch = append(append(p.scratch[:0], heading(p.list.Environment)...), start[:len(start)-len(p.rest)]...)
+	c.id = sha256.Sum256(p.scratch)
 	return c
 }
 
+// earlier returns the ID that text names, or the zero one. That is nearly always the
+// last change's, which is quicker to spell than text is to decode.
+func (p *parser) earlier(text string) ID {
+	if len(p.list.changes) > 0 && p.list.ID().String() == text {
+		return p.list.ID()
+	}
+	id, _ := ParseID(text)
+	return id
+}
+
 func (p *parser) identity(text string) crypto.Identity {
-	identity, known := p.identities[text]
-	if known {
-		return identity
+	if identity, known := p.identities[text]; known {
+		return *identity
 	}
 	identity, err := crypto.ParseIdentity(text)
 	if err != nil {
 		p.fail()
 	}
-	p.identities[text] = identity
+	p.identities[text] = &identity
 	return identity
 }
 
