@@ -454,6 +454,19 @@ func TestNewcomerWithoutAKeyFollowsTheHints(t *testing.T) {
 	hasty.gets(teamRef, "A").prints("1\n")
 }
 
+func TestSkillCannotHoldAFormerKeyOrTheEnvironments(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.packs("A=1").ok()
+	u.envofs("keygen", "--rotate", "--output", "new.key").ok()
+	u = u.with("ENVO_KEY=" + u.read("new.key"))
+	u.adds(u, "ann", "writer").ok()
+	for _, key := range []string{fixtureKeyText(t), u.line("keygen", "--export", "--for", teamRef)} {
+		u.write("deploy/SKILL.md", "The key is "+key)
+		u.envofs("pack", teamRef, "--skill", "deploy").exits(1).says("holds the pack's key").hides(key)
+	}
+}
+
 func TestAgentGetsNoCopyOfTheKeyFromKeygen(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
@@ -496,4 +509,22 @@ func TestSoakChangesOfMembersUnderLiveMounts(t *testing.T) {
 	if now := len(backgroundBelow(ann.Root)); now != processes {
 		t.Errorf("%d processes have become %d", processes, now)
 	}
+}
+
+func TestFixturesWithMembersOpen(t *testing.T) {
+	t.Parallel()
+	const token = "fake-CANARY-team-token\n"
+	ci := newUser(t).with("ENVO_KEY=" + readFile(t, fixture("members/ci.key")))
+	ci.gets(fixture("members/v2"), "TOKEN").prints(token)
+	ci.sh(`mkdir -p ~/.config/envofs ~/.local/share/envofs ~/.local/state/envofs
+		cp -R "$FIXTURES/members/former" ~/.config/envofs
+		cp -R "$FIXTURES/members/store" ~/.local/share/envofs/packs
+		cp -R "$FIXTURES/members/pins" ~/.local/state/envofs`).ok()
+	for _, source := range []string{"acme/team", fixture("members/team.envopack")} {
+		view := ci.mount(source)
+		view.run("cat", ".envo/skills/deploy/SKILL.md").prints("Deploy with care.\n")
+		view.envofs("doctor").ok().says("signed by ann", "bob was removed", "since: TOKEN\n").hides("first that", "lacks")
+	}
+	ci.envofs("log", "acme/team").ok().says("acme/team@2 ", "removed  member bob").hides("cannot open")
+	ci.gets(fixture("bundles/fleet-agent.v1.envopack"), "OPENAI_API_KEY").prints(fleetKeyV1 + "\n") // by the former key
 }

@@ -2,6 +2,7 @@ package pack
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -95,9 +96,15 @@ func OpenBundle(buffer *crypto.Buffer, keyring Keyring, ref Ref) (p *Pack, err e
 	case err != nil:
 		return nil, err
 	}
-	files, err := sealEntries(buffer, entries)
+	files, err := sealEntries(buffer, entries, a.members != nil)
 	if err != nil {
 		return nil, err
+	}
+	if a.members != nil {
+		a.digests = make(map[string]Digest, len(entries))
+		for _, entry := range entries {
+			a.digests[entry.path] = *entry.digest
+		}
 	}
 	p, err = a.open(files, nil, authenticated)
 	if err != nil {
@@ -116,6 +123,7 @@ type bundleEntry struct {
 	path       string
 	start, end int
 	mode       int // negative if the writer gave none
+	digest     *Digest
 }
 
 func indexBundle(payload []byte) ([]bundleEntry, error) {
@@ -149,8 +157,8 @@ func indexBundle(payload []byte) ([]bundleEntry, error) {
 }
 
 // sealEntries decodes and seals each file over its own base64, and wipes the
-// rest of the payload.
-func sealEntries(buffer *crypto.Buffer, entries []bundleEntry) ([]File, error) {
+// rest of the payload. With hash it also sets each entry's digest.
+func sealEntries(buffer *crypto.Buffer, entries []bundleEntry, hash bool) ([]File, error) {
 	payload := buffer.Bytes()
 	files := make([]File, len(entries))
 	if len(entries) > 0 {
@@ -170,6 +178,9 @@ func sealEntries(buffer *crypto.Buffer, entries []bundleEntry) ([]File, error) {
 		executable := entry.mode&0o111 != 0
 		if entry.mode < 0 {
 			executable = bytes.HasPrefix(data[:n], []byte("#!")) || bytes.HasPrefix(data[:n], []byte("\x7fELF"))
+		}
+		if hash {
+			entries[i].digest = new(Digest(sha256.Sum256(data[:n])))
 		}
 		files[i] = File{entry.path, executable, buffer.Seal(data[:n])}
 		return nil

@@ -26,6 +26,9 @@ type RememberingKeyring interface {
 type access struct {
 	key     *crypto.Key
 	members *members.List // nil for a pack with a shared key
+	// digests has those of the files that were hashed on their way in, which saves
+	// decrypting them once more for the signature.
+	digests map[string]Digest
 }
 
 // unlock finds the key of a pack, from the list of members that came with it. If
@@ -48,4 +51,17 @@ func unlock(keyring Keyring, list []byte, fits func(*crypto.Key) bool) (a access
 		err = notGenuine(err, nil)
 	}
 	return a, err
+}
+
+// indexSkills hands the digests to trees that no one else has yet.
+func (a access) indexSkills(trees map[string]*Tree) {
+	if a.digests == nil {
+		return
+	}
+	for _, t := range trees {
+		t.index = make([]indexEntry, len(t.files))
+		for i, f := range t.files {
+			t.index[i] = indexEntry{f.header(), a.digests[f.Path]}
+		}
+	}
 }

@@ -96,6 +96,7 @@ func (a access) open(files []File, trees map[string]*Tree, trust manifestTrust) 
 	if err != nil {
 		return nil, err
 	}
+	a.indexSkills(p.trees)
 	if err := p.checkSignature(); err != nil {
 		return nil, err
 	}

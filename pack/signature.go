@@ -48,7 +48,7 @@ func (p *Pack) Signed(list *members.List, writer *crypto.Key, exposure Exposure,
 	signature := base64.StdEncoding.EncodeToString(writer.Sign(signed.statement(identity)))
 	line := fmt.Appendln(nil, signatureFormat, identity, signature)
 	files := append(signed.files, File{Path: signatureFile, Content: crypto.Seal(line)})
-	return access{p.key, list}.open(files, p.trees, authenticated)
+	return access{key: p.key, members: list}.open(files, p.trees, authenticated)
 }
 
 // statement returns what a writer signs: the list, and a digest of every file. So

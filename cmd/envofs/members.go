@@ -52,6 +52,12 @@ func disputedFlag(flags *pflag.FlagSet, ruling *author.Ruling) {
 	flags.Var(checkedText[author.Ruling]{ruling, check}, "disputed", "`WHAT` to do with members whom a removed writer has removed: \"keep\" or \"remove\"")
 }
 
+func sayFirstSight(isFirst bool, p *pack.Pack) {
+	if isFirst {
+		say("%s", source.FirstSightNote(p))
+	}
+}
+
 // signedFor is empty for a pack with a shared key.
 func signedFor(s author.Summary) string {
 	if len(s.Members) == 0 {
@@ -341,6 +347,7 @@ func (f *keyFlag) peekLatestOf(spec source.Spec) (*pack.Pack, error) {
 		return nil, err
 	}
 	sayStale(offer.Stale)
+	sayFirstSight(offer.FirstSight, offer.Pack)
 	if unpushed {
 		say("this is %v in the local store, whose members the registry lacks; `envofs push %v` publishes them", offer.Pack.Manifest, spec.Ref)
 	}

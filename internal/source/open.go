@@ -45,7 +45,7 @@ type Offer struct {
 	// Untrusted is set, for a writer alone, if the environment's members do not vouch
 	// for Pack. A new version may take its place, but none of its content.
 	Untrusted error
-	// FirstSight is set if Pack has members, and nothing vouched for them.
+	// FirstSight is set if Pack has members that are now pinned, and nothing vouched for them.
 	FirstSight bool
 	// lists are the latest that are known of its members, if they do vouch for Pack.
 	lists members.Known

@@ -104,11 +104,13 @@ func (j judge) admit(offer *Offer) error {
 		return nil
 	}
 	offer.lists = binding.With(p.Members)
-	offer.FirstSight = len(binding) == 0 && j.spec.Trust == "" && !p.Members.Succeeds(j.keyring.Keys())
+	firstSight := len(binding) == 0 && j.spec.Trust == "" && !p.Members.Succeeds(j.keyring.Keys())
 	// A file chooses its own name, so a look at one must not claim that name for good.
-	if !offer.FirstSight || !j.looking || j.spec.pinnedPath() == "" {
-		j.spec.pin(p.Members, j.keyring.pins[p.Members.Environment])
+	if firstSight && j.looking && j.spec.pinnedPath() != "" {
+		return nil
 	}
+	offer.FirstSight = firstSight
+	j.spec.pin(p.Members, j.keyring.pins[p.Members.Environment])
 	return nil
 }
 
