@@ -12,11 +12,9 @@ import (
 // TLS and make fewer. Neither delays a byte.
 
 const (
-	batchSize = 256 << 10
-	// bulkSize is the length from which a read or a write is probably one of many.
-	bulkSize = 2 << 10
+	batchSize = 512 << 10
 	// mostBatches bounds the memory of all connections. Beyond it they go unbatched.
-	mostBatches = 32
+	mostBatches = 16
 )
 
 type batch [batchSize]byte

@@ -34,6 +34,7 @@ type Binding struct {
 // A Config is all that a Broker knows.
 type Config struct {
 	// Bindings may have one value with several stand-ins. Responses get the first.
+	// One with no hosts is only scrubbed, as a former value should be.
 	Bindings []Binding
 	// Authorities are those that running commands may have been given.
 	Authorities []Authority
@@ -117,7 +118,7 @@ var ballast []byte //nolint:unused // only the collector reads it
 // TuneProcess bounds the memory of a process that is only a broker.
 func TuneProcess() {
 	ballast = make([]byte, 12<<20)
-	debug.SetGCPercent(30)
+	debug.SetGCPercent(15)
 
 	// Beyond this, a client waits until another has left.
 	const mostDescriptors = 16 << 10

@@ -55,7 +55,7 @@ func TestARefreshReachesTheNextRequestOfAKeptConnection(t *testing.T) {
 
 		rotated := keyA
 		rotated.Value = "sk_live_rotatedH6gT0pYw4"
-		r.bind(rotated)
+		r.bind(rotated, Binding{Name: keyA.Name, StandIn: keyA.StandIn, Value: keyA.Value})
 		c.get("https://a.test", "X-Key", keyA.StandIn).want(t, 200, keyA.StandIn)
 		has(t, r.received(), rotated.Value)
 		c.get("https://a.test/log").want(t, 200, "once "+keyA.StandIn)

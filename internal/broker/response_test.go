@@ -162,7 +162,7 @@ func TestEndlessBasicCredentialsStillHideTheValue(t *testing.T) {
 func TestNoStreamIsHeld(t *testing.T) {
 	inBothProtocols(t, func(t *testing.T, r *rig, c *client) {
 		// One ends as the value starts, and must still arrive by itself.
-		pieces := []string{"data: 1\n\n", "{\"a\":1}\n", "\x00\x01", "yes"}
+		pieces := []string{"data: 1\n\n", "{\"a\":1}\n", "\x00\x01", strings.Repeat("bulk ", 1000), "yes"}
 		next := make(chan string)
 		r.routes.HandleFunc("/stream", func(w http.ResponseWriter, got *http.Request) {
 			for name, values := range got.URL.Query() {
@@ -179,11 +179,11 @@ func TestNoStreamIsHeld(t *testing.T) {
 				}
 				flush(w, piece)
 			}
-			if w.Header().Get("Content-Length") != "22" { // the others are not over
+			if w.Header().Get("Content-Length") != "5022" { // the others are not over
 				<-got.Context().Done()
 			}
 		})
-		for _, header := range []string{"Content-Type=text/event-stream", "Content-Type=application/x-ndjson", "Content-Encoding=gzip", "Content-Length=22", "Content-Length=9999999"} {
+		for _, header := range []string{"Content-Type=text/event-stream", "Content-Type=application/x-ndjson", "Content-Encoding=gzip", "Content-Length=5022", "Content-Length=9999999"} {
 			response := c.open(c.request("GET", "https://a.test/stream?"+header, nil))
 			for _, piece := range pieces {
 				next <- piece

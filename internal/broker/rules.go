@@ -17,17 +17,13 @@ type rules struct {
 	issuers  []*issuer
 	upstream *upstream
 
-	// hidden are the bindings, and after them their former values, which a host
-	// may still know and echo.
+	// hidden has the first binding of each value.
 	hidden   []Binding
 	scrubber *scrubber
 
 	basicMu sync.Mutex
 	basic   map[string]*scrubber // by the Basic credentials that a client sent
 }
-
-// mostFormerValues bounds what a long life of rotations adds to every search.
-const mostFormerValues = 8
 
 // next returns the rules for config. They take over what has not changed.
 func (r *rules) next(config Config) (*rules, error) {
@@ -44,14 +40,6 @@ func (r *rules) next(config Config) (*rules, error) {
 		next.bindings = append(next.bindings, newBinding(b))
 		next.hosts = next.hosts.With(b.Hosts...)
 		next.hide(b)
-	}
-	most := len(next.hidden) + mostFormerValues
-	for _, former := range r.hidden {
-		i := slices.IndexFunc(config.Bindings, func(b Binding) bool { return b.Name == former.Name })
-		if i >= 0 && len(next.hidden) < most {
-			former.StandIn = config.Bindings[i].StandIn
-			next.hide(former)
-		}
 	}
 	next.scrubber = newScrubber(next.hidden)
 
