@@ -57,9 +57,7 @@ func (f *sourceFlags) open(spec source.Spec) (*pack.Pack, error) {
 		return nil, err
 	}
 	sayStale(loader.Stale)
-	if loader.FirstSight {
-		say("%s", source.FirstSightNote(loader.Pack))
-	}
+	sayFirstSight(loader.FirstSight, loader.Pack)
 	if version := loader.NewerInStore(); version > 0 {
 		news, _ := spec.NewerInStore(version)
 		say("using %v from %v; %s", loader.Pack.Manifest, spec, news)
@@ -85,6 +83,7 @@ func peek(spec source.Spec, key *crypto.Key) (*pack.Pack, error) {
 		return nil, err
 	}
 	sayStale(offer.Stale)
+	sayFirstSight(offer.FirstSight, offer.Pack)
 	if offer.Behind != nil {
 		say("a mount would refuse %v: %v", spec, offer.Behind)
 	}

@@ -33,6 +33,9 @@ type Set struct {
 func Gather(p *pack.Pack, key *crypto.Key) *Set {
 	set, _ := Read(encode(p, p.Env, login.Secrets(p, key), nil).Open()) // what encode wrote is whole
 	set.AddOwn(key)
+	if p.Members != nil {
+		set.addKey(p.Key())
+	}
 	return set
 }
 
@@ -62,6 +65,12 @@ func (s *Set) AddOwn(key *crypto.Key) {
 		}
 		defer key.Close()
 	}
+	for _, held := range key.Keys() {
+		s.addKey(held)
+	}
+}
+
+func (s *Set) addKey(key *crypto.Key) {
 	digits := key.Hex()
 	s.texts = append(s.texts, digits)
 	s.add(KeyName, digits.Bytes())
