@@ -71,6 +71,12 @@ func (id Identity) Signed(message, signature []byte) bool {
 	return ed25519.Verify(id.Signing[:], message, signature)
 }
 
+// PrepareToVerify has Ed25519 build its tables on another core. They cost six times
+// as much as the first call of Signed itself.
+var PrepareToVerify = sync.OnceFunc(func() {
+	go Identity{Signing: [publicKeySize]byte{1}}.Signed(nil, make([]byte, ed25519.SignatureSize))
+})
+
 // Wrap encrypts key for the holder of id with HPKE, bound to context.
 func (id Identity) Wrap(key *Key, context string) (wrapped []byte, err error) {
 	public, err := hpke.DHKEM(ecdh.X25519()).NewPublicKey(id.Wrapping[:])

@@ -51,7 +51,6 @@ func seal(dst, plain []byte, owner *Buffer) Sealed {
 	return s
 }
 
-
 // xor encrypts or decrypts src, which starts at offset in the content.
 func (s Sealed) xor(dst, src []byte, offset int64) {
 	var blocks [2 * aes.BlockSize]byte

@@ -345,6 +345,9 @@ func TestMistakesAboutMembersChangeNothing(t *testing.T) {
 }
 
 func TestTeamMovesFromASharedKeyAndLosesNothing(t *testing.T) {
+	if testing.Short() {
+		t.Skip("the passphrases are slow")
+	}
 	t.Parallel()
 	r, first := startRegistry(newUser(t))
 	shared := fixtureKeyText(t)
@@ -421,6 +424,66 @@ func TestSharedKeyCanStayAMemberUntilEveryoneHasMoved(t *testing.T) {
 	bob.pushes().ok()
 	bob.wantMembers(teamRef, "bob")
 	view.envofs("refresh").exits(1).says("team was removed", "(bob)")
+}
+
+func TestKeyInTheKeychainIsReplacedAndNeverByAPlaintextOne(t *testing.T) {
+	t.Parallel()
+	u := newUser(t).with("ENVO_KEY=").withSessionBus()
+	u.startKeyring()
+	u.envofs("keygen", "--keychain").ok()
+	u.packs("A=1").ok()
+	first := u.id()
+	old := u.line("keygen", "--export")
+	u.with("DBUS_SESSION_BUS_ADDRESS=unix:path=/nonexistent", "ENVO_KEY="+old).detached("envofs keygen --rotate").exits(1)
+	u.envofs("id").prints(first + "\n")
+	for range 2 {
+		u.envofs("keygen", "--rotate").ok().says("in the keychain")
+	}
+	u.envofs("id").ok().hides(first)
+	u.gets(teamRef, "A").prints("1\n")
+	u.run("grep", "-rq", "-e", old, "-e", u.line("keygen", "--export"), u.Home).exits(1)
+}
+
+func TestMountWithoutAPlaceForPinsHoldsToItsMembers(t *testing.T) {
+	t.Parallel()
+	slot := newBundleSlot(t) // a registry that knows nothing of envofs
+	ann, stranger := newUser(t).withOwnKey("ann"), newUser(t).withOwnKey("stranger")
+	ci := newUser(t).withOwnKey("ci").with("ENVO_REGISTRY="+slot.url, "XDG_STATE_HOME=/dev/null/state")
+	for _, u := range []*user{ann, stranger} {
+		u.packs("A=1").ok()
+		u.adds(ci, "ci", "reader", "--bundle", "dev.envopack").ok()
+	}
+	slot.publish(t, ann.path("dev.envopack"))
+	view := ci.mount(teamRef)
+	view.envofs("doctor").ok().says("signed by ann", "cannot be recorded", "first that this machine sees")
+	slot.publish(t, stranger.path("dev.envopack"))
+	view.envofs("refresh").exits(1).says("members are not those")
+	ann.envofs("rekey", teamRef, "--bundle", "dev.envopack").ok()
+	slot.publish(t, ann.path("dev.envopack"))
+	view.envofs("refresh").ok().says("v3")
+}
+
+func TestBundleInGitIsMergedAfterARemoval(t *testing.T) {
+	t.Parallel()
+	ann, bob, carol := newUser(t).withOwnKey("ann"), newUser(t).withOwnKey("bob"), newUser(t).withOwnKey("carol")
+	ann.packs("A=1").ok()
+	ann.adds(bob, "bob", "writer").ok()
+	ann.adds(carol, "carol", "writer", "--bundle", "team.envopack").ok()
+	for _, u := range []*user{bob, carol} {
+		u.write("team.envopack", ann.read("team.envopack"))
+		u.packs("CHANGED_BY="+u.id(), "--bundle", "team.envopack").ok()
+	}
+	ann.removes("bob", "--bundle", "team.envopack").ok()
+
+	// Each side is taken in turn, as after a conflict.
+	ann.write("team.envopack", bob.read("team.envopack"))
+	ann.envofs("pack", teamRef, "--bundle", "team.envopack").exits(1).says("signed by bob", "`envofs rollback acme/dev@4 --bundle team.envopack`")
+	ann.envofs("rollback", teamRef+"@4", "--bundle", "team.envopack").ok().says("left behind")
+	ann.write("team.envopack", carol.read("team.envopack"))
+	ann.envofs("pack", teamRef, "--bundle", "team.envopack").ok().says("for 2 members")
+	carol.write("team.envopack", ann.read("team.envopack"))
+	carol.gets("team.envopack", "CHANGED_BY").prints(carol.id() + "\n")
+	bob.gets(ann.path("team.envopack"), "A").exits(1).says("bob was removed")
 }
 
 func TestRecordOfSeenVersionsPassesToANewKey(t *testing.T) {

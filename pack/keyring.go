@@ -42,6 +42,7 @@ func unlock(keyring Keyring, list []byte, fits func(*crypto.Key) bool) (a access
 		}
 		return a, nil
 	}
+	crypto.PrepareToVerify()
 	checked := func(string) []*members.List { return nil }
 	if remembering, ok := keyring.(RememberingKeyring); ok {
 		checked = remembering.Checked

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 )
 
 // Versions describes an environment directory, which holds v1, v2 and so on.
@@ -40,12 +41,17 @@ func NewestVersion(dir string) (string, error) {
 }
 
 func numbersIn(dir string) (numbers []int, err error) {
-	entries, err := os.ReadDir(dir)
+	file, err := os.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY, 0)
 	if err != nil {
 		return nil, err
 	}
-	for _, entry := range entries {
-		if n, ok := ParseVersionDir(entry.Name()); ok {
+	defer file.Close()
+	names, err := file.Readdirnames(-1) // much quicker than os.ReadDir for a long history
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range names {
+		if n, ok := ParseVersionDir(name); ok {
 			numbers = append(numbers, n)
 		}
 	}

@@ -100,8 +100,10 @@ func ParseChecked(text string) (*List, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &List{Environment: environment, text: text, byID: make(map[ID]*change, strings.Count(text, "\nsignature "))}
-	p := &parser{list: l, rest: text, identities: map[string]*crypto.Identity{}}
+	const usualChangeSize = 500
+	room := len(text) / usualChangeSize
+	l := &List{Environment: environment, text: text, byID: make(map[ID]*change, room)}
+	p := &parser{list: l, rest: text, identities: make(map[string]*crypto.Identity, room)}
 	p.require(Format)
 	for p.err == nil && (len(l.changes) == 0 || strings.HasPrefix(p.rest, "after ")) {
 		c := p.change()
