@@ -342,6 +342,8 @@ func TestMistakesAboutMembersChangeNothing(t *testing.T) {
 	}
 	ann.adds(eve, "eve", "writer").ok()
 	ann.removes("ann").exits(1).says("ask another writer (eve)")
+	ann.envofs("pack", teamRef, "--bundle", bundle).ok()
+	eve.removes("ann", "--bundle", bundle).ok().says("whose key ann may hold: bob\n")
 }
 
 func TestTeamMovesFromASharedKeyAndLosesNothing(t *testing.T) {

@@ -92,7 +92,7 @@ const publishHelp = "Like pack, this makes a version and uploads nothing: envofs
 
 func membersCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "members COMMAND",
+		Use:   "members",
 		Short: "give each person a key of their own, and sign every version",
 		Long: `An environment with members has a key of its own, which is wrapped for each of them.
 A reader can open it. A writer can also make versions, and change the members.`,

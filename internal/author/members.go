@@ -122,8 +122,9 @@ func (j *Job) remove(s *signing) (err error) {
 		return nil
 	}
 	var invited []string
+	caller, _ := s.list.Holding(s.keys)
 	for _, m := range s.list.Members {
-		if s.list.AddedBy(m) == leaver.Name {
+		if m != caller && s.list.AddedBy(m) == leaver.Name {
 			invited = append(invited, m.Name)
 		}
 	}
