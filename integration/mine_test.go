@@ -62,3 +62,12 @@ func TestTwoShellsSetOwnVariablesAtOnceAndLoseNone(t *testing.T) {
 	atOnce(t, []*user{u, u}, `for i in 1 2 3 4 5; do echo x | envofs pack acme/dev --mine --set V$1$i; done`)
 	u.envofs("pack", teamRef, "--mine").ok().says("10 variables of its own")
 }
+
+func TestPackSaysWhenAnOwnVariableHidesItsChange(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.packs(teamsVariables).ok()
+	u.packs("DB_HOST=localhost\n", "--mine").ok()
+	u.packs("DB_PASSWORD=rotated-CANARY-0b48\n").ok().hides("own value")
+	u.packs("DB_HOST=db2.example\n").ok().says("keeps its own value of DB_HOST", "--mine --unset")
+}

@@ -248,3 +248,31 @@ func TestInitWritesTheTrustLineThatACloneIsHeldTo(t *testing.T) {
 	colleague.run("cp", lead.path("team.envopack"), ".").ok()
 	colleague.token().ok().prints(devToken + "\n")
 }
+
+func TestCommandsSayWhenRunWouldGiveSomethingElse(t *testing.T) {
+	t.Parallel()
+	u := newProjectUser(t)
+	u.sh(`envofs init acme/dev; envofs up`).ok()
+	u.piping("second").envofs("pack", "--set", "TOKEN").ok().says("acme/dev v1 stays up here", "envofs refresh")
+	u.envofs("get", "TOKEN").ok().hides("is up here")
+
+	u.envofs("up", "acme/prod", "--switch").ok()
+	const note = "using the project's acme/dev, although acme/prod is up here"
+	u.envofs("get", "TOKEN").ok().prints("second").says(note)
+	u.envofs("export", "--format", "json").ok().says(note)
+	u.piping("third").envofs("pack", "--set", "TOKEN").ok().says(note).hides("stays up")
+	u.envofs("get", "acme/dev", "TOKEN").ok().hides(note)
+
+	inner := u.in("inner")
+	inner.envofs("init", "acme/dev").ok()
+	inner.envofs("get", "TOKEN").ok().hides(note)
+}
+
+func TestInitAndTheDoctorSayWhatIsLeftToDoInAProject(t *testing.T) {
+	t.Parallel()
+	u := newProjectUser(t)
+	u.envofs("doctor").hides("envofs up")
+	u.envofs("init", "acme/dev").ok()
+	u.envofs("init", "team.envopack").exits(1).says(`put source = "team.envopack" in it`)
+	u.envofs("doctor").says("the project's environment is checked only after `envofs up`")
+}

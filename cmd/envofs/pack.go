@@ -226,6 +226,9 @@ func (f *authoringFlags) aimAt(arg string) (err error) {
 	if err != nil {
 		return err
 	}
+	if arg == "" {
+		sayIfSwitched(f.project, f.Ref)
+	}
 	f.registryURL = cmp.Or(f.registryURL, f.project.Registry)
 	f.forProject = arg == "" || f.project.Owns(arg) || f.Bundle != "" && f.project.Owns(f.Bundle)
 	if !f.forProject {
@@ -273,8 +276,26 @@ func holdings(s author.Summary) string {
 		message.Count(len(s.Skills), "skill"), message.Count(len(s.Auth), "provider"), strings.Join(s.Harnesses, ", "))
 }
 
+// sayWhatHides tells why the next command on this machine would not see a change.
+func (f *authoringFlags) sayWhatHides(result *author.Result) {
+	own, _ := source.Own{Ref: f.Ref}.Read(f.Key) // the command that needs them reports an error
+	var hidden []string
+	for _, v := range own {
+		if slices.Contains(result.Added, v.Name) || slices.Contains(result.Changed, v.Name) {
+			hidden = append(hidden, v.Name)
+		}
+	}
+	if len(hidden) > 0 {
+		say("this machine keeps its own value of %s; `envofs pack %v --mine --unset NAME` drops that", message.Some(hidden), f.Ref)
+	}
+	if status, shown, up := upIn(f.project); up && shown == f.Ref && status.Watch == "" {
+		say("%s stays up here, also for `envofs run`, until `envofs refresh`", status.Version())
+	}
+}
+
 func (f *authoringFlags) print(result *author.Result) error {
 	sayNotes(result.Notes)
+	f.sayWhatHides(result)
 	if len(result.Missing) > 0 {
 		say("required but not set: %s", message.Some(result.Missing))
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/envofs/envofs/cmd/internal/cli"
 	"github.com/envofs/envofs/internal/keys"
 	"github.com/envofs/envofs/internal/message"
+	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/project"
 	"github.com/envofs/envofs/internal/registry"
 	"github.com/envofs/envofs/internal/source"
@@ -143,6 +144,27 @@ func (f *keyFlag) refOrProject(arg string) (ref pack.Ref, p project.Project, err
 	}
 	ref, err = p.Ref(f.peek)
 	return ref, p, err
+}
+
+// upIn returns the status of the mount in a project's own directory, and the
+// environment that it shows. That is the one that `run` uses there.
+func upIn(p project.Project) (status mount.Status, ref pack.Ref, up bool) {
+	if p.Dir == "" {
+		return status, ref, false
+	}
+	m, err := mount.Find(p.Dir)
+	if err != nil || m.Workdir() != p.Dir {
+		return status, ref, false
+	}
+	status, err = m.Status()
+	return status, pack.Ref{Project: status.Project, Environment: status.Environment}, err == nil
+}
+
+// sayIfSwitched is for a command that named no environment, and so uses the project's.
+func sayIfSwitched(p project.Project, used pack.Ref) {
+	if _, shown, up := upIn(p); up && shown != used {
+		say("using the project's %v, although %v is up here; name that one if you mean it", used, shown)
+	}
 }
 
 // Confirm asks only where a person is reading the messages.

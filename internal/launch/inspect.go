@@ -9,6 +9,7 @@ import (
 	"github.com/envofs/envofs/internal/doctor"
 	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/mount"
+	"github.com/envofs/envofs/internal/project"
 	"github.com/envofs/envofs/internal/server"
 	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/internal/workdir"
@@ -27,7 +28,11 @@ func Doctor(dir, keyFile string) (report doctor.Report, err error) {
 	report = doctor.Machine(keyFile)
 	switch {
 	case errors.Is(err, mount.ErrNone) && dir == "":
-		report.AddError(doctor.OK, "mount", errors.New(err.Error())) // without a fix
+		text := err.Error() // without a fix
+		if project.Locate("") != "" {
+			text += "; the project's environment is checked only after `envofs up`"
+		}
+		report.AddError(doctor.OK, "mount", errors.New(text))
 	case errors.Is(err, os.ErrNotExist):
 		return report, err
 	default:

@@ -65,7 +65,11 @@ func Init(s Settings, findTrust TrustFinder) (p Project, err error) {
 func renewTrust(asked Project, findTrust TrustFinder) (Project, error) {
 	errExists := message.WithHint(fmt.Errorf("%s exists already", asked.Path()), "read or edit it, and approve it with `envofs allow`")
 	p, err := Read(asked.Dir)
-	asksForMore := asked.Registry != "" || len(asked.Harness)+len(asked.Require) > 0 || !p.Owns(asked.Source)
+	if err == nil && !p.Owns(asked.Source) {
+		return p, message.WithHint(fmt.Errorf("%s exists already, and names %s", asked.Path(), p.Source),
+			"to change that, put source = %q in it, and approve it with `envofs allow`", asked.Source)
+	}
+	asksForMore := asked.Registry != "" || len(asked.Harness)+len(asked.Require) > 0
 	if err != nil || asksForMore || !p.Approved() {
 		return p, errExists
 	}
