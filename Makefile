@@ -3,6 +3,10 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
 GOLANGCI_LINT = github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 FUZZTIME ?= 2m
+# Many tests wait for a server or a timeout, so more run at once than there are cores.
+TESTFLAGS = -count=1 -timeout=40m -parallel=4
+# The tests in which one process of ours does several things at once.
+RACE_TESTS ?= Soak|Refresh|Watch|Renew|Switch|Broker|Bound|Rotation|Share|Join|Guard|Mask
 
 .PHONY: build demo deps test race lint soak fuzz bench dist clean
 
@@ -22,12 +26,14 @@ deps:
 	@scripts/deps test
 
 test: deps build
-	go test -count=1 -timeout=40m ./...
+	go test $(TESTFLAGS) ./...
 
-# The same tests, with the race detector in the servers too. -short leaves out
-# the slow ones, whose time goes to other programs.
+# The race detector on every package's tests, and in the servers and the broker
+# during the integration tests of RACE_TESTS. `make race RACE_TESTS=.` runs all of
+# those. -short leaves out the ones whose time goes to other programs.
 race: deps
-	CGO_ENABLED=1 go test -race -short -count=1 -timeout=40m ./...
+	CGO_ENABLED=1 go test -race -short $(TESTFLAGS) $$(go list ./... | grep -v '/integration$$')
+	CGO_ENABLED=1 go test -race -short $(TESTFLAGS) -run '$(RACE_TESTS)' ./integration
 
 lint: .tools/bin/golangci-lint
 	@unformatted=$$(gofmt -l $$(git ls-files '*.go')); [ -z "$$unformatted" ] || { echo "run gofmt on: $$unformatted"; exit 1; }

@@ -91,7 +91,7 @@ func ReadSealedHeader(dir string) (SealedHeader, error) {
 		return SealedHeader{}, err
 	}
 	defer file.Close()
-	line, err := bufio.NewReader(io.LimitReader(file, MaxSize)).ReadBytes('\n')
+	line, err := bufio.NewReaderSize(io.LimitReader(file, MaxSize), 512).ReadBytes('\n')
 	if err != nil && !errors.Is(err, io.EOF) {
 		return SealedHeader{}, err
 	}
@@ -111,8 +111,7 @@ func parseSealedHeader(line []byte) (header SealedHeader, err error) {
 // PeekVersion returns what the version in dir claims to be, without a key. Its
 // ID is right unless dir is a pack directory with a record.
 func PeekVersion(dir string) (Version, error) {
-	if IsSealed(dir) {
-		header, err := ReadSealedHeader(dir)
+	if header, err := ReadSealedHeader(dir); !disk.IsAbsent(err) {
 		return header.Version, err
 	}
 	m, err := ReadManifest(dir)

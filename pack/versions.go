@@ -71,6 +71,9 @@ func ParseVersionDir(name string) (n int, ok bool) {
 // IsPackDir reports whether dir is a finished version: a pack directory, whose
 // manifest is written last, or a sealed one.
 func IsPackDir(dir string) bool {
+	if IsSealed(dir) {
+		return true
+	}
 	_, err := os.Lstat(filepath.Join(dir, ManifestFile))
-	return err == nil || IsSealed(dir)
+	return err == nil
 }

@@ -12,9 +12,9 @@ import (
 // TLS and make fewer. Neither delays a byte.
 
 const (
-	batchSize = 512 << 10
+	batchSize = 2 << 20
 	// mostBatches bounds the memory of all connections. Beyond it they go unbatched.
-	mostBatches = 16
+	mostBatches = 4
 )
 
 type batch [batchSize]byte

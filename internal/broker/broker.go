@@ -118,7 +118,7 @@ var ballast []byte //nolint:unused // only the collector reads it
 // TuneProcess bounds the memory of a process that is only a broker.
 func TuneProcess() {
 	ballast = make([]byte, 12<<20)
-	debug.SetGCPercent(15)
+	debug.SetGCPercent(8)
 
 	// Beyond this, a client waits until another has left.
 	const mostDescriptors = 16 << 10

@@ -60,8 +60,8 @@ func (m Mount) planted(dir string) bool {
 // would show for dir, even if a dead mount is there.
 func Resolve(dir string) (string, error) {
 	path, err := disk.Absolute(dir)
-	if err != nil {
-		return "", err
+	if err != nil || dir == "" { // the kernel gives the current directory without symlinks
+		return path, err
 	}
 	// Looking at a mountpoint would wait for its server, which may be stopped.
 	if table, _ := ReadTable(); slices.ContainsFunc(table, func(m Mount) bool { return m.Point == path }) {

@@ -96,6 +96,9 @@ func (j journal) followRenames() {
 // known by its identity. Its path counts only once the server is gone, since a
 // reboot can renumber devices.
 func (j journal) at(dir string) []*record {
+	if len(j.records) == 0 {
+		return nil
+	}
 	id := identify(dir)
 	var found []*record
 	for _, r := range j.records {
