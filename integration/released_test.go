@@ -129,7 +129,7 @@ func TestStoredReferencesContextBindingAndOwnVariablesOpen(t *testing.T) {
 	u := newUser(t)
 	u.sh(`mkdir -p ~/.local/share/envofs; cp -R "$FIXTURES/additions/mine" ~/.local/share/envofs`).ok()
 	view := u.mount(fixture("additions/shop.envopack"))
-	view.envofs("run", "--mask", "--", "printenv", "MY_URL").ok().prints(`postgres://localhost:5432/"shop"_test` + "\n")
+	view.envofs("run", "--no-mask", "--", "printenv", "MY_URL").ok().prints(`postgres://localhost:5432/"shop"_test` + "\n")
 	view.run("cat", ".envo/ENVIRONMENT.md", ".envo/secrets/keys/API_KEY").ok().says("Deploy on weekdays.", "api.example.com").hides("CANARY")
 	if got := view.status().Harnesses; !slices.Equal(got, []string{"claude-code", "pi"}) {
 		t.Errorf("the harnesses are %v", got)

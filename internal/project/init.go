@@ -59,7 +59,6 @@ func Init(s Settings, findTrust TrustFinder) (p Project, err error) {
 	return p, err
 }
 
-
 // renewTrust gives an approved file the latest trust line, if no other change is asked
 // for. findTrust holds the environment to the file's old line, so that cannot lead astray.
 func renewTrust(asked Project, findTrust TrustFinder) (Project, error) {
