@@ -19,6 +19,7 @@ func TestOwnVariablesAreLaidOverThePackAndNeverLeaveTheMachine(t *testing.T) {
 	const want = "postgres://shop:team-CANARY-61d0f7a2@localhost/shop"
 	u.sh(`envofs run -- printenv DATABASE_URL; envofs get acme/dev MY_URL`).ok().says(want+"\n", want+"_test")
 	u.envofs("run", "--mask", "--", "printenv", "MY_KEY").ok().prints("<envofs:MY_KEY>\n")
+	u.envofs("export", teamRef, "--format", "json").ok().says("own value, from `envofs pack --mine`: DB_HOST, MY_KEY, MY_URL")
 	u.run("grep", "-rq", "CANARY", u.Home).exits(1)
 
 	u.packs("DB_PASSWORD=rotated-CANARY-0b48\n", "--bundle", "team.envopack").ok().says("v2")

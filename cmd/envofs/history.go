@@ -177,7 +177,7 @@ func diff(f *sourceFlags, args []string, asJSON bool) error {
 	var sides [2]diffSide
 	for i, arg := range args {
 		// --ref is for whichever of the two is a bundle that was saved from a registry.
-		p, err := projectFor(arg, "")
+		p, err := projectFor(arg)
 		if err != nil {
 			return err
 		}

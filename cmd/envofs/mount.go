@@ -113,7 +113,7 @@ func (f *serveFlags) serve(start starter, arg, dir string) error {
 	if err != nil {
 		return err
 	}
-	p, err := projectFor(arg, "")
+	p, err := projectFor(arg)
 	if err != nil {
 		return err
 	}

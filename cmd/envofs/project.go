@@ -119,10 +119,9 @@ func printSettings(p project.Project) error {
 	return printTable(rows)
 }
 
-// projectFor returns the project of a command whose SOURCE or REF is arg, which
-// may be empty. dir is where the command acts, or "" for the current directory.
-func projectFor(arg, dir string) (project.Project, error) {
-	p, err := project.For(arg, dir, reporter{})
+// projectFor returns the project of a command whose SOURCE or REF is arg, which may be empty.
+func projectFor(arg string) (project.Project, error) {
+	p, err := project.For(arg, "", reporter{})
 	if errors.Is(err, project.ErrNone) {
 		return p, message.WithHint(cli.Usage(err), "%s", message.HintOf(err))
 	}
@@ -138,7 +137,7 @@ func (f *keyFlag) refOrProject(arg string) (ref pack.Ref, p project.Project, err
 			return ref, p, err
 		}
 	}
-	p, err = projectFor(arg, "")
+	p, err = projectFor(arg)
 	if err != nil || arg != "" {
 		return ref, p, err
 	}

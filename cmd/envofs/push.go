@@ -63,7 +63,7 @@ func (f *pushFlags) push(arg string) (err error) {
 	if f.Force && f.Prefer != "" {
 		return cli.Usagef("--force merges nothing, so it does not go with --prefer")
 	}
-	p, err := projectFor(arg, "")
+	p, err := projectFor(arg)
 	if err != nil {
 		return err
 	}
@@ -124,7 +124,7 @@ func whoamiCommand() *cobra.Command {
 
 func whoami(url string, asJSON bool) error {
 	if url == "" && project.Locate("") != "" {
-		p, err := projectFor("", "")
+		p, err := projectFor("")
 		if err != nil {
 			return err
 		}

@@ -26,7 +26,7 @@ func (f *sourceFlags) declare(flags *pflag.FlagSet) {
 
 // resolve says what a SOURCE means. An empty one is that of the project file.
 func (f *sourceFlags) resolve(arg string) (source.Spec, error) {
-	p, err := projectFor(arg, "")
+	p, err := projectFor(arg)
 	if err != nil {
 		return source.Spec{}, err
 	}

@@ -85,6 +85,9 @@ func ExportText(open Opener, format TextFormat, path string, say func(string, ..
 	if len(unfit) > 0 {
 		say("this format cannot hold %s; `--format dotenv` holds every variable", message.Some(unfit))
 	}
+	if own := p.Env.Names(func(v pack.Var) bool { return v.Own }); len(own) > 0 {
+		say("these have this machine's own value, from `envofs pack --mine`: %s", message.Some(own))
+	}
 	if lines := p.Env.BadLines; len(lines) > 0 {
 		say("the env file of %v has no assignment on %s, and that text is left out", p.Manifest, lineList(lines))
 	}
