@@ -228,6 +228,72 @@ func TestTrustLineSettlesAMutualRemoval(t *testing.T) {
 	tm.ci.mount(teamRef, "--trust", before).envofs("doctor").says("would still take a version from: bob", trust)
 }
 
+func TestRemovedWriterRemovesNoOneByRemovingTheirRemover(t *testing.T) {
+	t.Parallel()
+	tm := newTeam(t)
+	tm.bob.removes("ann").ok()
+	tm.bob.removes("ci").ok()
+	tm.ann.removes("bob").ok()
+	tm.ann.pushes().ok()
+	tm.carol.packs("A=1").ok()
+	tm.bob.pushes("--force").ok()
+
+	forced := tm.carol.pushes("--force").ok()
+	tm.carol.wantMembers(teamRef, "ann", "carol", "ci")
+	forced.says("removed each other", "stay members: ann, ci\n")
+	tm.ann.gets(teamRef, "A").prints("1\n")
+	tm.ci.gets(teamRef, "A").prints("1\n")
+}
+
+func TestHintToReplaceASpoiledVersionSaysWhatThatCosts(t *testing.T) {
+	t.Parallel()
+	tm := newTeam(t)
+	tm.carol.packs("FROM_CAROL=1").ok()
+	tm.carol.pushes().ok()
+	spoiler := tm.teammate().withOwnKey("spoiler")
+	spoiler.packs("PORT=1", "--base", "store").ok()
+	spoiler.pushes("--force").ok()
+
+	tm.ann.pushes().exits(1).says("--force", "until their author pushes again")
+	tm.ann.pushes("--force").ok()
+	tm.carol.pushes().ok()
+	tm.ci.gets(teamRef, "FROM_CAROL").prints("1\n")
+}
+
+func TestCopySaysThatItTakesMembersOnTrust(t *testing.T) {
+	t.Parallel()
+	tm := newTeam(t)
+	tm.ann.packs("A=1", "--bundle", "dev.envopack").ok()
+	for u, source := range map[*user]string{tm.bob: teamRef, tm.carol: tm.ann.path("dev.envopack")} {
+		u.envofs("pack", "acme/copy", "--from", source).ok().says("takes them on trust")
+		u.envofs("pack", "acme/again", "--from", source).ok().hides("on trust")
+	}
+}
+
+func TestCopyFromOtherMembersSaysWhereItsTrustLineGoes(t *testing.T) {
+	t.Parallel()
+	ann, other := newUser(t).withOwnKey("ann"), newUser(t).withOwnKey("other")
+	ann.packs("A=1").ok()
+	ann.adds(ann, "ann", "writer").ok()
+	other.packs("B=1").ok()
+	bundle := other.path("dev.envopack")
+	other.adds(ann, "ann", "reader", "--bundle", bundle).ok()
+
+	ann.envofs("pack", "acme/copy", "--from", bundle).exits(1).says("--from takes its line only from an envofs.toml")
+	ann.envofs("init", bundle, "--trust", other.roll(bundle).Trust).ok()
+	ann.envofs("pack", "acme/copy", "--from", bundle).ok()
+}
+
+func TestCopyOfAnOldValueBringsItsWarningBack(t *testing.T) {
+	t.Parallel()
+	tm := newTeam(t)
+	tm.ann.packs("STRIPE_KEY=CANARY-stripe-2").ok()
+	tm.ann.removes("bob").ok()
+	tm.ann.packs("STRIPE_KEY=CANARY-stripe-3\nDB_PASSWORD=CANARY-db-2").ok()
+	tm.ann.envofs("pack", teamRef, "--from", teamRef+"@4", "--only", "STRIPE_KEY").ok()
+	tm.ann.envofs("members", "list", teamRef).ok().says("bob was removed", "changed since: STRIPE_KEY\n")
+}
+
 func TestChangeThatWasPushedDuringTheMoveComesBack(t *testing.T) {
 	t.Parallel()
 	r, ann := startRegistry(newUser(t))

@@ -176,7 +176,12 @@ func (p *packFlags) openCopy() (*author.Copy, error) {
 	if err != nil {
 		return nil, err
 	}
-	return author.OpenCopy(context.Background(), spec, p.Key, p.only)
+	copied, err := author.OpenCopy(context.Background(), spec, p.Key, p.only)
+	if err != nil {
+		return nil, err
+	}
+	sayFirstSight(copied.FirstSight, copied.Pack)
+	return copied, nil
 }
 
 // authoringFlags go with the commands that add a version to a store.

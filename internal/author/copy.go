@@ -2,6 +2,7 @@ package author
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,13 +19,17 @@ type Copy struct {
 	// Only names the variables and skills to take. Without it they all are, along with
 	// the requirements and the context.
 	Only []string
+	// FirstSight is as in a source.Offer.
+	FirstSight bool
 }
 
 // OpenCopy opens a source as everyone has it, without this machine's own variables.
 // It refuses a version that a reader would, which may hold a rotated secret.
 func OpenCopy(ctx context.Context, spec source.Spec, key *crypto.Key, only []string) (*Copy, error) {
-	offer, err := source.Open(ctx, spec, key, nil)
+	offer, err := source.OpenToCopy(ctx, spec, key)
 	switch {
+	case errors.Is(err, source.ErrUntrusted) && strings.Contains(message.HintOf(err), "--trust"):
+		return nil, orElse(err, "on `pack`, --trust is for the environment that you make, and --from takes its line only from an envofs.toml that names that source")
 	case err != nil:
 		return nil, err
 	case offer.Behind != nil:
@@ -32,7 +37,7 @@ func OpenCopy(ctx context.Context, spec source.Spec, key *crypto.Key, only []str
 	case offer.Stale != nil:
 		return nil, message.WithHint(fmt.Errorf("cannot copy from %v: %w", spec, offer.Stale.Cause), "try again when the registry answers")
 	}
-	return &Copy{offer.Pack, only}, nil
+	return &Copy{Pack: offer.Pack, Only: only, FirstSight: offer.FirstSight}, nil
 }
 
 func (c Copy) takes(name string) bool { return c.Only == nil || slices.Contains(c.Only, name) }

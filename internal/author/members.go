@@ -152,13 +152,11 @@ type RollMember struct {
 	You     bool   `json:"you"`
 }
 
-func memberNames(p *pack.Pack) (names []string) {
-	if p.Members != nil {
-		for _, m := range p.Members.Members {
-			names = append(names, m.Name)
-		}
+func memberNames(p *pack.Pack) []string {
+	if p.Members == nil {
+		return nil
 	}
-	return names
+	return namesOf(p.Members.Members)
 }
 
 // DescribeMembers fails for a pack with a shared key.

@@ -141,7 +141,8 @@ func (p *Push) try(ctx context.Context, client *registry.Client) (*Receipt, erro
 	case errors.Is(err, members.ErrNotAMember) && !p.Force:
 		return nil, err
 	case unreadable && !p.Force && p.ours.pack.Members != nil:
-		return nil, message.WithHint(fmt.Errorf("cannot see what the push would replace: %w", err), "a writer can replace it with --force")
+		return nil, message.WithHint(fmt.Errorf("cannot see what the push would replace: %w", err),
+			"a writer can replace it with --force, best the one who pushed last: changes that only the registry had are missing until their author pushes again")
 	case unreadable && !p.Force:
 		return nil, message.WithHint(fmt.Errorf("cannot see what the push would replace: %w", err),
 			"use the key that its mounts use; to replace it unseen, as for a new key, push with --force")

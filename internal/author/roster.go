@@ -125,10 +125,14 @@ func (r roster) merge(displaced []*Base, note noter) (list *members.List, err er
 	// The list of a displaced version may hold removals that were made in good faith.
 	// Merging it also ends the fork for those who have pinned it.
 	for _, b := range displaced {
-		if other := b.pack.Members; other != nil && other.Related(sides[0]) {
-			if _, err := other.Signer(keys); err == nil {
-				sides = sides.With(other)
-			}
+		other := b.pack.Members
+		if other == nil || !other.Related(sides[0]) {
+			continue
+		}
+		if contested := r.contested(other); len(contested) > 0 {
+			note("two writers have removed each other, and this machine believes the one that it heard first, so these stay members: %s", message.Some(namesOf(contested)))
+		} else if _, err := other.Signer(keys); err == nil {
+			sides = sides.With(other)
 		}
 	}
 	list = sides[0]
@@ -150,12 +154,24 @@ func (r roster) merge(displaced []*Base, note noter) (list *members.List, err er
 	return list, nil
 }
 
-func errDisputed(disputed []members.Member) error {
-	var names []string
-	for _, m := range disputed {
+func (r roster) contested(other *members.List) []members.Member {
+	for _, list := range r.lists {
+		if contested := list.Contested(other); len(contested) > 0 {
+			return contested
+		}
+	}
+	return nil
+}
+
+func namesOf(group []members.Member) (names []string) {
+	for _, m := range group {
 		names = append(names, m.Name)
 	}
-	return message.WithHint(fmt.Errorf("a writer who has been removed has also removed others, perhaps before they knew and perhaps after: %s", message.Some(names)),
+	return names
+}
+
+func errDisputed(disputed []members.Member) error {
+	return message.WithHint(fmt.Errorf("a writer who has been removed has also removed others, perhaps before they knew and perhaps after: %s", message.Some(namesOf(disputed))),
 		"add `--disputed keep` if those are to stay members, or `--disputed remove` if not")
 }
 
@@ -202,7 +218,7 @@ func (s signing) build(d *pack.Draft) (*pack.Pack, error) {
 
 // exposure returns the values that the sources knew to be exposed, and all those of
 // a source whose key a former member holds. So it covers a removal, a value that was
-// set while a removal was on its way, and a rollback to a version from before one.
+// set while a removal was on its way, and a rollback to, or a copy of, a version from before one.
 func (s signing) exposure() (pack.Exposure, error) {
 	exposure := pack.Exposure{}
 	for _, p := range s.sources {

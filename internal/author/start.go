@@ -113,6 +113,9 @@ func (j *Job) prepare(bases []*Base, published *source.Offer) (start, error) {
 	if j.Restore != nil {
 		signing.sources = append(signing.sources, j.Restore)
 	}
+	if from := j.Changes.From; from != nil && from.Pack.Manifest.Ref() == j.Ref {
+		signing.sources = append(signing.sources, from.Pack)
+	}
 	s, err := j.join(h, published)
 	s.signing = signing
 	return s, err

@@ -22,6 +22,8 @@ type request struct {
 	have     registry.Tag // with toRefresh, the bundle that need not be sent again
 	// looking is set if the secrets will not be put to use.
 	looking bool
+	// history is as in a judge.
+	history bool
 	// A Loader tells what it has accepted so far, which no file may have recorded.
 	remembered members.Known
 	wasShared  bool
@@ -60,14 +62,20 @@ type Offer struct {
 // Open reads the version that a source holds, whatever was seen there before.
 // It opens no sealed skill. A Loader is for those who will use the secrets.
 func Open(ctx context.Context, spec Spec, key *crypto.Key, progress Progress) (*Offer, error) {
-	return spec.read(ctx, key, request{progress: progress, looking: true})
+	return spec.read(ctx, key, request{progress: progress, looking: true, history: true})
+}
+
+// OpenToCopy is Open for someone who will take content from the version, so it pins
+// the members of a file too.
+func OpenToCopy(ctx context.Context, spec Spec, key *crypto.Key) (*Offer, error) {
+	return spec.read(ctx, key, request{history: true})
 }
 
 // OpenToWrite is Open for a writer who will add a version to a registry or a
 // bundle file. If it holds no version yet, the Offer has no Pack. The Offer has its
 // Seen and its Tag even after an error, unless Seen cannot be read.
 func OpenToWrite(ctx context.Context, spec Spec, key *crypto.Key, progress Progress) (*Offer, error) {
-	offer, err := spec.read(ctx, key, request{progress: progress, purpose: toWrite})
+	offer, err := spec.read(ctx, key, request{progress: progress, purpose: toWrite, history: true})
 	if errors.Is(err, registry.ErrNotFound) {
 		return offer, nil
 	}
@@ -115,7 +123,7 @@ func (s Spec) read(ctx context.Context, key *crypto.Key, r request) (*Offer, err
 	if errors.Is(err, registry.ErrNotFound) {
 		seen.fellBehind(pack.Version{})
 	}
-	j := judge{spec: s, keyring: ring, seen: seen, wasShared: r.wasShared, history: r.looking || r.purpose == toWrite, looking: r.looking}
+	j := judge{spec: s, keyring: ring, seen: seen, wasShared: r.wasShared, history: r.history, looking: r.looking}
 	if err != nil {
 		offer.Pack = nil
 		return offer, fmt.Errorf("cannot open %v: %w", s, j.explainMismatch(err))

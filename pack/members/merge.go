@@ -56,6 +56,21 @@ func (l *List) Disputed(other *List) []Member {
 	})
 }
 
+// Contested returns the members of l whom a merge with other would leave out, if other
+// was changed by a writer whom l has removed, and who has in turn removed their remover.
+// That writer's removals all count in a merge, so these members are not Disputed.
+func (l *List) Contested(other *List) []Member {
+	out, counts := other.ousted(l, anyChange), undisputed(l, other)
+	if !slices.ContainsFunc(other.changesSince(l), func(c *change) bool { return out[c.signer] && counts(c) }) {
+		return nil
+	}
+	merged := join(l, other, anyChange)
+	return slices.DeleteFunc(slices.Clone(l.Members), func(m Member) bool {
+		_, stays := find(merged, m.Identity)
+		return stays
+	})
+}
+
 // A filter says whether the removals in a change count.
 type filter func(*change) bool
 
