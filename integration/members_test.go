@@ -284,6 +284,20 @@ func TestCopyFromOtherMembersSaysWhereItsTrustLineGoes(t *testing.T) {
 	ann.envofs("pack", "acme/copy", "--from", bundle).ok()
 }
 
+func TestValueThatWasRetiredBeforeARemovalIsWarnedOfWhenItReturns(t *testing.T) {
+	t.Parallel()
+	ann, bob := newUser(t).withOwnKey("ann"), newUser(t).withOwnKey("bob")
+	ann.packs("TOKEN=CANARY-unseen").ok()
+	ann.packs("TOKEN=CANARY-seen").ok()
+	ann.adds(bob, "bob", "reader").ok()
+	ann.packs("TOKEN=CANARY-later").ok()
+	ann.removes("bob").ok()
+	ann.envofs("rollback", teamRef+"@2").ok()
+	ann.envofs("members", "list", teamRef).ok().says("changed since: TOKEN\n")
+	ann.envofs("rollback", teamRef+"@1").ok()
+	ann.envofs("members", "list", teamRef).ok().hides("removed")
+}
+
 func TestCopyOfAnOldValueBringsItsWarningBack(t *testing.T) {
 	t.Parallel()
 	tm := newTeam(t)

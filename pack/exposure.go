@@ -128,6 +128,15 @@ func (e Exposure) Add(p *Pack, m members.Member) {
 	}
 }
 
+// AddAll notes all that other has.
+func (e Exposure) AddAll(other Exposure) {
+	for fingerprint, formers := range other {
+		for _, former := range formers {
+			e.note(fingerprint, former)
+		}
+	}
+}
+
 // seal returns the exposed.enc of p. isSecret tells the variables that are worth rotating.
 func (e Exposure) seal(p *Pack, isSecret func(Var) bool) File {
 	r := exposureRecord{Rotate: Rotation{[]Item{}, []string{}}}

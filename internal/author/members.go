@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/message"
@@ -121,6 +122,7 @@ func (j *Job) remove(s *signing) (err error) {
 		s.harmless = leaver.Name
 		return nil
 	}
+	s.exposed = j.storedExposure(s.list, leaver)
 	var invited []string
 	caller, _ := s.list.Holding(s.keys)
 	for _, m := range s.list.Members {
@@ -133,6 +135,29 @@ func (j *Job) remove(s *signing) (err error) {
 	}
 	return nil
 }
+
+// storedExposure returns the values that a leaver could read in the store's versions,
+// any of which may come back. It passes over those that do not open.
+func (j *Job) storedExposure(list *members.List, leaver members.Member) pack.Exposure {
+	exposure := pack.Exposure{}
+	isLeaver := func(m members.Member) bool { return m.Identity == leaver.Identity }
+	versions, _ := j.Store.Versions(j.Ref) // start has read them
+	for _, number := range versions.Numbers {
+		p, err := pack.OpenDir(j.Store.VersionDir(j.Ref, number), listedKey{j.Key, list})
+		if err == nil && p.Members != nil && slices.ContainsFunc(list.Outsiders(p.Members), isLeaver) {
+			exposure.Add(p, leaver)
+		}
+	}
+	return exposure
+}
+
+// A listedKey opens versions without checking the changes of its list again.
+type listedKey struct {
+	*crypto.Key
+	list *members.List
+}
+
+func (k listedKey) Checked(string) []*members.List { return []*members.List{k.list} }
 
 // A Roll describes the members of one version.
 type Roll struct {

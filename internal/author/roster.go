@@ -87,6 +87,8 @@ type signing struct {
 	sources []*pack.Pack
 	// harmless names a member who is being removed, and whose key no outsider holds.
 	harmless string
+	// exposed is what a member who is being removed could read in other versions than the sources.
+	exposed pack.Exposure
 }
 
 // signing merges the lists. tips are the versions that the next is made from, ours
@@ -234,6 +236,7 @@ func (s signing) exposure() (pack.Exposure, error) {
 			}
 		}
 	}
+	exposure.AddAll(s.exposed)
 	return exposure, nil
 }
 
