@@ -173,11 +173,11 @@ func TestEnvoReadsAPackWithReferencesAndAContext(t *testing.T) {
 	t.Parallel()
 	envo, u := testenv.Envo(t), newUser(t)
 	u.write("notes.md", "Be brief.\n")
-	u.piping("PW=secret\nURL=db://u:${PW}@h\n").packed("acme/dev", "--from-env", "-", "--context", "notes.md",
+	u.piping("PW=made-up-secret\nURL=db://u:${PW}@h\n").packed("acme/dev", "--from-env", "-", "--context", "notes.md",
 		"--bind", "PW=example.com", "--harness", "claude-code,codex", "--store", "s", "--bundle", "dev.envopack")
 	for _, args := range [][]string{{"pull", u.path("s/acme/dev/v1")}, {"up", u.path("dev.envopack")}} {
 		reader := newUser(t)
 		reader.run(envo, args...).ok()
-		reader.run("grep", "-v", "^#", ".env.d/dev.local").prints("PW=secret\nURL=db://u:secret@h\n")
+		reader.run("grep", "-v", "^#", ".env.d/dev.local").prints("PW=made-up-secret\nURL=db://u:made-up-secret@h\n")
 	}
 }

@@ -136,7 +136,7 @@ func TestBadInputGetsOneLineAndMountsNothing(t *testing.T) {
 			result.fail("a mount or a process is left")
 		}
 	}
-	u.run("ls", "-A", u.Home).prints("") // no key was made
+	u.run("find", u.Home, "!", "-type", "d", "!", "-path", u.Home+sharedMarks+"/*").ok().prints("") // no key was made
 }
 
 func TestMachineThatCannotMountIsToldTheFix(t *testing.T) {

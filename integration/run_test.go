@@ -131,11 +131,14 @@ func TestRunBecomesTheCommandWhenItHasNothingToDo(t *testing.T) {
 	}
 }
 
-func TestRunWithASourceWritesNoFile(t *testing.T) {
+func TestRunWithASourceWritesOnlyAnEmptyMark(t *testing.T) {
 	u := newUser(t)
 	u.envofs("run", runSource(), "--mask", "--", "env").ok()
-	u.sh(`find "$1" -mindepth 2`, u.Root).ok().prints("")
+	u.sh(`find "$1" -mindepth 2 ! -type d -printf '%h %s\n'`, u.Root).ok().prints(u.Home + sharedMarks + " 0\n")
 }
+
+// sharedMarks notes the pack directories that a shared key has opened.
+const sharedMarks = "/.local/state/envofs/pins/shared"
 
 func TestRunDoesNotHangWithOneThreadInsideTheMount(t *testing.T) {
 	t.Parallel()
