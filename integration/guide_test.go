@@ -201,6 +201,10 @@ func TestGuideDoesWhatItSays(t *testing.T) {
 	lead.sh(`git log -p --all`).ok().hides("CANARY")
 }
 
+func readmeExample(t *testing.T) string {
+	return regexp.MustCompile("(?s)```sh\n(envofs keygen.*?)\n```").FindStringSubmatch(readFile(t, testenv.Root()+"/README.md"))[1]
+}
+
 func TestReadmesFirstExampleWorksAndKeepsTheEnvFile(t *testing.T) {
 	t.Parallel()
 	if testing.Short() {
@@ -215,9 +219,8 @@ func TestReadmesFirstExampleWorksAndKeepsTheEnvFile(t *testing.T) {
 	u.write("package.json", guidePackage)
 	team := &guideTeam{t: t, people: map[string]*user{"": u}}
 
-	example := regexp.MustCompile("(?s)```sh\n(envofs keygen.*?)\n```").FindStringSubmatch(readFile(t, testenv.Root()+"/README.md"))
 	var output string
-	for line := range strings.SplitSeq(example[1], "\n") {
+	for line := range strings.SplitSeq(readmeExample(t), "\n") {
 		command, _, _ := strings.Cut(line, "#")
 		output += team.play(guideStep{command: strings.TrimSpace(command), modelRuns: []agent.Step{agent.Shell("env")}})
 	}

@@ -24,6 +24,17 @@ const firstUse = `
 	envofs version
 `
 
+// inAProject prepares a new home for the README's example. Scripts stand in for npm
+// and Claude Code, which another test runs for real.
+const inAProject = `
+	export HOME=$PWD/another-home PATH=$PWD/another-home/bin:$PATH
+	mkdir -p ~/bin ~/shop; cd ~/shop
+	echo STRIPE_KEY=sk_test_CANARYw4Lp7RtY9cNb >.env
+	printf '#!/bin/sh\ntest -n "$STRIPE_KEY" && echo the tests pass\n' >~/bin/npm
+	printf '#!/bin/sh\nbash -c env\n' >~/bin/claude
+	chmod +x ~/bin/*
+`
+
 // newcomer is an ordinary user with no key, whose PATH has dir and the system's.
 func newcomer(t *testing.T, dir string) *user {
 	u := newOrdinaryUser(t)
@@ -133,7 +144,7 @@ func TestInstallation(t *testing.T) {
 			ls /usr/lib/systemd/user/envofs@.service /usr/share/{bash-completion/completions/envofs,fish/vendor_completions.d/envofs.fish}
 			zsh -fc 'autoload -U compinit; compinit -uD; echo "zsh: $_comps[envofs]"'
 			dpkg --no-triggers -r envofs
-			test ! -e /usr/bin/envofs`, "bash", release, firstUse).
-			ok().says("hello-from-the-pack", "/usr/bin/envofs", "envofs 1.2.3", "zsh: _envofs")
+			test ! -e /usr/bin/envofs`, "bash", release, firstUse+inAProject+readmeExample(t)).
+			ok().says("hello-from-the-pack", "/usr/bin/envofs", "envofs 1.2.3", "zsh: _envofs", "the tests pass", "STRIPE_KEY=<envofs:STRIPE_KEY>").hides("CANARY")
 	})
 }
