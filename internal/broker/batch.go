@@ -12,9 +12,9 @@ import (
 // TLS and make fewer. Neither delays a byte.
 
 const (
-	batchSize = 2 << 20
+	batchSize = 512 << 10
 	// mostBatches bounds the memory of all connections. Beyond it they go unbatched.
-	mostBatches = 4
+	mostBatches = 16
 )
 
 type batch [batchSize]byte

@@ -14,7 +14,7 @@ const (
 	// Pieces of bulkSize or more are probably a download. Sending several as one
 	// chunk saves two of every three TLS records.
 	bulkSize, chunkWait = 2 << 10, 2 * time.Millisecond
-	chunkSize           = 256 << 10
+	chunkSize           = 128 << 10
 )
 
 var chunks = sync.Pool{New: func() any { return new([chunkSize]byte) }}
