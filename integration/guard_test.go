@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/envofs/envofs/internal/testenv"
@@ -109,8 +110,10 @@ func TestReaderOutsideTheServersPidNamespaceIsJudgedByUID(t *testing.T) {
 	u := newUser(t)
 	// The server's /proc is its namespace's, and its mount shows only there.
 	server := u.command("unshare", "--pid", "--mount-proc", "--kill-child", "envofs", "mount", "--foreground", u.publish(guardedRelease), u.Dir)
+	// The whole group is killed, since an exec from another thread drops the signal of --kill-child.
+	server.SysProcAttr.Setpgid = true
 	must(t, server.Start())
-	defer func() { _, _ = server.Process.Kill(), server.Wait() }()
+	defer func() { _, _ = syscall.Kill(-server.Process.Pid, syscall.SIGKILL), server.Wait() }()
 	env := fmt.Sprintf("/proc/%d/root%s/.envo/secrets/env", server.Process.Pid, u.Dir)
 	eventually(t, "the view is ready", func() bool { return u.run("test", "-f", env).Exit == 0 })
 	u.underAgent("claude", "cat "+env).ok().says("CANARY")
