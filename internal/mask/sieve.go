@@ -122,8 +122,9 @@ func (s *sieve) has(sum uint32) bool { return s.sums[sum>>s.shift/64]>>(sum>>s.s
 
 // clearStretch returns the first long stretch of text that no match overlaps. If there is none, it is empty.
 //
-// Samples are so close together that every match covers one. So there is no
-// match between the end of the first and the start of the last in a row that none covers.
+// Samples are so close together that every match has one with sampleSize solid bytes
+// of the match from there on. So in a row of samples that none has, there is no match
+// between that many solid bytes after the first, and the last.
 func (s *sieve) clearStretch(text []byte) (start, end int) {
 	stride := s.shortest - sampleSize + 1
 	for first, at := 0, 0; ; at += stride {
@@ -132,17 +133,19 @@ func (s *sieve) clearStretch(text []byte) (start, end int) {
 		blanks := leadingBlanks(text[min(at, len(text)):])
 		inGap := blanks > longestGap+2*s.mostBlanks
 		at += blanks
+		if !atEnd && !inGap && !s.mayBeWithin(text, at) {
+			continue
+		}
+		_, start = s.sumOfSolid(text, first, +1, sampleSize)
 		switch {
-		case !atEnd && !inGap && !s.mayBeHalf(text, at, +1) && !s.mayBeHalf(text, at-1, -1):
-		case last-first >= shortestSkip:
-			return first + sampleSize, last
+		case last-start >= shortestSkip:
+			return start, last
 		case inGap:
 			return at - blanks + s.mostBlanks, at - s.mostBlanks
 		case atEnd:
 			return len(text), len(text)
-		default:
-			first = at + stride
 		}
+		first = at + stride
 	}
 }
 
@@ -176,18 +179,26 @@ func (s *sieve) nextKnownSample(text []byte, at, stride int) int {
 	return at
 }
 
-// mayBeHalf reports whether half of a match could lie from a place on, in one
-// direction. A match across any place has that much on one side or the other.
-func (s *sieve) mayBeHalf(text []byte, at, direction int) bool {
-	var sum uint32
-	for left := (s.shortest + 1) / 2; left > 0; at += direction {
-		if at < 0 || at >= len(text) {
-			return true
-		}
+// mayBeWithin reports whether a match could go on for sampleSize solid bytes from a place.
+// Half of it would also have to lie on one side or the other.
+func (s *sieve) mayBeWithin(text []byte, at int) bool {
+	half := (s.shortest + 1) / 2
+	return s.mayHave(text, at, +1, sampleSize) && (s.mayHave(text, at, +1, half) || s.mayHave(text, at-1, -1, half))
+}
+
+func (s *sieve) mayHave(text []byte, at, direction, count int) bool {
+	sum, end := s.sumOfSolid(text, at, direction, count)
+	return end < 0 || end >= len(text) || s.has(sum)
+}
+
+// sumOfSolid adds up count bytes that are no blanks, from a place on in one direction.
+// It returns the place after them, which is outside text if there are too few.
+func (s *sieve) sumOfSolid(text []byte, at, direction, count int) (sum uint32, end int) {
+	for ; count > 0 && 0 <= at && at < len(text); at += direction {
 		sum += s.codes[text[at]]
 		if !isBlank(text[at]) {
-			left--
+			count--
 		}
 	}
-	return s.has(sum)
+	return sum, at
 }

@@ -17,11 +17,9 @@ func replacedInChunks(m *Matcher, text []byte, size int) string {
 	var out bytes.Buffer
 	w := m.NewReplacer(&out)
 	for chunk := range slices.Chunk(text, size) {
-		w.mu.Lock() // as Write does, without its timer
-		w.text = append(w.text, chunk...)
-		w.search.feed(chunk, w.found)
-		w.release(w.settled())
-		w.mu.Unlock()
+		reused := bytes.Clone(chunk)
+		w.take(reused) // as Write does, without its timer
+		clear(reused)
 	}
 	_ = w.Flush()
 	return out.String()

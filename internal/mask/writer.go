@@ -49,9 +49,7 @@ func (m *Matcher) NewWriter(dst io.Writer) *Writer {
 func (w *Writer) Write(p []byte) (int, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.text = append(w.text, p...)
-	w.search.feed(p, w.found)
-	w.release(w.settled())
+	w.take(p)
 	if w.err != nil {
 		return 0, w.err
 	}
@@ -59,6 +57,25 @@ func (w *Writer) Write(p []byte) (int, error) {
 		w.releaseLater()
 	}
 	return len(p), nil
+}
+
+// take searches p, and passes on what is settled.
+func (w *Writer) take(p []byte) {
+	own, start := w.text, w.end()
+	w.search.feed(p, w.found)
+	if w.needed(start+int64(len(p))) == start {
+		// All that matters is in p, so only its ending is copied.
+		w.text, w.base = p, start
+		w.release(w.settled())
+		w.forget(own)
+		return
+	}
+	w.text = append(own, p...)
+	w.release(w.settled())
+	// What is no longer needed goes once that costs less than it took to read.
+	if w.needed(w.end())-w.base > int64(len(w.text)/2) {
+		w.forget(w.text)
+	}
 }
 
 // Flush passes on what is held back.
@@ -175,13 +192,17 @@ func (w *Writer) release(limit int64) {
 		w.out = append(out, rest...)
 		w.emit(w.out)
 	}
+}
 
-	// What is no longer needed goes once that costs less than it took to read.
-	old := min(w.done, w.search.earliest(), w.end()-int64(wrapContext)) - w.base
-	if old > int64(len(w.text)/2) {
-		w.text = append(w.text[:0], w.text[old:]...)
-		w.base += old
-	}
+// needed returns the offset from which a stream with this end has to be kept.
+func (w *Writer) needed(end int64) int64 {
+	return min(w.done, w.search.earliest(), end-int64(wrapContext))
+}
+
+// forget moves the text that is still needed into buffer, and drops the rest.
+func (w *Writer) forget(buffer []byte) {
+	from := w.needed(w.end())
+	w.text, w.base = append(buffer[:0], w.text[from-w.base:]...), from
 }
 
 func (w *Writer) appendName(out []byte, name string) []byte {
