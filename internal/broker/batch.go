@@ -14,7 +14,7 @@ import (
 const (
 	batchSize = 512 << 10
 	// mostBatches bounds the memory of all connections. Beyond it they go unbatched.
-	mostBatches = 16
+	mostBatches = 24
 )
 
 type batch [batchSize]byte
@@ -94,9 +94,11 @@ type batchingConn struct {
 	net.Conn
 	mu      sync.Mutex
 	changed sync.Cond
-	// queue is in a batch, and is nil unless the goroutine runs.
+	// queue is in a batch, and is nil unless something waits to be sent.
 	queue []byte
-	err   error
+	// kept is that batch, until a goroutine has taken on the sending.
+	kept *batch
+	err  error
 }
 
 func newBatchingConn(conn net.Conn) *batchingConn {
@@ -108,13 +110,12 @@ func newBatchingConn(conn net.Conn) *batchingConn {
 func (c *batchingConn) Write(p []byte) (int, error) {
 	c.mu.Lock()
 	for c.queue != nil && len(p) > cap(c.queue)-len(c.queue) {
+		c.handOver()
 		c.changed.Wait()
 	}
-	if c.queue == nil && c.err == nil && len(p) >= bulkSize && len(p) <= batchSize/2 {
-		if b := takeBatch(); b != nil {
-			c.queue = b[: 0 : batchSize/2]
-			go c.send(b)
-		}
+	if c.queue == nil && len(p) >= bulkSize && len(p) <= batchSize/2 {
+		c.startQueue()
+		c.handOver()
 	}
 	if c.queue != nil {
 		c.queue = append(c.queue, p...)
@@ -127,6 +128,40 @@ func (c *batchingConn) Write(p []byte) (int, error) {
 		return 0, err
 	}
 	return c.Conn.Write(p)
+}
+
+// together sends all that write writes in one call, and from this goroutine, since waking
+// another costs as much as the call. So write must not wait for an answer from the other end.
+func (c *batchingConn) together(write func()) {
+	c.mu.Lock()
+	if c.queue == nil {
+		c.startQueue()
+	}
+	c.mu.Unlock()
+	write()
+	c.mu.Lock()
+	b := c.kept
+	c.kept = nil
+	c.mu.Unlock()
+	if b != nil {
+		c.send(b)
+	}
+}
+
+func (c *batchingConn) startQueue() {
+	if c.err != nil {
+		return
+	}
+	if c.kept = takeBatch(); c.kept != nil {
+		c.queue = c.kept[: 0 : batchSize/2]
+	}
+}
+
+func (c *batchingConn) handOver() {
+	if c.kept != nil {
+		go c.send(c.kept)
+		c.kept = nil
+	}
 }
 
 // send writes one half of b while the other fills, until there is nothing more.

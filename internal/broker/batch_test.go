@@ -5,6 +5,8 @@ import (
 	"io"
 	"math/rand/v2"
 	"net"
+	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -40,4 +42,39 @@ func TestBatchingReportsAClientThatHasLeft(t *testing.T) {
 		}
 	}
 	t.Error("no write failed")
+}
+
+// A countingConn counts its writes.
+type countingConn struct {
+	net.Conn
+	writes atomic.Int32
+}
+
+func (c *countingConn) Write(p []byte) (int, error) {
+	c.writes.Add(1)
+	return c.Conn.Write(p)
+}
+
+func TestWhatIsWrittenTogetherLeavesInOneCallIfItFits(t *testing.T) {
+	for _, size := range []int{100, chunkSize, 3 * batchSize} {
+		sent := make([]byte, size)
+		_, _ = rand.NewChaCha8([32]byte{}).Read(sent)
+		near, far := net.Pipe()
+		counted := &countingConn{Conn: near}
+		go func() {
+			conn := newBatchingConn(counted)
+			conn.together(func() {
+				for piece := range slices.Chunk(sent, 30) {
+					_, _ = conn.Write(piece)
+				}
+			})
+			_ = conn.Close()
+		}()
+		if got, err := io.ReadAll(far); err != nil || !bytes.Equal(got, sent) {
+			t.Errorf("got %d bytes of %d, and %v", len(got), size, err)
+		}
+		if writes := counted.writes.Load(); size <= chunkSize && writes != 1 {
+			t.Errorf("%d bytes took %d calls", size, writes)
+		}
+	}
 }

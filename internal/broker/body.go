@@ -14,26 +14,31 @@ const (
 	// Pieces of bulkSize or more are probably a download. Sending several as one
 	// chunk saves two of every three TLS records.
 	bulkSize, chunkWait = 2 << 10, 2 * time.Millisecond
-	chunkSize           = 128 << 10
+	// chunkSize leaves room for what HTTP and TLS add, so that a chunk is one system call.
+	chunkSize = batchSize/2 - 16<<10
 )
-
-var chunks = sync.Pool{New: func() any { return new([chunkSize]byte) }}
 
 // A bodyWriter sends the header and body of a response.
 type bodyWriter struct {
 	w      http.ResponseWriter
 	status int
+	// conn is nil under HTTP/2, where a write may wait for the client to make room.
+	conn *batchingConn
 
 	mu    sync.Mutex
 	begun bool // the header has been sent
 	// gathered has what waits to be sent, by timer at the latest. It is nil if nothing does.
 	gathered []byte
+	batch    *batch // holds gathered, once the header has been sent
 	timer    *time.Timer
 	err      error
 }
 
 func newBodyWriter(w http.ResponseWriter, response *http.Response) *bodyWriter {
 	b := &bodyWriter{w: w, status: response.StatusCode}
+	if response.Request.ProtoMajor == 1 {
+		b.conn = sessionOf(response.Request).batchingConn
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if size := response.ContentLength; 0 <= size && size <= longestWhole && len(response.Trailer) == 0 {
@@ -55,7 +60,9 @@ func (b *bodyWriter) Write(p []byte) (int, error) {
 		b.sendGathered()
 	}
 	if b.gathered == nil && bulkSize <= len(p) && len(p) < chunkSize {
-		b.gather(chunks.Get().(*[chunkSize]byte)[:0], chunkWait)
+		if b.batch = takeBatch(); b.batch != nil {
+			b.gather(b.batch[:0], chunkWait)
+		}
 	}
 	if b.gathered == nil {
 		b.send(p)
@@ -103,12 +110,15 @@ func (b *bodyWriter) sendGathered() {
 		return
 	}
 	b.timer.Stop()
-	pooled := b.begun
-	b.send(b.gathered)
-	if pooled {
-		chunks.Put((*[chunkSize]byte)(b.gathered[:chunkSize]))
+	if b.conn != nil {
+		b.conn.together(func() { b.send(b.gathered) })
+	} else {
+		b.send(b.gathered)
 	}
-	b.gathered = nil
+	if b.batch != nil {
+		b.batch.release()
+	}
+	b.gathered, b.batch = nil, nil
 }
 
 func (b *bodyWriter) send(p []byte) {

@@ -115,13 +115,14 @@ func (b *Broker) Close() {
 // keeps the garbage collector from running all the time while the real heap is small.
 var ballast []byte //nolint:unused // only the collector reads it
 
+// Beyond mostDescriptors, a client waits until another has left.
+const mostDescriptors = 16 << 10
+
 // TuneProcess bounds the memory of a process that is only a broker.
 func TuneProcess() {
 	ballast = make([]byte, 12<<20)
 	debug.SetGCPercent(8)
 
-	// Beyond this, a client waits until another has left.
-	const mostDescriptors = 16 << 10
 	var limit syscall.Rlimit
 	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) == nil {
 		limit.Cur = min(limit.Cur, mostDescriptors)

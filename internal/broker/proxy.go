@@ -18,6 +18,8 @@ import (
 // maxHeaderBytes is more than common servers accept.
 const maxHeaderBytes = 64 << 10
 
+const idleTimeout = 15 * time.Minute
+
 // A router decides what becomes of the requests to a proxy.
 type router interface {
 	admits(password string) bool
@@ -35,7 +37,7 @@ func newServer(life context.Context, handler http.Handler) *http.Server {
 		ErrorLog:       silence(),
 		// These end only a connection on which a client says nothing.
 		ReadHeaderTimeout: connectTimeout,
-		IdleTimeout:       15 * time.Minute,
+		IdleTimeout:       idleTimeout,
 
 		DisableGeneralOptionsHandler: true,
 	}
