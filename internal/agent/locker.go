@@ -37,16 +37,28 @@ type Locker struct {
 
 	key     *crypto.Key
 	sweeper *proc.Sweeper
+	edition string // of the values that are there
 }
 
-// NewLocker returns a Locker with what Put would put there. It must be closed.
-func NewLocker(listing crypto.Sealed, public map[string][]byte) (*Locker, error) {
+// EditionFile is an empty file that a view or a locker has while its values are of that edition.
+func EditionFile(edition string) string { return "secrets/edition-" + edition }
+
+// Content is what a Locker holds.
+type Content struct {
+	Listing crypto.Sealed
+	Edition string
+	// Public are the files that go with the values, by their paths.
+	Public map[string][]byte
+}
+
+// NewLocker returns a Locker that must be closed.
+func NewLocker(content Content) (*Locker, error) {
 	dir, err := os.MkdirTemp(runtimeDir(), "envofs-run-")
 	if err != nil {
 		return nil, cannotLock(err)
 	}
 	l := &Locker{Dir: dir, key: crypto.NewKey()}
-	if err := l.furnish(listing, public); err != nil {
+	if err := l.furnish(content); err != nil {
 		l.Close()
 		return nil, cannotLock(err)
 	}
@@ -67,7 +79,7 @@ func cannotLock(err error) error {
 	return message.WithHint(fmt.Errorf("cannot keep the sealed values for the agent's commands: %w", err), "point TMPDIR at a directory that you can write to")
 }
 
-func (l *Locker) furnish(listing crypto.Sealed, public map[string][]byte) (err error) {
+func (l *Locker) furnish(content Content) (err error) {
 	if l.sweeper, err = proc.NewSweeper(l.Dir); err != nil {
 		return err
 	}
@@ -79,7 +91,7 @@ func (l *Locker) furnish(listing crypto.Sealed, public map[string][]byte) (err e
 	if err := unix.Mkfifo(filepath.Join(l.Dir, bellFile), 0o600); err != nil {
 		return err
 	}
-	return l.Put(listing, public)
+	return l.Put(content)
 }
 
 // write adds a file that holds no secret, unless it is there already.
@@ -101,14 +113,21 @@ func (l *Locker) Key() string {
 	return string(digits.Bytes())
 }
 
-// Put replaces the values, after adding the public files that go with them, by their paths.
-func (l *Locker) Put(listing crypto.Sealed, public map[string][]byte) error {
-	for name, content := range public {
-		if err := l.write(name, content); err != nil {
+// Put replaces the values, after the files that go with them.
+func (l *Locker) Put(content Content) error {
+	for name, text := range content.Public {
+		if err := l.write(name, text); err != nil {
 			return err
 		}
 	}
-	plain := listing.Open()
+	if err := os.RemoveAll(filepath.Join(l.Dir, EditionFile(l.edition))); err != nil {
+		return err
+	}
+	l.edition = content.Edition
+	if err := l.write(EditionFile(l.edition), nil); err != nil {
+		return err
+	}
+	plain := content.Listing.Open()
 	defer plain.Close()
 	box := crypto.SealBox(l.key, lockerContext, plain.Bytes())
 	return disk.Replace(filepath.Join(l.Dir, valuesFile), box.Compact(), 0o600)
@@ -141,7 +160,12 @@ func ReadLocker(dir string) (*crypto.Secret, error) {
 		disk.Await(bell, unix.POLLIN, 2*time.Second) // after that, the values that are there will do
 		_ = unix.Close(bell)
 	}
-	key, err := crypto.ParseKey([]byte(os.Getenv(LockerKeyVariable)), LockerKeyVariable)
+	return OpenLocker(dir, []byte(os.Getenv(LockerKeyVariable)))
+}
+
+// OpenLocker is ReadLocker without asking for newer values. digits are the value of LockerKeyVariable.
+func OpenLocker(dir string, digits []byte) (*crypto.Secret, error) {
+	key, err := crypto.ParseKey(digits, LockerKeyVariable)
 	if err != nil {
 		return nil, errors.New(LockerKeyVariable + " is not as envofs set it")
 	}

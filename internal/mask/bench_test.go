@@ -24,7 +24,7 @@ func typicalSecrets(n int) []Secret {
 	shapes := []string{"sk-ant-api03-%s", "ghp_%s", "%s", "postgres://app:%s@db.example.com:5432/app", "https://%s@hooks.example.com/1"}
 	secrets := make([]Secret, n)
 	for i := range secrets {
-		secrets[i] = Secret{fmt.Sprint("KEY_", i), fmt.Appendf(nil, shapes[i%len(shapes)], randomText(random, 12+i%30)), allRandom}
+		secrets[i] = Secret{Name: fmt.Sprint("KEY_", i), Value: fmt.Appendf(nil, shapes[i%len(shapes)], randomText(random, 12+i%30)), Divide: allRandom}
 	}
 	return secrets
 }
@@ -81,7 +81,7 @@ func BenchmarkWriter(b *testing.B) {
 	})
 	b.Run("repetitive", func(b *testing.B) {
 		run := bytes.Repeat([]byte("a"), 4<<20)
-		benchmarkWriter(b, []Secret{{"KEY", append(run[:128<<10:128<<10], 'b'), allRandom}}, run)
+		benchmarkWriter(b, []Secret{{Name: "KEY", Value: append(run[:128<<10:128<<10], 'b'), Divide: allRandom}}, run)
 	})
 }
 
@@ -99,7 +99,7 @@ func BenchmarkFinder(b *testing.B) {
 func BenchmarkNew(b *testing.B) {
 	largest := wrap(randomText(rand.New(rand.NewPCG(7, 8)), 94<<10), 64, "\n")
 	for name, secrets := range map[string][]Secret{
-		"10": typicalSecrets(10), "100": typicalSecrets(100), "2000": typicalSecrets(2000), "128KiB": {{"KEY", []byte(largest), allRandom}},
+		"10": typicalSecrets(10), "100": typicalSecrets(100), "2000": typicalSecrets(2000), "128KiB": {{Name: "KEY", Value: []byte(largest), Divide: allRandom}},
 	} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {

@@ -68,7 +68,11 @@ func (m *Matcher) build(secrets []Secret) {
 	defer s.squeezed.Close()
 	s.reserve(secrets)
 	for _, secret := range secrets {
-		s.spell(secret, false)
+		if secret.Fingerprint != nil {
+			m.fingerprints.add(secret)
+		} else {
+			s.spell(secret, false)
+		}
 	}
 	m.exact, m.loose = s.formSet(s.exactForms), s.formSet(s.looseForms)
 	m.parts.finish()
@@ -111,7 +115,9 @@ func (s *speller) spell(secret Secret, inner bool) {
 	}
 	var layout Layout
 	if secret.Divide != nil {
-		layout = secret.Divide(value, func(text []byte, divide Divider) { s.spell(Secret{secret.Name, text, divide}, true) })
+		layout = secret.Divide(value, func(text []byte, divide Divider) {
+			s.spell(Secret{Name: secret.Name, Value: text, Divide: divide}, true)
+		})
 	}
 	clear(s.seen)
 

@@ -15,7 +15,7 @@ var joints = []string{`=`, `="`, `='`, `: `, `: '`, `: "`, `': '`, `": "`, `":"`
 
 // Sought reports whether a Matcher looks for s in any form.
 func (s Secret) Sought() bool {
-	return len(s.Value) >= MinLength || len(s.Value) >= minLabelled && shape.NameSuggestsSecret(s.Name)
+	return s.Fingerprint != nil || len(s.Value) >= MinLength || len(s.Value) >= minLabelled && shape.NameSuggestsSecret(s.Name)
 }
 
 // spellLabelled adds a short value after each label: its name and a joint.

@@ -37,6 +37,8 @@ type Secret struct {
 	Value []byte
 	// Divide finds the parts of Value. If it is nil, only the whole is sought.
 	Divide Divider
+	// Fingerprint takes the place of a Value that this process must not have. Only a Writer uses it.
+	Fingerprint *Fingerprint
 }
 
 // A Divider returns the layout of a value. It calls inner for each secret
@@ -60,6 +62,7 @@ type Range struct{ Start, End int }
 type Matcher struct {
 	exact, loose formSet
 	parts        partIndex
+	fingerprints fingerprintSet
 	arena        crypto.Secret                  // holds the text of every form
 	sieves       [len(sieveRules)]func() *sieve // set by Hasten
 }

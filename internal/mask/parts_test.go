@@ -17,7 +17,7 @@ const (
 
 // partsMatcher looks for prefix+token, of which token is random.
 func partsMatcher(t testing.TB) *Matcher {
-	m := New([]Secret{{"KEY", []byte(prefix + token), func(value []byte, _ func([]byte, Divider)) Layout {
+	m := New([]Secret{{Name: "KEY", Value: []byte(prefix + token), Divide: func(value []byte, _ func([]byte, Divider)) Layout {
 		return Layout{Random: []Range{{len(prefix), len(value)}}, Lead: len(prefix)}
 	}}})
 	t.Cleanup(m.Close)

@@ -10,7 +10,7 @@ import (
 const replaced = "Zq8vN3xT1bK7mW5cR9yH2dFj"
 
 func TestAReplacerCanBeUsedAgain(t *testing.T) {
-	m := New([]Secret{{"stand-in", []byte(replaced), allRandom}})
+	m := New([]Secret{{Name: "stand-in", Value: []byte(replaced), Divide: allRandom}})
 	defer m.Close()
 	var out bytes.Buffer
 	w := m.NewReplacer(&out)
@@ -26,7 +26,7 @@ func TestAReplacerCanBeUsedAgain(t *testing.T) {
 }
 
 func TestAReplacerLetsLittleOfASlowValueOut(t *testing.T) {
-	m := New([]Secret{{"stand-in", []byte(replaced), allRandom}})
+	m := New([]Secret{{Name: "stand-in", Value: []byte(replaced), Divide: allRandom}})
 	defer m.Close()
 	for pause, want := range map[time.Duration]string{ShortestWait / 2: "stand-in.", 2 * ShortestWait: "Zstand-in.", time.Hour: replaced[:7] + "stand-in."} {
 		synctest.Test(t, func(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/internal/agent"
 	"github.com/envofs/envofs/internal/bound"
 	"github.com/envofs/envofs/internal/login"
 	"github.com/envofs/envofs/internal/proc"
@@ -15,16 +15,16 @@ import (
 	"github.com/envofs/envofs/internal/server"
 )
 
-// ownListing is what a mount's server does for its view, for a run that has no
+// ownContent is what a mount's server does for its view, for a run that has no
 // mount: it gives its own broker the bound values, and lists the rest.
-func (s *supply) ownListing(handout secret.Handout, tokens []login.Token) crypto.Sealed {
+func (s *supply) ownContent(handout secret.Handout, tokens []login.Token) agent.Content {
 	if s.broker == nil {
 		dir, _ := syscall.Getwd()
 		s.broker = &bound.Keeper{Dir: dir}
 	}
 	s.broker.Update(handout)
 	s.broker.Start("")
-	return handout.Listing(tokens, s.broker.Route().Items()...)
+	return agent.Content{Listing: handout.Listing(tokens, s.broker.Route().Items()...), Edition: handout.Edition(tokens), Public: s.broker.Certificates()}
 }
 
 // servesBroker reports whether the command's way to the broker ends with this process.

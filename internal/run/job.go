@@ -176,6 +176,7 @@ func (j Job) prepare(command agent.Command, from *supply, session *agent.Session
 	if key := to.Inherited.Get(agent.LockerKeyVariable); key != "" {
 		items = append(items, secret.Item{Kind: secret.Token, Name: agent.LockerKeyVariable, Value: []byte(key)})
 	}
+	items = append(items, from.watchItems()...)
 	if to.IsAgent {
 		to.ModelVariables = modelVariables(command.Harnesses(), items)
 	}

@@ -38,7 +38,7 @@ func (choice MaskChoice) masking(items []secret.Item, inherited, env proc.Enviro
 	// carry exact bytes. What is left is what that masker cannot know.
 	if outer, masked := maskedOutside(inherited); masked {
 		items = unknownOutside(items, inherited, env)
-		if len(items) == 0 || outer == edition(items) {
+		if len(items) == 0 || outer == secret.EditionOf(items) {
 			return supervise.Masking{}
 		}
 	}
@@ -77,13 +77,6 @@ func unknownOutside(items []secret.Item, inherited, env proc.Environment) []secr
 	return nil
 }
 
-func edition(items []secret.Item) string {
-	if names := secret.Names(items, secret.Edition); len(names) > 0 {
-		return names[0]
-	}
-	return "none"
-}
-
 // defaultMasking masks output that a model or a CI log will receive. What a
 // job writes to a file is its product, and has to be exact; an agent, though,
 // often collects a command's output in a file.
@@ -103,7 +96,7 @@ func defaultMasking(byAgent bool) supervise.Masking {
 func announce(m supervise.Masking, env proc.Environment, inSession bool) proc.Environment {
 	switch {
 	case m.Stdout && m.Stderr:
-		return env.With(agent.CommandVariable, strings.Join(append([]string{edition(m.Items)}, agent.Markers(env)...), " "))
+		return env.With(agent.CommandVariable, strings.Join(append([]string{secret.EditionOf(m.Items)}, agent.Markers(env)...), " "))
 	case inSession && env.Get(agent.CommandVariable) == "":
 		return env.With(agent.CommandVariable, unmasked)
 	}

@@ -56,6 +56,20 @@ func (s *supply) close() error {
 	return nil
 }
 
+// watchItems are what the masking of a command needs to follow the values as they change.
+func (s *supply) watchItems() []secret.Item {
+	switch {
+	case s.view != "":
+		return []secret.Item{{Kind: secret.FromView, Value: []byte(s.view)}}
+	case s.ownLocker != nil:
+		key := secret.Item{Kind: secret.Token, Name: agent.LockerKeyVariable, Value: []byte(s.ownLocker.Key())}
+		return []secret.Item{{Kind: secret.FromLocker, Value: []byte(s.locker)}, key}
+	case s.locker != "":
+		return []secret.Item{{Kind: secret.FromLocker, Value: []byte(s.locker)}}
+	}
+	return nil
+}
+
 // read fills s from a listing, given as the result of a call that reads one.
 func (s *supply) read(listing *crypto.Secret, err error) error {
 	if err != nil {
@@ -156,15 +170,15 @@ func (j Job) fromSource(s *supply, isAgent bool, harnesses []harness.Harness) er
 	if handout.Err != nil {
 		return handout.Err
 	}
-	listing := s.ownListing(handout, login.Secrets(p, key))
+	content := s.ownContent(handout, login.Secrets(p, key))
 	if isAgent {
-		if s.ownLocker, err = agent.NewLocker(listing, s.broker.Certificates()); err != nil {
+		if s.ownLocker, err = agent.NewLocker(content); err != nil {
 			return err
 		}
 		s.locker = s.ownLocker.Dir
 		go s.ownLocker.Answer(s.follow(&source.Loader{Spec: *j.Source, Key: key, NoSkills: true}, handout))
 	}
-	if err := s.read(listing.Open(), nil); err != nil {
+	if err := s.read(content.Listing.Open(), nil); err != nil {
 		return err
 	}
 	if !isAgent { // an agent's commands are masked by other processes
@@ -187,8 +201,8 @@ func (s *supply) follow(loader *source.Loader, first secret.Handout) func() {
 		changed, err := loader.Poll(context.Background())
 		if changed {
 			handout := secret.HandOut(loader.Pack)
-			listing := s.ownListing(handout, append(login.Secrets(loader.Pack, loader.Key), retired.After(handout)...))
-			_ = s.ownLocker.Put(listing, s.broker.Certificates()) // the old values stay if this fails
+			content := s.ownContent(handout, append(login.Secrets(loader.Pack, loader.Key), retired.After(handout)...))
+			_ = s.ownLocker.Put(content) // the old values stay if this fails
 		}
 		// A source that is slow to say "nothing new" gets a twentieth of the time.
 		if took := time.Since(start); took > 250*time.Millisecond && (err != nil || !changed) {

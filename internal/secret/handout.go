@@ -1,8 +1,10 @@
 package secret
 
 import (
+	"encoding/binary"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/login"
@@ -103,8 +105,20 @@ func withValue(sealed crypto.Sealed, use func(value []byte)) {
 func (h Handout) Listing(tokens []login.Token, more ...Item) crypto.Sealed {
 	veil := h.NewVeil()
 	defer veil.Close()
+	edition := Item{Kind: Edition, Name: h.Edition(tokens)}
 	tokens = slices.DeleteFunc(slices.Clone(tokens), func(token login.Token) bool { return veil.Finds(token.Value) })
-	return encode(h.Pack, h.Env, tokens, append(h.digests(), more...))
+	return encode(h.Pack, h.Env, tokens, slices.Concat([]Item{edition}, h.fingerprints(), more))
+}
+
+// Edition names the values of a Listing by their sums. Those are keyed for this
+// process, so the name gives no one a way to test a guess.
+func (h Handout) Edition(tokens []login.Token) string {
+	sums := binary.AppendUvarint(nil, h.Pack.Env.File.Sum())
+	sums = binary.AppendUvarint(sums, h.Env.File.Sum())
+	for _, token := range tokens {
+		sums = binary.AppendUvarint(sums, token.Value.Sum())
+	}
+	return strconv.FormatUint(crypto.Seal(sums).Sum(), 36)
 }
 
 // AddBound adds the values of the bound variables, for a process that has opened

@@ -30,6 +30,8 @@ const (
 	Provider      Kind = 'a' // the name of a Secret that was declared as a provider's key
 	Route         Kind = 'r' // how to reach the broker, for package bound
 	Edition       Kind = 'e' // a name that no listing with other values has
+	FromView      Kind = 'v' // its value is the .envo whose listing the other items are from
+	FromLocker    Kind = 'l' // the same for a locker
 )
 
 // An Item is a name. A Secret, Plain or Token has a value too.

@@ -20,6 +20,9 @@ func Secrets(items []Item) []mask.Secret {
 		if (item.Kind == Secret || item.Kind == Token) && !isStandIn(item.Value) {
 			secrets = append(secrets, mask.Secret{Name: item.Name, Value: item.Value, Divide: aroundStandIns(item.divide)})
 		}
+		if fingerprint, _, ok := item.fingerprint(); ok {
+			secrets = append(secrets, mask.Secret{Name: item.Name, Fingerprint: new(fingerprint)})
+		}
 	}
 	return secrets
 }

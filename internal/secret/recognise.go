@@ -1,58 +1,56 @@
 package secret
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"slices"
 	"strings"
 
+	"github.com/envofs/envofs/internal/mask"
 	"github.com/envofs/envofs/internal/proc"
 )
 
-// A user's shell may have exported a bound value, under any name. A listing has no
-// such value to compare with, so it has a short digest of each that cannot be guessed.
+// A bound value may lie in a file, or the user's shell may have exported it under any name.
+// A listing has no such value to compare with, so it has a fingerprint of each that cannot be guessed.
 const (
-	// digestKind is that of an item whose name is a digest, and whose value is a stand-in.
-	digestKind Kind = 'd'
+	// fingerprintKind is that of an item whose value is a fingerprint, a space and the stand-in.
+	fingerprintKind Kind = 'f'
 	// shortestUnguessable is for a value that does not read as words.
 	shortestUnguessable = 24
-	digestSize          = 5
 )
 
-func digestOf(value []byte) string {
-	sum := sha256.Sum256(value)
-	return hex.EncodeToString(sum[:digestSize])
-}
-
-// digests returns the items by which WithoutBound knows the bound values.
-func (h Handout) digests() (items []Item) {
+// fingerprints returns the items by which masking and WithoutBound know the bound values.
+func (h Handout) fingerprints() (items []Item) {
 	for _, b := range h.hidden() {
 		withValue(b.Value, func(value []byte) {
 			if len(value) >= shortestUnguessable && !readsAsWords(value) {
-				items = append(items, Item{digestKind, digestOf(value), []byte(b.StandIn)})
+				items = append(items, Item{fingerprintKind, b.Name, []byte(mask.FingerprintOf(value).String() + " " + b.StandIn)})
 			}
 		})
 	}
 	return items
 }
 
+func (item Item) fingerprint() (f mask.Fingerprint, standIn string, ok bool) {
+	if item.Kind != fingerprintKind {
+		return f, "", false
+	}
+	text, standIn, _ := strings.Cut(string(item.Value), " ")
+	f, ok = mask.ParseFingerprint(text)
+	return f, standIn, ok
+}
+
 // WithoutBound returns an inherited environment with stand-ins in place of bound
 // values, and the values that it has thus come to know, for masking.
 func WithoutBound(inherited proc.Environment, items []Item) (env proc.Environment, found []Item) {
-	standIns := map[string]string{}
-	for _, item := range items {
-		if item.Kind == digestKind {
-			standIns[item.Name] = string(item.Value)
-		}
-	}
-	if len(standIns) == 0 {
-		return inherited, nil
-	}
 	env = slices.Clone(inherited)
-	for i, variable := range env {
-		name, value, _ := strings.Cut(variable, "=")
-		if standIn, isBound := standIns[digestOf([]byte(value))]; isBound {
-			env[i], found = name+"="+standIn, append(found, Item{Token, name, []byte(value)})
+	for _, item := range items {
+		fingerprint, standIn, ok := item.fingerprint()
+		if !ok {
+			continue
+		}
+		for i, variable := range env {
+			if name, value, _ := strings.Cut(variable, "="); fingerprint.Matches([]byte(value)) {
+				env[i], found = name+"="+standIn, append(found, Item{Token, name, []byte(value)})
+			}
 		}
 	}
 	return env, found

@@ -2,10 +2,8 @@ package secret
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"os"
-	"strconv"
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/keys"
@@ -98,7 +96,6 @@ func encode(p *pack.Pack, env pack.Env, tokens []login.Token, more []Item) crypt
 		var text, value crypto.Secret
 		defer text.Close()
 		defer value.Close()
-		Item{Kind: Edition, Name: edition(p, tokens)}.AppendTo(&text)
 		for _, v := range env.Vars {
 			value.Truncate(0)
 			for _, item := range itemsOf(v, v.Value.AppendTo(&value)) {
@@ -123,16 +120,6 @@ func encode(p *pack.Pack, env pack.Env, tokens []login.Token, more []Item) crypt
 		sealed = crypto.Seal(text.Bytes())
 	})
 	return sealed
-}
-
-// edition names the values by their sums. Those are keyed for this process, so
-// the name gives no one a way to test a guess.
-func edition(p *pack.Pack, tokens []login.Token) string {
-	sums := binary.AppendUvarint(nil, p.Env.File.Sum())
-	for _, token := range tokens {
-		sums = binary.AppendUvarint(sums, token.Value.Sum())
-	}
-	return strconv.FormatUint(crypto.Seal(sums).Sum(), 36)
 }
 
 func itemsOf(v pack.Var, value []byte) []Item {

@@ -49,6 +49,8 @@ func (s *Server) tree() *fs.Dir {
 
 // admit decides an open of a secret file.
 func (s *Server) admit(caller fs.Caller, file string, class view.FileClass) syscall.Errno {
+	s.swapping.RLock()
+	s.swapping.RUnlock() //nolint:staticcheck // it only waits
 	admitted := through(s.admitting, func() bool { return s.guard.Admit(caller, file, class) })
 	switch {
 	case !admitted:

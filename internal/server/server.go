@@ -74,6 +74,9 @@ type Server struct {
 	linkErr    atomic.Pointer[error]
 	linkChecks sync.Map   // of login.CheckLink, by provider
 	showing    sync.Mutex // is held while a tree is built and swapped in
+	// swapping is held while the kernel learns of a tree. An open of a secret file waits
+	// for that, so that no one has a new value while a masker still finds the old edition.
+	swapping sync.RWMutex
 
 	reporting, admitting gate
 
@@ -178,7 +181,10 @@ func (s *Server) show() {
 	<-s.mounted
 	s.showing.Lock()
 	defer s.showing.Unlock()
-	s.fs.Swap(s.tree())
+	tree := s.tree()
+	s.swapping.Lock()
+	defer s.swapping.Unlock()
+	s.fs.Swap(tree)
 }
 
 // refreshOnRequest is the refresh of the control file and of SIGHUP.

@@ -20,7 +20,7 @@ const BackgroundCommand = "_mask"
 // handOver leaves a relay to a process of its own, for as long as something
 // that the command put in the background writes to it. Waiting would hang
 // `run -c 'server &'`, and closing it would kill the server with SIGPIPE.
-func handOver(r *relay, items []secret.Item) (err error) {
+func handOver(r *relay) (err error) {
 	defer func() {
 		if err != nil {
 			err = fmt.Errorf("cannot go on masking what the command left in the background: %w", err)
@@ -41,7 +41,7 @@ func handOver(r *relay, items []secret.Item) (err error) {
 	if err != nil {
 		return err
 	}
-	message := encodeHandover(r.tail, items)
+	message := encodeHandover(r.tail, r.masker.current())
 	defer message.Close()
 	_, err = writer.Write(message.Bytes())
 	return err
@@ -64,12 +64,12 @@ func MaskBackground() error {
 	}
 	matcher := mask.New(secret.Secrets(items))
 	defer matcher.Close()
-	w := matcher.Resume(os.Stdout, tail)
-	message.Close()
-	if err := pump(w, os.NewFile(outlet, "the command's output")); err != nil {
+	m := &masker{dst: os.Stdout, items: items, watch: secret.NewWatch(items), writer: matcher.Resume(os.Stdout, tail)}
+	defer m.close()
+	if err := pump(m, os.NewFile(outlet, "the command's output")); err != nil {
 		return err
 	}
-	return w.Flush()
+	return m.writer.Flush()
 }
 
 // A handoverHeader starts the message. The tail's text and the items follow.

@@ -21,7 +21,7 @@ type Masking struct {
 
 // Needed reports whether m could change anything.
 func (m Masking) Needed() bool {
-	return (m.Stdout || m.Stderr) && slices.ContainsFunc(secret.Secrets(m.Items), mask.Secret.Sought)
+	return (m.Stdout || m.Stderr) && (secret.CanChange(m.Items) || slices.ContainsFunc(secret.Secrets(m.Items), mask.Secret.Sought))
 }
 
 // output is the way from a child's stdout and stderr to ours.
@@ -77,7 +77,7 @@ func (o *output) start() {
 		return o.matcher
 	})
 	for _, r := range o.relays {
-		r.start(matcher)
+		r.start(&masker{dst: r.dst, items: o.items, first: matcher})
 	}
 }
 
@@ -109,9 +109,10 @@ func (o *output) finish(signals <-chan os.Signal) (masked []string, err error) {
 			return nil, errors.New("interrupted while passing on the command's last output")
 		}
 		if r.inUse {
-			r.err = handOver(r, o.items)
+			r.err = handOver(r)
 		}
-		masked = append(masked, r.masked()...)
+		masked = append(masked, r.masker.masked()...)
+		r.masker.close()
 		err = errors.Join(err, r.err)
 	}
 	if o.matcher != nil {

@@ -23,8 +23,7 @@ type relay struct {
 	inlet, outlet *os.File
 	dst           *os.File
 	terminal      bool
-	matcher       func() *mask.Matcher
-	writer        *mask.Writer // from the first output on
+	masker        *masker
 
 	done  chan struct{} // closed once the rest is set
 	inUse bool          // a process that the child left behind holds the inlet
@@ -81,12 +80,12 @@ func (r *relay) resize() (changed bool) {
 	return changed
 }
 
-func (r *relay) start(matcher func() *mask.Matcher) {
+func (r *relay) start(m *masker) {
 	r.inlet.Close()
 	if r.terminal {
 		r.outlet = interruptible(r.outlet)
 	}
-	r.matcher = matcher
+	r.masker = m
 	go func() {
 		defer close(r.done)
 		err := r.passOn()
@@ -106,39 +105,29 @@ func (r *relay) passOn() error {
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		err = r.drain()
 	}
-	if err != nil || r.writer == nil {
+	writer := r.masker.writer
+	if err != nil || writer == nil {
 		return err
 	}
 	if !r.inUse {
-		return r.writer.Flush()
+		return writer.Flush()
 	}
 	// The stream goes on, perhaps in the middle of a value, so what is held back
 	// cannot be flushed. If it is only how the command's own output ends, the
 	// writer lets it go after a short pause, and it should come before we return.
-	if r.writer.Holding() {
+	if writer.Holding() {
 		control(r.outlet, func(fd int) { disk.Await(fd, unix.POLLIN, mask.ShortestWait) })
 	}
-	r.tail, err = r.writer.Suspend()
+	r.tail, err = writer.Suspend()
 	return err
 }
 
-// Write masks p. A command that prints nothing does not pay for a Matcher.
+// Write masks p.
 func (r *relay) Write(p []byte) (int, error) {
-	if r.writer == nil {
-		r.writer = r.matcher().NewWriter(r.dst)
-	}
 	if len(p) == readSize { // only then, since a user's pipes share a quota
 		control(r.outlet, widen)
 	}
-	return r.writer.Write(p)
-}
-
-// masked returns the names of the secrets that have been replaced.
-func (r *relay) masked() []string {
-	if r.writer == nil {
-		return nil
-	}
-	return r.writer.Masked()
+	return r.masker.Write(p)
 }
 
 // interruptible trades f for a file whose reads obey a deadline.
