@@ -58,24 +58,31 @@ func (f Fingerprint) ends(text []byte) bool {
 type fingerprintSet struct {
 	secrets []Secret
 	longest int
-	hashes  *[1 << gramHashBits]bool
+	hashes  *[1 << gramHashBits]uint8 // 1 for each that a secret has
 }
 
 func (x *fingerprintSet) add(secret Secret) {
 	if x.hashes == nil {
-		x.hashes = new([1 << gramHashBits]bool)
+		x.hashes = new([1 << gramHashBits]uint8)
 	}
 	f := secret.Fingerprint
 	x.secrets, x.longest = append(x.secrets, secret), max(x.longest, f.length)
-	x.hashes[f.last], x.hashes[f.beforeLast] = true, true
+	x.hashes[f.last], x.hashes[f.beforeLast] = 1, 1
+}
+
+// feed calls found for each value that ends in p, which follows before in a stream, at the offset start.
+func (x *fingerprintSet) feed(before, p []byte, start int64, found func(span)) {
+	if len(x.secrets) == 0 {
+		return
+	}
+	before, head := before[max(len(before)-x.longest, 0):], p[:min(len(p), x.longest)]
+	x.find(slices.Concat(before, head), len(head), start-int64(len(before)), found)
+	x.find(p, len(p)-len(head), start, found)
 }
 
 // find calls found for each value that ends in the last fresh bytes of text, which
 // is a stream from the offset base on.
 func (x *fingerprintSet) find(text []byte, fresh int, base int64, found func(span)) {
-	if x.hashes == nil {
-		return
-	}
 	for at := len(text) - fresh + 1; ; at += 2 {
 		at = x.nextKnownGram(text, max(at, gramSize))
 		if at > len(text) {
@@ -97,14 +104,15 @@ func (x *fingerprintSet) find(text []byte, fresh int, base int64, found func(spa
 //go:noinline
 func (x *fingerprintSet) nextKnownGram(text []byte, end int) int {
 	hashes := x.hashes
-	for ; end+6 <= len(text); end += 8 { // four at a time, since the loop costs as much as a try
-		four := (*[gramSize + 6]byte)(text[end-gramSize:])[:]
-		if hashes[hashOfGramBefore(four, gramSize)] || hashes[hashOfGramBefore(four, gramSize+2)] ||
-			hashes[hashOfGramBefore(four, gramSize+4)] || hashes[hashOfGramBefore(four, gramSize+6)] {
+	// Eight at a time, since a turn of the loop costs more than a try.
+	for ; end+14 <= len(text); end += 16 {
+		t := (*[gramSize + 14]byte)(text[end-gramSize : end+14 : len(text)])[:]
+		try := func(offset int) uint8 { return hashes[hashOfGramBefore(t, gramSize+offset)] }
+		if try(0)|try(2)|try(4)|try(6)|try(8)|try(10)|try(12)|try(14) != 0 {
 			break
 		}
 	}
-	for end <= len(text) && !hashes[hashOfGramBefore(text, end)] {
+	for end <= len(text) && hashes[hashOfGramBefore(text, end)] == 0 {
 		end += 2
 	}
 	return end
