@@ -4,8 +4,11 @@ func IsDigit(c byte) bool        { return '0' <= c && c <= '9' }
 func IsLower(c byte) bool        { return 'a' <= c && c <= 'z' }
 func IsUpper(c byte) bool        { return 'A' <= c && c <= 'Z' }
 func IsLetter(c byte) bool       { return IsLower(c) || IsUpper(c) }
-func IsAlphanumeric(c byte) bool { return IsLetter(c) || IsDigit(c) }
+func IsAlphanumeric(c byte) bool { return alphanumerics[c/64]>>(c%64)&1 != 0 }
 func IsHexDigit(c byte) bool     { return IsDigit(c) || 'a' <= c|0x20 && c|0x20 <= 'f' }
+
+// alphanumerics has a bit for each letter and digit. On a random key, comparing ranges mispredicts at every other byte.
+var alphanumerics = [4]uint64{(1<<10 - 1) << '0', (1<<26-1)<<('A'-64) | (1<<26-1)<<('a'-64)}
 
 // IsTokenByte accepts the alphabet of base64 for URLs.
 func IsTokenByte(c byte) bool { return IsAlphanumeric(c) || c == '-' || c == '_' }

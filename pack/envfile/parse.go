@@ -6,6 +6,7 @@ package envfile
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -59,9 +60,11 @@ type assignment struct {
 }
 
 func parse(text []byte, assign assigner) *File {
-	file := &File{values: crypto.NewSecret(len(text))}
+	const mostExpected = 1 << 15 // or a text of nothing but line ends would take a hundred times its size
+	expected := min(bytes.Count(text, []byte("\n"))+1, mostExpected)
+	file := &File{Entries: make([]Entry, 0, expected), values: crypto.NewSecret(len(text))}
 	free := file.values.Bytes()[:0] // no value is longer than its text
-	position, repeated := map[string]int{}, map[string]bool{}
+	position, repeated := make(map[string]int, expected), map[string]bool{}
 	inStrayValue, afterFullLine := false, false
 	text = bytes.TrimPrefix(text, []byte("\uFEFF"))
 	for line := 1; len(text) > 0; {
@@ -192,7 +195,7 @@ func closingQuote(text []byte) int {
 
 // cutLine splits text after its first LF, CRLF or CR.
 func cutLine(text []byte) (line, rest []byte) {
-	end := bytes.IndexAny(text, "\r\n")
+	end := slices.IndexFunc(text, func(c byte) bool { return c == '\n' || c == '\r' })
 	if end < 0 {
 		return text, nil
 	}
