@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/envofs/envofs/crypto"
@@ -175,7 +176,7 @@ func (c *Client) get(ctx context.Context, ref pack.Ref, have Tag, silence time.D
 
 	// The caller decodes the buffer in place, so the cache gets its copy now.
 	blob := &Blob{Skipped: skipped, draft: c.slot(ref).draft(etag)}
-	blob.Buffer, err = c.receive(dog, ref, io.TeeReader(body, blob.draft), size)
+	blob.Buffer, err = c.receive(dog, ref, body, size, blob.draft)
 	if err != nil {
 		blob.Discard()
 		return nil, err
@@ -189,8 +190,8 @@ func (c *Client) get(ctx context.Context, ref pack.Ref, have Tag, silence time.D
 	return blob, nil
 }
 
-// receive reads a body whose size is -1 if unknown.
-func (c *Client) receive(dog *watchdog, ref pack.Ref, body io.Reader, size int64) (*crypto.Buffer, error) {
+// receive reads a body whose size is -1 if unknown, and copies it to cache.
+func (c *Client) receive(dog *watchdog, ref pack.Ref, body io.Reader, size int64, cache *draft) (*crypto.Buffer, error) {
 	if size < 0 {
 		size = c.maxSize + 1 // pages cost nothing until they are written
 	}
@@ -198,12 +199,7 @@ func (c *Client) receive(dog *watchdog, ref pack.Ref, body io.Reader, size int64
 	if err != nil {
 		return nil, err
 	}
-	space, filled := buffer.Bytes(), 0
-	for filled < len(space) && err == nil {
-		var n int
-		n, err = body.Read(space[filled:])
-		filled += n
-	}
+	filled, err := fill(buffer.Bytes(), body, cache)
 	switch {
 	case int64(filled) > c.maxSize:
 		err = c.tooLarge(ref)
@@ -215,6 +211,26 @@ func (c *Client) receive(dog *watchdog, ref pack.Ref, body io.Reader, size int64
 	}
 	buffer.Close()
 	return nil, err
+}
+
+// fill reads body into space. Writing the cache takes as long as that, so another core does it.
+func fill(space []byte, body io.Reader, cache *draft) (filled int, err error) {
+	arrived := make(chan []byte, 256)
+	var caching sync.WaitGroup
+	caching.Go(func() {
+		for part := range arrived {
+			_, _ = cache.Write(part) // a draft never fails
+		}
+	})
+	for filled < len(space) && err == nil {
+		var n int
+		n, err = body.Read(space[filled:])
+		arrived <- space[filled : filled+n]
+		filled += n
+	}
+	close(arrived)
+	caching.Wait()
+	return filled, err
 }
 
 func (c *Client) cutShort(dog *watchdog, cause error) error {
