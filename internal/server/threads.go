@@ -23,13 +23,16 @@ func through[T any](g gate, work func() T) T {
 	return work()
 }
 
-// reserveThreads leaves enough idle threads for the gates, for each core's reader
+// reserveThreads leaves enough idle threads for the gates, for each processor's reader
 // of requests, and for the replies that are being written.
 func reserveThreads() {
-	const maxCores, replies, ownWaits = 8, 12, 4 // ownWaits are the server's own, as for an unmount or a signal
-	cores := min(runtime.GOMAXPROCS(0), maxCores)
-	runtime.GOMAXPROCS(cores)
-	threads := 2*gateWidth + 2*cores + replies + ownWaits
+	// One client keeps three readers waiting in the kernel. Unless a processor is left over,
+	// the runtime takes theirs away and hands them back for every request.
+	const fewestProcessors, mostProcessors = 4, 8
+	const replies, ownWaits = 12, 4 // ownWaits are the server's own, as for an unmount or a signal
+	processors := min(max(runtime.GOMAXPROCS(0), fewestProcessors), mostProcessors)
+	runtime.GOMAXPROCS(processors)
+	threads := 2*gateWidth + 2*processors + replies + ownWaits
 	var pinned sync.WaitGroup
 	pinned.Add(threads)
 	for range threads {
