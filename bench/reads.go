@@ -46,6 +46,7 @@ func (l *lab) readWorkload(w *workload) {
 	inGocryptfs(func(dir string) []time.Duration { return []time.Duration{l.run("/", "cp", "-R", memory+"/.", dir)} })
 
 	tasks := func(dir string) (times []time.Duration) {
+		warmFreeMemory(memory, 2*(w.bytes+w.bigFile))
 		for _, task := range readTasks {
 			times = append(times, l.run(dir, task.argv...))
 		}
@@ -66,4 +67,17 @@ func (l *lab) readWorkload(w *workload) {
 		ours, plain, cached, tmpfs := t[i], t[len(readTasks)+i], t[2*len(readTasks)+i], t[3*len(readTasks)+i]
 		row(w.name, task.name, ours, plain, against(plain, ours, task.targets[w.name]), cached, ratio(cached, ours), tmpfs)
 	}
+}
+
+// warmFreeMemory fills and frees some memory, through a file in a tmpfs. The host of a
+// virtual machine takes back pages that have been free for a moment, and the first
+// contender would pay to fetch those that the next one then finds ready.
+func warmFreeMemory(tmpfs string, size int) {
+	file := must(os.CreateTemp(tmpfs, ""))
+	check(os.Remove(file.Name()))
+	zeros := make([]byte, 1<<20)
+	for range size/len(zeros) + 1 {
+		must(file.Write(zeros))
+	}
+	check(file.Close())
 }
