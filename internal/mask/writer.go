@@ -28,6 +28,8 @@ type Writer struct {
 	bare   bool     // set by NewReplacer
 	whole  appender // dst, during Replace
 
+	fingerprints fingerprintSet
+
 	text    []byte // the stream from the offset base on, as far back as a match could start
 	base    int64
 	done    int64  // the offset up to which the stream has been passed on
@@ -42,7 +44,7 @@ type Writer struct {
 
 // NewWriter returns a Writer to dst, which must be flushed at the end.
 func (m *Matcher) NewWriter(dst io.Writer) *Writer {
-	return &Writer{dst: dst, search: m.newSearch(), names: map[string]bool{}}
+	return &Writer{dst: dst, search: m.newSearch(), fingerprints: m.fingerprints, names: map[string]bool{}}
 }
 
 // Write masks p. It also returns the error of a delayed write to dst.
@@ -63,6 +65,7 @@ func (w *Writer) Write(p []byte) (int, error) {
 func (w *Writer) take(p []byte) {
 	own, start := w.text, w.end()
 	w.search.feed(p, w.found)
+	w.fingerprints.feed(own, p, start, w.found)
 	if w.needed(start+int64(len(p))) == start {
 		// All that matters is in p, so only its ending is copied.
 		w.text, w.base = p, start
@@ -157,7 +160,8 @@ func (w *Writer) settled() int64 {
 	if loose.open > 0 && (inPart || loose.open-loose.lead() >= windowSize || endsInWrappedBase64(w.text)) {
 		open = max(open, loose.open)
 	}
-	return min(s.exactStart(), s.stream.offset(s.stream.position-int64(open)))
+	word := w.fingerprints.unfinished(w.text)
+	return min(s.exactStart(), s.stream.offset(s.stream.position-int64(open)), w.end()-int64(word))
 }
 
 const (
@@ -196,7 +200,7 @@ func (w *Writer) release(limit int64) {
 
 // needed returns the offset from which a stream with this end has to be kept.
 func (w *Writer) needed(end int64) int64 {
-	return min(w.done, w.search.earliest(), end-int64(wrapContext))
+	return min(w.done, w.search.earliest(), end-int64(max(wrapContext, w.fingerprints.longest)))
 }
 
 // forget moves the text that is still needed into buffer, and drops the rest.

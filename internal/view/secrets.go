@@ -8,6 +8,7 @@ import (
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/fs"
 	"github.com/envofs/envofs/harness"
+	"github.com/envofs/envofs/internal/agent"
 	"github.com/envofs/envofs/internal/bound"
 	"github.com/envofs/envofs/internal/login"
 	"github.com/envofs/envofs/internal/mount"
@@ -53,6 +54,7 @@ func (v View) fillSecrets(secrets *fs.Dir) {
 	add(secrets, EnvFile, v.Handout.Env.File, Values)
 	add(secrets, "secrets/env.sh", exportScript(v.Handout.Env.Vars), Script)
 	add(secrets, mount.EnvironFile, v.Handout.Listing(v.Tokens, v.Route.Items()...), Handover)
+	secrets.Add(path.Base(agent.EditionFile(v.Handout.Edition(v.Tokens))), new(fs.File))
 
 	// These two stay when they are empty, since a container may have bound them.
 	secrets.Add(path.Base(keysDir), fs.LazyDir(func(keys *fs.Dir) {
