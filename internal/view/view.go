@@ -5,6 +5,7 @@ package view
 import (
 	"path"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/envofs/envofs/crypto"
@@ -114,7 +115,7 @@ state.json      for envo
 func (v View) envo() *fs.Dir {
 	envo := new(fs.Dir)
 	envo.Add(ContextFile, textFile(v.context()))
-	envo.Add("schema.json", textFile(v.schema()))
+	envo.Add("schema.json", &fs.File{Content: lateText(sync.OnceValue(func() crypto.Sealed { return crypto.Seal(v.schema()) }))})
 	envo.Add("state.json", textFile(v.state()))
 	envo.Add(".gitignore", ignoreAll())
 	envo.Add(".ignore", ignoreAll())
@@ -134,6 +135,13 @@ func (v View) envo() *fs.Dir {
 func textFile[T string | []byte](text T) *fs.File {
 	return &fs.File{Content: crypto.Seal([]byte(text))}
 }
+
+// A lateText is made when something first asks for its size or its bytes.
+type lateText func() crypto.Sealed
+
+func (t lateText) Len() int                                   { return t().Len() }
+func (t lateText) Sum() uint64                                { return t().Sum() }
+func (t lateText) ReadAt(p []byte, offset int64) (int, error) { return t().ReadAt(p, offset) }
 
 // ignoreAll is anchored, since a bare "*" would also blind a search that starts inside a skill.
 func ignoreAll() *fs.File { return textFile("/*\n") }

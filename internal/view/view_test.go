@@ -32,9 +32,11 @@ func text(t *testing.T, root *fs.Dir, path string) string {
 	if !ok {
 		t.Fatalf("%s is no file", path)
 	}
-	content := file.Content.(crypto.Sealed).Open()
-	defer content.Close()
-	return string(content.Bytes())
+	content := make([]byte, file.Content.Len())
+	if _, err := file.Content.ReadAt(content, 0); err != nil {
+		t.Fatal(err)
+	}
+	return string(content)
 }
 
 func TestNamesFromAPackStayText(t *testing.T) {
