@@ -136,6 +136,7 @@ func (s *Server) Serve(ctx context.Context, refresh <-chan os.Signal) error {
 		close(unmounted)
 	}()
 	go reserveThreads()
+	time.AfterFunc(time.Second, releaseMemory) // of starting, once the first reader has been served
 	go s.refreshWhenDue(refresh)
 	if s.socket != nil {
 		go s.acceptUsers()
