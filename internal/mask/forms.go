@@ -74,8 +74,27 @@ func (m *Matcher) build(secrets []Secret) {
 			s.spell(secret, false)
 		}
 	}
-	m.exact, m.loose = s.formSet(s.exactForms), s.formSet(s.looseForms)
-	m.parts.finish()
+	s.index(len(secrets))
+}
+
+// index makes the searches' tables, which for many secrets is most of the work.
+func (s *speller) index(secrets int) {
+	steps := []func(){
+		s.parts.makeTable, s.parts.makeFilter,
+		func() { s.exact = s.formSet(s.exactForms) },
+		func() { s.loose = s.formSet(s.looseForms) },
+	}
+	const worthAThread = 100
+	if secrets < worthAThread {
+		for _, step := range steps {
+			step()
+		}
+		return
+	}
+	_ = crypto.InParallel(len(steps), func(i int) error {
+		steps[i]()
+		return nil
+	})
 }
 
 // reserve maps about as much memory as tokens need, since each growth costs four system calls.

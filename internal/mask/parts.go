@@ -59,19 +59,29 @@ func (x *partIndex) add(name string, text []byte, random []Range) {
 	x.pieces = append(x.pieces, piece{start, name})
 }
 
-// finish makes the index ready for searches.
-func (x *partIndex) finish() {
-	grams := 0
+func (x *partIndex) countGrams() (grams int) {
 	for _, r := range x.random {
 		grams += r.End - r.Start - gramSize + 1
 	}
-	size := bits.Len(uint(grams + grams/4))
-	x.filter, x.table, x.shift = newFilter(grams, gramSize), make([]uint32, 1<<size), uint(64-size)
+	return grams
+}
+
+func (x *partIndex) makeFilter() {
+	x.filter = newFilter(x.countGrams(), gramSize)
 	text := x.text.Bytes()
 	for _, r := range x.random {
 		for i := r.Start; i <= r.End-gramSize; i++ {
 			x.filter.add(text[i:])
 		}
+	}
+}
+
+func (x *partIndex) makeTable() {
+	grams := x.countGrams()
+	size := bits.Len(uint(grams + grams/4))
+	x.table, x.shift = make([]uint32, 1<<size), uint(64-size)
+	text := x.text.Bytes()
+	for _, r := range x.random {
 		for i := r.Start; i <= r.End-windowSize; i++ {
 			if slot := x.slot(text, text[i:i+windowSize]); *slot == 0 {
 				*slot = uint32(i)
