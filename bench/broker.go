@@ -101,6 +101,13 @@ func brokerSpeed(direct, iron, ours *route) {
 			return r.cpuTime(func() { r.download(kind, mebibytes) }) / mebibytes
 		})
 	}
+	// iron-proxy has no HTTP/2, so its client falls back to the cheaper HTTP/1.1.
+	compare("Download, binary, by a client that prefers HTTP/2 (MiB/s)", 0, func(seconds float64) float64 { return mebibytes / seconds },
+		func(r *route) time.Duration {
+			preferring := *r
+			preferring.http2 = true
+			return preferring.download("binary", mebibytes)
+		})
 }
 
 func (l *lab) brokerMemory() {
