@@ -32,7 +32,7 @@ func (l *lab) gitStatus() {
 
 func (l *lab) idle() {
 	const period = 20 * time.Second
-	table(fmt.Sprint("An idle mount, over ", period), "Workload", "CPU of the server (ms)", "Server, resident (MiB)", "Janitor, beyond shared code (MiB)", "Together")
+	table(fmt.Sprint("An idle mount, over ", period), "Workload", "CPU of the server (ms)", "Server, resident (MiB)", "Of that, not shared code", "Janitor, beyond shared code (MiB)", "Together")
 	for _, w := range l.named("small") {
 		dir, _ := l.mount(w.bundle)
 		l.run(dir+"/.envo/skills", readAll...)
@@ -52,7 +52,8 @@ func (l *lab) idle() {
 		before := cpu()
 		time.Sleep(period)
 		resident, private := procNumber(server, "status", "VmRSS:")/1024, procNumber(janitor, "status", "RssAnon:")/1024
-		row(w.name, fmt.Sprintf("%.2f", (cpu()-before)/1e6), resident, private, number(resident+private)+verdict(resident+private < 20, "under 20"))
+		own := procNumber(server, "status", "RssAnon:") / 1024
+		row(w.name, fmt.Sprintf("%.2f", (cpu()-before)/1e6), resident, own, private, number(resident+private)+verdict(resident+private < 20, "under 20"))
 		l.down(dir)
 	}
 }
