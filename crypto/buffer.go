@@ -43,6 +43,7 @@ func (b *Buffer) Bytes() []byte { return b.mapping[:b.size] }
 func (b *Buffer) Truncate(n int) {
 	end := roundUp(n, os.Getpagesize())
 	clear(b.mapping[n:end])
+	avoidHugePages(b.mapping)
 	_ = unix.Madvise(b.mapping[end:], unix.MADV_DONTNEED) // at worst they stay in use
 	b.size = n
 }

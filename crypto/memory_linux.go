@@ -16,6 +16,9 @@ func preferHugePages(mapping []byte) {
 	}
 }
 
+// avoidHugePages keeps the kernel from filling out a huge page of which a part is in use.
+func avoidHugePages(mapping []byte) { _ = unix.Madvise(mapping, unix.MADV_NOHUGEPAGE) }
+
 // holdSignals blocks the signals that others send to this thread, until the
 // returned function is called. Faults of the thread itself still arrive.
 func holdSignals() (release func()) {

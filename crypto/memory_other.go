@@ -13,4 +13,6 @@ func excludeFromDumps([]byte) {}
 
 func preferHugePages([]byte) {}
 
+func avoidHugePages([]byte) {}
+
 func holdSignals() (release func()) { return func() {} }
