@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -108,5 +107,5 @@ func become(request server.Request, key *crypto.Key) error {
 	if err := os.Chdir("/"); err != nil {
 		return err
 	}
-	return syscall.Exec(proc.Binary, []string{proc.Name, mount.ServeCommand, request.Dir}, bound.ServerEnvironment())
+	return proc.Exec(proc.Binary, []string{proc.Name, mount.ServeCommand, request.Dir}, bound.ServerEnvironment())
 }

@@ -1,9 +1,16 @@
 package proc
 
-import "golang.org/x/sys/unix"
+import (
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
 
 // TakeName does nothing here: only a mount's guard looks for the name.
 func TakeName() {}
+
+// Exec is syscall.Exec here.
+func Exec(path string, args, env []string) error { return syscall.Exec(path, args, env) }
 
 // HideVariables does nothing here.
 func HideVariables([]string) {}

@@ -14,7 +14,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -56,7 +55,7 @@ var errNotFound = errors.New("command not found")
 
 // Exec replaces this process with the command. It returns only an error.
 func (c Command) Exec() error {
-	return c.start(func(path string, args []string) error { return syscall.Exec(path, args, c.Env) })
+	return c.start(func(path string, args []string) error { return proc.Exec(path, args, c.Env) })
 }
 
 // start finds the program and has exec run it.
