@@ -30,7 +30,7 @@ gets them, and has its output masked. With SOURCE the workdir is attached, as by
 "envofs up", until the agent exits.
 
 Values in the output become <envofs:NAME> when an agent runs this, and in CI unless
-the output is a file. The exit status is the command's.
+stdout has a file to itself. The exit status is the command's.
 
 ` + sourceHelp,
 		Example: `envofs run -- claude
@@ -61,7 +61,7 @@ func (f *jobFlags) declare(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&j.Give, "give", nil, "put these secrets' `NAMES` in the agent's own environment too, for its hooks and MCP servers")
 	flags.BoolVar(&j.Force, "force", false, "start although a required key is missing")
 	flags.BoolVar(&f.mask, "mask", false, "replace values in the output, whoever runs this")
-	flags.BoolVar(&f.noMask, "no-mask", false, "leave the output as it is")
+	flags.BoolVar(&f.noMask, "no-mask", false, "leave the output as it is; an agent must not use this, since its model would get the values")
 }
 
 var errNoCommand = cli.Usagef("give either a command after --, or a script with -c")

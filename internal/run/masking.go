@@ -77,18 +77,21 @@ func unknownOutside(items []secret.Item, inherited, env proc.Environment) []secr
 	return nil
 }
 
-// defaultMasking masks output that a model or a CI log will receive. What a
-// job writes to a file is its product, and has to be exact; an agent, though,
-// often collects a command's output in a file.
+// defaultMasking masks output that a model or a CI log will receive. A job's
+// product has to be exact; an agent, though, often collects a command's output in a file.
 func defaultMasking(byAgent bool) supervise.Masking {
-	masked := func(f *os.File) bool {
-		if byAgent || os.Getenv("CI") == "" {
-			return byAgent
-		}
-		info, err := f.Stat()
-		return err != nil || !info.Mode().IsRegular()
+	if byAgent || os.Getenv("CI") == "" {
+		return supervise.Masking{Stdout: byAgent, Stderr: byAgent}
 	}
-	return supervise.Masking{Stdout: masked(os.Stdout), Stderr: masked(os.Stderr)}
+	return supervise.Masking{Stdout: !stdoutIsProduct(), Stderr: true}
+}
+
+// stdoutIsProduct reports whether stdout has a file to itself. One that gets
+// stderr too is a log, which is how Jenkins collects every step's output.
+func stdoutIsProduct() bool {
+	stdout, err := os.Stdout.Stat()
+	stderr, _ := os.Stderr.Stat()
+	return err == nil && stdout.Mode().IsRegular() && !os.SameFile(stdout, stderr)
 }
 
 // announce returns env with word of how its command's output is masked, for the
