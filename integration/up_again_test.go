@@ -70,6 +70,7 @@ func TestSecondUpChangesTheModeWithTheKeyAndStartsAWatch(t *testing.T) {
 	u := newUser(t)
 	source := u.publish(skillRelease(1, "s"))
 	u.envofs("up", source, "--secrets", "closed").ok()
+	u.with("CLAUDECODE=1").envofs("up", source, "--secrets", "open").exits(1).says("an agent cannot", "envofs run -c")
 	u.with("ENVO_KEY=").envofs("up", source, "--secrets", "open").exits(1).says("no key")
 	u.envofs("up", source, "--watch=100ms").ok()
 	u.run("cat", ".env.d/dev.local").exits(1)

@@ -7,10 +7,12 @@ import (
 	"time"
 
 	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/internal/agent"
 	"github.com/envofs/envofs/internal/keys"
 	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/server"
+	"github.com/envofs/envofs/internal/view"
 	"github.com/envofs/envofs/internal/workdir"
 )
 
@@ -76,6 +78,10 @@ func join(request server.Request, loadKey KeyFunc) (ready server.Ready, line *se
 	// Whoever changes who may read the secrets must be able to read them anyway.
 	if request.Secrets != "" && string(request.Secrets) != status.Secrets && !request.Visit {
 		request.KeyRequired = true
+		if request.Secrets == view.Open && agent.StartedUs() {
+			return ready, nil, message.WithHint(errors.New("an agent cannot open the secret files of a live mount"),
+				"give a command the values with `envofs run -c 'command \"$NAME\"'`, or the user runs this in a terminal of their own")
+		}
 	}
 	var key *crypto.Key
 	if request.KeyRequired {

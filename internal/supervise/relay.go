@@ -13,7 +13,6 @@ import (
 
 	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/mask"
-	"github.com/envofs/envofs/internal/message"
 )
 
 // A relay masks one stream. The child writes to a pipe, or to a terminal of its
@@ -34,7 +33,7 @@ type relay struct {
 func openRelay(dst *os.File) (*relay, error) {
 	r := &relay{dst: dst, done: make(chan struct{})}
 	if err := r.openChannel(); err != nil {
-		return nil, message.WithHint(fmt.Errorf("cannot set up masking: %w", err), "--no-mask runs the command without it")
+		return nil, fmt.Errorf("cannot set up masking: %w", err)
 	}
 	return r, nil
 }
