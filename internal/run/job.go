@@ -172,25 +172,27 @@ func (j Job) prepare(command agent.Command, from *supply, session *agent.Session
 	inherited, boundValues := secret.WithoutBound(os.Environ(), from.Items)
 	to := secret.Recipient{Inherited: inherited, Given: secret.Given(inherited), IsAgent: j.isAgent(command)}
 	items := secret.Bind(from.Items, secret.Selection{Only: outer.Only, Assignments: outer.Assignments})
-	items = slices.Concat(items, secret.Outdated(items, to), boundValues)
+	items = slices.Concat(items, boundValues, from.watchItems())
 	if key := to.Inherited.Get(agent.LockerKeyVariable); key != "" {
 		items = append(items, secret.Item{Kind: secret.Token, Name: agent.LockerKeyVariable, Value: []byte(key)})
 	}
-	items = append(items, from.watchItems()...)
+	index := secret.NewIndex(items)
+	index.Items = append(items, secret.Outdated(index, to)...) // none of which is a variable
+	items = index.Items
 	if to.IsAgent {
 		to.ModelVariables = modelVariables(command.Harnesses(), items)
 	}
-	to.Kept = slices.Concat(outer.Kept, j.Kept(to, items))
-	env, err := j.Environment(to, items)
+	to.Kept = slices.Concat(outer.Kept, j.Kept(to, index))
+	env, err := j.Environment(to, index)
 	if err != nil {
 		return supervise.Command{}, supervise.Masking{}, err
 	}
 	if !j.hooked {
-		j.noteOverridden(j.Overridden(to, items))
+		j.noteOverridden(j.Overridden(to, index))
 	}
 	masking := j.Mask.masking(items, to.Inherited, env)
 	if to.IsAgent || j.Attach {
-		env = secret.WithGiven(env, items, slices.Concat(outer.Assignments, j.Assignments), to.Kept)
+		env = secret.WithGiven(env, index, slices.Concat(outer.Assignments, j.Assignments), to.Kept)
 	}
 	env = j.leadToBroker(env, from, items)
 	if j.readsHook {
@@ -206,7 +208,7 @@ func (j Job) prepare(command agent.Command, from *supply, session *agent.Session
 	j.noteWithheld(command.Script(), env, items)
 	started := j.sessionFor(from, outer)
 	started.Kept = to.Kept
-	for _, assignment := range j.Copies(env, items, to) {
+	for _, assignment := range j.Copies(env, index, to) {
 		name, _, _ := strings.Cut(assignment, "=")
 		env = env.Without(name)
 		started.Assignments = append(started.Assignments, assignment)

@@ -46,11 +46,10 @@ func Bind(items []Item, session Selection) []Item {
 
 // Outdated returns, for masking, the inherited values of secrets that have been
 // changed or dropped since.
-func Outdated(items []Item, to Recipient) (old []Item) {
-	byName := variablesOf(items)
+func Outdated(index Index, to Recipient) (old []Item) {
 	for _, variable := range to.Inherited {
 		name, value, _ := strings.Cut(variable, "=")
-		item := byName[name]
+		item := index.byName[name]
 		if (item.Kind == Secret || to.Given[name]) && value != string(item.Value) {
 			old = append(old, Item{Kind: Token, Name: name, Value: []byte(value)})
 		}
@@ -72,15 +71,14 @@ func Given(env proc.Environment) map[string]bool {
 }
 
 // WithGiven returns env with the names of the secrets in it. Those that are kept did not come from envofs.
-func WithGiven(env proc.Environment, items []Item, assignments, kept []string) proc.Environment {
-	byName := variablesOf(items)
+func WithGiven(env proc.Environment, index Index, assignments, kept []string) proc.Environment {
 	var names []string
 	for _, variable := range env {
 		name, _, _ := strings.Cut(variable, "=")
 		refers := func(assignment string) bool {
 			return strings.HasPrefix(assignment, name+"=") && HasReference(assignment)
 		}
-		if byName[name].Kind == Secret && !slices.Contains(kept, name) || slices.ContainsFunc(assignments, refers) {
+		if index.byName[name].Kind == Secret && !slices.Contains(kept, name) || slices.ContainsFunc(assignments, refers) {
 			names = append(names, name)
 		}
 	}
@@ -93,9 +91,9 @@ func WithGiven(env proc.Environment, items []Item, assignments, kept []string) p
 
 // Copies returns an assignment for each variable of an agent's that
 // holds a secret under another name. Its commands get those in its place.
-func (s Selection) Copies(env proc.Environment, items []Item, to Recipient) (assignments []string) {
-	byName, nameOf := variablesOf(items), map[string]string{}
-	for _, item := range items {
+func (s Selection) Copies(env proc.Environment, index Index, to Recipient) (assignments []string) {
+	byName, nameOf := index.byName, map[string]string{}
+	for _, item := range index.Items {
 		if s.withholds(item, to) && len(item.Value) >= mask.MinLength {
 			nameOf[string(item.Value)] = item.Name
 		}

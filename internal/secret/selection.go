@@ -39,6 +39,15 @@ type Recipient struct {
 // variables are the items that are or should be variables, by name.
 type variables map[string]Item
 
+// An Index is a list of items in which the variables can be looked up.
+type Index struct {
+	Items  []Item
+	byName variables
+}
+
+// NewIndex returns the Index of items.
+func NewIndex(items []Item) Index { return Index{items, variablesOf(items)} }
+
 func variablesOf(items []Item) variables {
 	byName := make(variables, len(items))
 	for _, item := range items {
@@ -63,8 +72,8 @@ func (s Selection) withholds(item Item, to Recipient) bool {
 }
 
 // Environment returns what the recipient inherits, with the selected items put over it.
-func (s Selection) Environment(to Recipient, items []Item) (proc.Environment, error) {
-	byName := variablesOf(items)
+func (s Selection) Environment(to Recipient, index Index) (proc.Environment, error) {
+	items, byName := index.Items, index.byName
 	for flag, names := range map[string][]string{"--only": s.Only, "--give": s.Give, "--keep": s.Keep} {
 		for _, name := range names {
 			if _, ok := byName[name]; !ok {

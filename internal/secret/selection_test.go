@@ -36,7 +36,7 @@ func TestEnvironment(t *testing.T) {
 		},
 		"an assignment wins": {Selection{Assignments: []string{"REGION="}}, nil, []string{pass, nested, "REGION="}},
 	} {
-		if got, err := c.selection.Environment(Recipient{Inherited: c.inherited}, items); err != nil || !slices.Equal(got, c.want) {
+		if got, err := c.selection.Environment(Recipient{Inherited: c.inherited}, NewIndex(items)); err != nil || !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %q, %v", name, got, err)
 		}
 	}
@@ -48,7 +48,7 @@ func TestOrdinaryAssignmentsPass(t *testing.T) {
 		"URL=http://localhost:8080/a@b", "SHA=0123456789abcdef0123456789abcdef01234567", "JOB=task-runner-for-nightly", "npm_config_cache=x",
 		"DATABASE_URL=postgres://test:test@localhost/test", "DB_PASSWORD=only for tests", "STRIPE_KEY=sk_test_0123456789abcdef",
 	} {
-		if got, err := (Selection{Assignments: []string{assignment}}).Environment(Recipient{}, items); err != nil || !slices.Contains(got, assignment) {
+		if got, err := (Selection{Assignments: []string{assignment}}).Environment(Recipient{}, NewIndex(items)); err != nil || !slices.Contains(got, assignment) {
 			t.Errorf("%s: got %q, %v", assignment, got, err)
 		}
 	}
@@ -71,7 +71,7 @@ func TestBadAssignmentsSayWhatToTypeAndNoValue(t *testing.T) {
 		"ENVO_KEY={{secret:PASS}}":          "never reaches",
 		"A=" + strings.Repeat("x", 128<<10): "128 KiB",
 	} {
-		_, err := Selection{Assignments: []string{assignment}}.Environment(Recipient{}, items)
+		_, err := Selection{Assignments: []string{assignment}}.Environment(Recipient{}, NewIndex(items))
 		if err == nil {
 			t.Errorf("%.40s was accepted", assignment)
 		} else if msg := err.Error() + "\n" + message.HintOf(err); !strings.Contains(msg, want) || strings.Contains(msg, "CANARY") {
@@ -84,12 +84,12 @@ func TestVariableThatThePackCannotGiveStopsTheCommand(t *testing.T) {
 	for _, kind := range []Kind{Missing, Undeliverable} {
 		items := append(slices.Clone(items), newItem(kind, "DSN", ""))
 		for _, refused := range []Selection{{}, {Only: []string{"DSN"}}, {Force: true, Assignments: []string{"A={{secret:DSN}}"}}} {
-			if _, err := refused.Environment(Recipient{}, items); err == nil || !strings.Contains(err.Error(), "DSN") {
+			if _, err := refused.Environment(Recipient{}, NewIndex(items)); err == nil || !strings.Contains(err.Error(), "DSN") {
 				t.Errorf("%c %+v: %v", kind, refused, err)
 			}
 		}
 		for _, allowed := range []Selection{{Force: true}, {Only: []string{"PASS"}}} {
-			if env, err := allowed.Environment(Recipient{}, items); err != nil || slices.Contains(env, "DSN=") {
+			if env, err := allowed.Environment(Recipient{}, NewIndex(items)); err != nil || slices.Contains(env, "DSN=") {
 				t.Errorf("%c %+v: %q, %v", kind, allowed, env, err)
 			}
 		}
@@ -108,7 +108,7 @@ func TestAgentGetsConfigurationAndOnlyTheSecretsThatAreForIt(t *testing.T) {
 		"only":    {Selection{Only: []string{"PASS"}, Give: []string{"NESTED"}}, "A=1 NESTED={{secret:PASS}}"},
 		"env":     {Selection{Only: []string{"PASS"}, Assignments: []string{"B={{secret:PASS}}"}}, "A=1 B=thursday-CANARY-71"},
 	} {
-		if got, err := c.selection.Environment(to, items); err != nil || strings.Join(got, " ") != c.want {
+		if got, err := c.selection.Environment(to, NewIndex(items)); err != nil || strings.Join(got, " ") != c.want {
 			t.Errorf("%s: got %q, %v", name, got, err)
 		}
 	}
@@ -116,11 +116,11 @@ func TestAgentGetsConfigurationAndOnlyTheSecretsThatAreForIt(t *testing.T) {
 
 func TestSessionBindsItsCommandsAndStillMasksWhatItLeavesOut(t *testing.T) {
 	bound := Bind(items, Selection{Only: []string{"REGION"}, Assignments: []string{"ALIAS={{secret:PASS}}", "GONE={{secret:DROPPED}}"}})
-	if got, err := (Selection{}).Environment(Recipient{}, bound); err != nil || strings.Join(got, " ") != "ALIAS=thursday-CANARY-71 REGION=eu-central-1" {
+	if got, err := (Selection{}).Environment(Recipient{}, NewIndex(bound)); err != nil || strings.Join(got, " ") != "ALIAS=thursday-CANARY-71 REGION=eu-central-1" {
 		t.Errorf("got %q, %v", got, err)
 	}
 	for _, wider := range []Selection{{Only: []string{"PASS"}}, {Assignments: []string{"A={{secret:PASS}}"}}} {
-		if _, err := wider.Environment(Recipient{}, bound); err == nil || !strings.Contains(err.Error(), "was not given") {
+		if _, err := wider.Environment(Recipient{}, NewIndex(bound)); err == nil || !strings.Contains(err.Error(), "was not given") {
 			t.Errorf("%+v: %v", wider, err)
 		}
 	}
