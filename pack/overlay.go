@@ -21,20 +21,14 @@ func (p *Pack) Overlay(own []Var, required []string) (*Pack, error) {
 		}
 	}
 
-	// The team's word that its value is no secret says nothing of another value.
-	position := positions(own)
-	laid.Env.Vars = slices.Clone(p.Env.Vars)
-	for i, v := range laid.Env.Vars {
-		if _, replaced := position[v.Name]; replaced && v.Mark == MarkedPlain {
-			laid.Env.Vars[i].Mark = Unmarked
-		}
-	}
+	laid.Env.Vars = WithoutPlainMarks(p.Env.Vars, own)
 	var err error
 	laid.Env, err = laid.Env.With(own...)
 	if err != nil {
 		return nil, err
 	}
 
+	position := positions(own)
 	var sum maphash.Hash
 	sum.SetSeed(sumSeed)
 	for i, v := range laid.Env.Vars {
@@ -48,6 +42,18 @@ func (p *Pack) Overlay(own []Var, required []string) (*Pack, error) {
 	}
 	laid.sum += sum.Sum64()
 	return &laid, nil
+}
+
+// WithoutPlainMarks returns vars without the plain mark of each that is about to be replaced.
+// The word that one value is no secret says nothing of another.
+func WithoutPlainMarks(vars, replacements []Var) []Var {
+	vars, position := slices.Clone(vars), positions(replacements)
+	for i, v := range vars {
+		if _, replaced := position[v.Name]; replaced && v.Mark == MarkedPlain {
+			vars[i].Mark = Unmarked
+		}
+	}
+	return vars
 }
 
 // Shared returns the version without its Overlay.

@@ -16,19 +16,18 @@ func (p *packFlags) runMine(arg string) error {
 	if makesAVersion || p.Changes.CheckForOwn() != nil {
 		return cli.Usage(author.ErrNotForOwn)
 	}
-	from := sourceFlags{keyFlag: p.keyFlag, Options: source.Options{Registry: p.registryURL}}
-	spec, err := from.resolve(arg)
+	spec, err := resolve(arg, source.Options{Registry: p.registryURL, Trust: p.Trust})
 	if err != nil {
 		return err
 	}
-	shared, err := from.peek(spec)
+	shared, err := p.peek(spec)
 	if err != nil {
 		return err
 	}
 	if err := p.Changes.ReadInput(p.input, say); err != nil {
 		return err
 	}
-	result, err := p.Changes.ApplyToOwn(spec.OwnOf(shared), shared, from.key)
+	result, err := p.Changes.ApplyToOwn(spec.OwnOf(shared), shared, p.key)
 	switch {
 	case err != nil:
 		return err

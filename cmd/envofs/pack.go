@@ -169,10 +169,9 @@ func (p *packFlags) check() error {
 	return nil
 }
 
-// openCopy opens the source of --from.
+// openCopy opens the source of --from. --trust is about the environment that it is copied to.
 func (p *packFlags) openCopy() (*author.Copy, error) {
-	from := sourceFlags{keyFlag: p.keyFlag, Options: source.Options{Registry: p.registryURL}}
-	spec, err := from.resolve(p.from)
+	spec, err := resolve(p.from, source.Options{Registry: p.registryURL})
 	if err != nil {
 		return nil, err
 	}
@@ -224,27 +223,14 @@ func (f *authoringFlags) chooseStart() (err error) {
 	return err
 }
 
-// aimAt settles where the new version goes. If arg is empty, that is the project's
-// environment. A version of that environment also goes to the project's bundle file.
+// aimAt gives the job the environment that arg names or, if that is empty, the project's.
 func (f *authoringFlags) aimAt(arg string) (err error) {
 	f.Ref, f.project, err = f.refOrProject(arg)
 	if err != nil {
 		return err
 	}
-	if arg == "" {
-		sayIfSwitched(f.project, f.Ref)
-	}
 	f.registryURL = cmp.Or(f.registryURL, f.project.Registry)
-	f.forProject = arg == "" || f.project.Owns(arg) || f.Bundle != "" && f.project.Owns(f.Bundle)
-	if !f.forProject {
-		f.forProject, err = f.project.BundleHolds(f.Ref, f.peek)
-		if err != nil {
-			say("the project's bundle stays as it is: %v", err)
-		}
-	}
-	if f.forProject {
-		f.FirstHarnesses, f.Trust, f.Bundle = f.project.Harness, cmp.Or(f.Trust, f.project.Trust), cmp.Or(f.Bundle, f.project.Bundle())
-	}
+	f.forProject = f.InProject(f.project, arg, f.peek, say)
 	return nil
 }
 
@@ -281,26 +267,9 @@ func holdings(s author.Summary) string {
 		message.Count(len(s.Skills), "skill"), message.Count(len(s.Auth), "provider"), strings.Join(s.Harnesses, ", "))
 }
 
-// sayWhatHides tells why the next command on this machine would not see a change.
-func (f *authoringFlags) sayWhatHides(result *author.Result) {
-	own, _ := source.Own{Ref: f.Ref}.Read(f.Key) // the command that needs them reports an error
-	var hidden []string
-	for _, v := range own {
-		if slices.Contains(result.Added, v.Name) || slices.Contains(result.Changed, v.Name) {
-			hidden = append(hidden, v.Name)
-		}
-	}
-	if len(hidden) > 0 {
-		say("this machine keeps its own value of %s; `envofs pack %v --mine --unset NAME` drops that", message.Some(hidden), f.Ref)
-	}
-	if status, shown, up := upIn(f.project); up && shown == f.Ref && status.Watch == "" {
-		say("%s stays up here, also for `envofs run`, until `envofs refresh`", status.Version())
-	}
-}
-
 func (f *authoringFlags) print(result *author.Result) error {
 	sayNotes(result.Notes)
-	f.sayWhatHides(result)
+	f.SayWhatHides(result, say)
 	if len(result.Missing) > 0 {
 		say("required but not set: %s", message.Some(result.Missing))
 	}

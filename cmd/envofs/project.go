@@ -13,7 +13,6 @@ import (
 	"github.com/envofs/envofs/cmd/internal/cli"
 	"github.com/envofs/envofs/internal/keys"
 	"github.com/envofs/envofs/internal/message"
-	"github.com/envofs/envofs/internal/mount"
 	"github.com/envofs/envofs/internal/project"
 	"github.com/envofs/envofs/internal/registry"
 	"github.com/envofs/envofs/internal/source"
@@ -43,13 +42,11 @@ again to add that line, or to bring it up to date after a member has left.`,
 	key.declare(flags)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		settings.Source = optional(args)
-		_, err := os.Lstat(project.FileName)
-		existed := err == nil
-		p, err := project.Init(settings, key.findTrust)
+		p, written, err := project.Init(settings, key.findTrust)
 		if err != nil {
 			return err
 		}
-		if existed && p.Approved() {
+		if !written {
 			printLine("%s is up to date", p.Path())
 			return nil
 		}
@@ -143,27 +140,6 @@ func (f *keyFlag) refOrProject(arg string) (ref pack.Ref, p project.Project, err
 	}
 	ref, err = p.Ref(f.peek)
 	return ref, p, err
-}
-
-// upIn returns the status of the mount in a project's own directory, and the
-// environment that it shows. That is the one that `run` uses there.
-func upIn(p project.Project) (status mount.Status, ref pack.Ref, up bool) {
-	if p.Dir == "" {
-		return status, ref, false
-	}
-	m, err := mount.Find(p.Dir)
-	if err != nil || m.Workdir() != p.Dir {
-		return status, ref, false
-	}
-	status, err = m.Status()
-	return status, pack.Ref{Project: status.Project, Environment: status.Environment}, err == nil
-}
-
-// sayIfSwitched is for a command that named no environment, and so uses the project's.
-func sayIfSwitched(p project.Project, used pack.Ref) {
-	if _, shown, up := upIn(p); up && shown != used {
-		say("using the project's %v, although %v is up here; name that one if you mean it", used, shown)
-	}
 }
 
 // Confirm asks only where a person is reading the messages.

@@ -25,21 +25,31 @@ func (f *sourceFlags) declare(flags *pflag.FlagSet) {
 }
 
 // resolve says what a SOURCE means. An empty one is that of the project file.
-func (f *sourceFlags) resolve(arg string) (source.Spec, error) {
+func resolve(arg string, options source.Options) (source.Spec, error) {
 	p, err := projectFor(arg)
 	if err != nil {
 		return source.Spec{}, err
 	}
-	return p.Resolve(arg, f.Options)
+	return p.Resolve(arg, options)
 }
+
+func (f *sourceFlags) resolve(arg string) (source.Spec, error) { return resolve(arg, f.Options) }
 
 // openArg is open for a SOURCE as it was typed.
 func (f *sourceFlags) openArg(arg string) (*pack.Pack, error) {
-	spec, err := f.resolve(arg)
+	p, err := projectFor(arg)
 	if err != nil {
 		return nil, err
 	}
-	return f.open(spec)
+	spec, err := p.Resolve(arg, f.Options)
+	if err != nil {
+		return nil, err
+	}
+	opened, err := f.open(spec)
+	if err == nil && arg == "" {
+		p.Mounted().SayIfSwitched(opened.Manifest.Ref(), say)
+	}
+	return opened, err
 }
 
 // open reads a source into this process for its secrets to be used, and says what

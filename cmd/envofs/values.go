@@ -12,20 +12,12 @@ import (
 
 	"github.com/envofs/envofs/cmd/internal/cli"
 	"github.com/envofs/envofs/internal/author"
-	"github.com/envofs/envofs/internal/project"
 	"github.com/envofs/envofs/pack"
 	"github.com/envofs/envofs/pack/envfile"
 )
 
 func (f *sourceFlags) opener(arg string) author.Opener {
-	return func() (*pack.Pack, error) {
-		opened, err := f.openArg(arg)
-		if err == nil && arg == "" {
-			p, _ := project.Read("") // openArg has just read it
-			sayIfSwitched(p, opened.Manifest.Ref())
-		}
-		return opened, err
-	}
+	return func() (*pack.Pack, error) { return f.openArg(arg) }
 }
 
 func getCommand() *cobra.Command {

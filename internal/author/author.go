@@ -12,6 +12,7 @@ import (
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/message"
+	"github.com/envofs/envofs/internal/project"
 	"github.com/envofs/envofs/internal/secret"
 	"github.com/envofs/envofs/internal/source"
 	"github.com/envofs/envofs/pack"
@@ -48,7 +49,8 @@ type Job struct {
 	// MemberChange, if set, takes the place of Changes.
 	MemberChange *MemberChange
 
-	notes []string
+	Notes
+	mounted project.Mounted
 }
 
 // A Result tells what a Job made.
@@ -68,8 +70,7 @@ type Result struct {
 	Removed []string `json:"removed"`
 	// Recaptured names the providers whose credential differs from the base's.
 	Recaptured []string `json:"recaptured,omitempty"`
-	// Notes are sentences for the author to read.
-	Notes []string `json:"notes,omitempty"`
+	Notes      Notes    `json:"notes,omitempty"`
 
 	pack *pack.Pack
 }
@@ -77,10 +78,6 @@ type Result struct {
 // SecretsSet names the secrets that have another value than in the base.
 func (r *Result) SecretsSet() []string {
 	return slices.DeleteFunc(slices.Concat(r.Added, r.Changed), func(name string) bool { return slices.Contains(r.Plain, name) })
-}
-
-func (j *Job) note(format string, args ...any) {
-	j.notes = append(j.notes, fmt.Sprintf(format, args...))
 }
 
 // Run makes the next version and stores it. It holds the locks of the store and
@@ -119,7 +116,7 @@ func (j *Job) Run(ctx context.Context) (*Result, error) {
 		keepBases(ctx, writer, j.Ref, start.bases)
 		j.sealOldVersions(ctx, writer)
 	}
-	result.Notes = j.notes
+	result.Notes = j.Notes
 	return result, nil
 }
 

@@ -130,9 +130,6 @@ func (c Changes) overwrites(item pack.Item) bool {
 	return false
 }
 
-// A noter takes a sentence for the author to read.
-type noter func(format string, args ...any)
-
 // apply makes every change but those to credentials and bindings.
 func (c Changes) apply(d *pack.Draft, note noter) error {
 	if err := c.checkNothingUndone(d); err != nil {

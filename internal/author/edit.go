@@ -138,7 +138,7 @@ func (e *edit) save(ctx context.Context) (*Result, error) {
 	if len(changes.Vars)+len(changes.Unset) == 0 {
 		return nil, nil
 	}
-	e.job.Changes, e.job.notes = changes, nil
+	e.job.Changes, e.job.Notes = changes, nil
 	file.noteRepeated(e.job.note)
 	result, err := e.job.Run(ctx)
 	if overtaken, is := errors.AsType[overtakenError](err); is {

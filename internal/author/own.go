@@ -41,12 +41,7 @@ func (c Changes) ApplyToOwn(own source.Own, shared *pack.Pack, key *crypto.Key) 
 					"`envofs pack --mine` lists those; without --mine, the change is for everyone")
 			}
 		}
-		for i, v := range vars {
-			if v.Mark == pack.MarkedPlain && slices.ContainsFunc(c.Vars, named(v.Name)) {
-				vars[i].Mark = pack.Unmarked // the mark was for the old value
-			}
-		}
-		d := pack.Draft{Vars: vars}
+		d := pack.Draft{Vars: pack.WithoutPlainMarks(vars, c.Vars)}
 		if err := c.applyVars(&d); err != nil {
 			return nil, err
 		}

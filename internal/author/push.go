@@ -62,11 +62,7 @@ type Receipt struct {
 	// Changes are the differences from the registry's previous version, where a
 	// new version had to be made.
 	Changes []pack.Difference `json:"changes,omitempty"`
-	Notes   []string          `json:"notes,omitempty"`
-}
-
-func (r *Receipt) note(format string, args ...any) {
-	r.Notes = append(r.Notes, fmt.Sprintf(format, args...))
+	Notes   `json:"notes,omitempty"`
 }
 
 // Run brings the source's changes to the registry.

@@ -20,12 +20,12 @@ type TrustFinder func(Project) string
 
 // Init writes a project file in the current directory, and does not approve it. The
 // source, the registry and the trust line have defaults. To a file that is there
-// already, it only gives the latest trust line.
-func Init(s Settings, findTrust TrustFinder) (p Project, err error) {
+// already, it only gives the latest trust line, and may find nothing to write.
+func Init(s Settings, findTrust TrustFinder) (p Project, written bool, err error) {
 	p.Settings = s
 	p.Dir, err = disk.Absolute("")
 	if err != nil {
-		return p, err
+		return p, false, err
 	}
 	if _, err := os.Lstat(p.Path()); err == nil {
 		return renewTrust(p, findTrust)
@@ -39,14 +39,14 @@ func Init(s Settings, findTrust TrustFinder) (p Project, err error) {
 	if p.Registry == "" && isRef(p.Source) {
 		settings, configured, err := registry.Resolve("")
 		if err != nil {
-			return p, err
+			return p, false, err
 		}
 		if configured {
 			p.Registry = settings.URL
 		}
 	}
 	if err := errors.Join(p.tidy(), p.checkSource()); err != nil {
-		return p, fmt.Errorf("cannot write %s: %w", FileName, err)
+		return p, false, fmt.Errorf("cannot write %s: %w", FileName, err)
 	}
 	if p.Trust == "" {
 		p.Trust = findTrust(p)
@@ -56,21 +56,21 @@ func Init(s Settings, findTrust TrustFinder) (p Project, err error) {
 		_, err := w.Write(p.raw)
 		return err
 	})
-	return p, err
+	return p, err == nil, err
 }
 
 // renewTrust gives an approved file the latest trust line, if no other change is asked
 // for. findTrust holds the environment to the file's old line, so that cannot lead astray.
-func renewTrust(asked Project, findTrust TrustFinder) (Project, error) {
+func renewTrust(asked Project, findTrust TrustFinder) (_ Project, written bool, _ error) {
 	errExists := message.WithHint(fmt.Errorf("%s exists already", asked.Path()), "read or edit it, and approve it with `envofs allow`")
 	p, err := Read(asked.Dir)
 	if err == nil && !p.Owns(asked.Source) {
-		return p, message.WithHint(fmt.Errorf("%s exists already, and names %s", asked.Path(), p.Source),
+		return p, false, message.WithHint(fmt.Errorf("%s exists already, and names %s", asked.Path(), p.Source),
 			"to change that, put source = %q in it, and approve it with `envofs allow`", asked.Source)
 	}
 	asksForMore := asked.Registry != "" || len(asked.Harness)+len(asked.Require) > 0
 	if err != nil || asksForMore || !p.Approved() {
-		return p, errExists
+		return p, false, errExists
 	}
 	latest := asked.Trust
 	if latest == "" {
@@ -78,7 +78,7 @@ func renewTrust(asked Project, findTrust TrustFinder) (Project, error) {
 	}
 	switch {
 	case latest == "" || latest == p.Trust:
-		return p, nil
+		return p, false, nil
 	case p.Trust == "":
 		p.raw = fmt.Appendf(bytes.TrimRight(p.raw, "\r\n"), "\ntrust = %q\n", latest)
 	default:
@@ -86,9 +86,10 @@ func renewTrust(asked Project, findTrust TrustFinder) (Project, error) {
 	}
 	p.Settings, err = parse(p.raw)
 	if err != nil || p.Trust != latest { // as for a file in UTF-16
-		return p, errExists
+		return p, false, errExists
 	}
-	return p, disk.Replace(p.Path(), p.raw, 0o644)
+	err = disk.Replace(p.Path(), p.raw, 0o644)
+	return p, err == nil, err
 }
 
 // nameAfter makes a project's name of a directory's.
