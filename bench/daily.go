@@ -89,7 +89,7 @@ func (l *lab) writingCommands() []shopCommand {
 			return s.envofs("pack", "--context", context)
 		}},
 		{"pack --from", func(s shop) time.Duration { return s.envofs("pack", "shop/"+next(), "--from", "shop/dev") }},
-		{"rollback", func(s shop) time.Duration { return s.envofs("rollback", "@1") }},
+		{"rollback", func(s shop) time.Duration { return s.envofs("rollback", "@1", "--old-secrets") }},
 		{"pack --mine", func(s shop) time.Duration {
 			defer s.envofs("pack", "--mine", "--unset", "SECRET_3")
 			return s.with("SECRET_3="+next()).run(s.dir, "envofs", "pack", "--mine", "--set", "SECRET_3")

@@ -74,10 +74,10 @@ func TestPackSaysWhereABindingWouldNotDoWhatIsMeant(t *testing.T) {
 
 	u.envofs("pack", "acme/other", "--from", boundRef).exits(1).says("bound to "+boundHost+" in "+boundRef+", and to other.test here", "--bind BOUND_KEY=HOST")
 	u.envofs("pack", "acme/other", "--from", boundRef, "--bind", "BOUND_KEY="+boundHost).ok()
-	u.envofs("rollback", "acme/other@1").ok()
+	u.envofs("rollback", "acme/other@1", "--old-secrets").ok()
 	packing("LATE=" + devValue + "-late\n").ok()
 	u.envofs("pack", "acme/other", "--bind", "LATE=a.test").ok()
-	u.envofs("rollback", "acme/other@5").ok().says("commands get the value again: LATE")
+	u.envofs("rollback", "acme/other@5", "--old-secrets").ok().says("commands get the value again: LATE")
 }
 
 func TestSwitchLeavesNoValueOfTheEarlierEnvironmentInTheView(t *testing.T) {

@@ -434,13 +434,3 @@ func TestLiveWorkdirTakesAHistoryThatStartsAgainUnderANewKey(t *testing.T) {
 	ann.envofs("up", teamRef, "--key-file", ann.Root+"/new.key").ok()
 	ann.envofs("run", "--", "printenv", "A").prints("2\n")
 }
-
-func TestRollbackNamesTheSecretsThatComeBackAndHowToUndoThat(t *testing.T) {
-	t.Parallel()
-	u := newUser(t)
-	u.packs("TOKEN=CANARY-revoked\nPORT=1").ok()
-	u.packs("TOKEN=CANARY-current\nPORT=2").ok()
-	said := u.envofs("rollback", teamRef+"@1").ok().says("their value of v1 again: TOKEN;").Stderr
-	u.sh(strings.Replace(strings.Split(said, "`")[1], "NAME", "TOKEN", 1)).ok()
-	u.envofs("run", teamRef, "--no-mask", "--", "printenv", "TOKEN", "PORT").ok().prints("CANARY-current\n1\n")
-}

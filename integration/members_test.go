@@ -134,7 +134,7 @@ func TestTeamWritesMergesAndRemovesAMember(t *testing.T) {
 	// The history is whole under three keys, and an old value is still known to bob.
 	tm.ann.envofs("log", teamRef).ok().says("acme/dev@1 ", "removed  member bob", "changed  key").hides("cannot open")
 	tm.ann.gets(teamRef+"@1", "STRIPE_KEY").prints("CANARY-stripe-1\n")
-	tm.ann.envofs("rollback", teamRef+"@4").ok()
+	tm.ann.envofs("rollback", teamRef+"@4", "--old-secrets").ok()
 	tm.ann.pushes().ok()
 	tm.ci.wantMembers(teamRef, "ann", "carol", "ci")
 	views["ci"].envofs("refresh").ok()
@@ -292,9 +292,9 @@ func TestValueThatWasRetiredBeforeARemovalIsWarnedOfWhenItReturns(t *testing.T) 
 	ann.adds(bob, "bob", "reader").ok()
 	ann.packs("TOKEN=CANARY-later").ok()
 	ann.removes("bob").ok()
-	ann.envofs("rollback", teamRef+"@2").ok()
+	ann.envofs("rollback", teamRef+"@2", "--old-secrets").ok()
 	ann.envofs("members", "list", teamRef).ok().says("changed since: TOKEN\n")
-	ann.envofs("rollback", teamRef+"@1").ok()
+	ann.envofs("rollback", teamRef+"@1", "--old-secrets").ok()
 	ann.envofs("members", "list", teamRef).ok().hides("removed")
 }
 

@@ -46,7 +46,7 @@ func TestInACloneCommandsNeedNoArgument(t *testing.T) {
 	}
 	below.sh(`echo second | envofs pack --set TOKEN; envofs push; envofs up; envofs log; envofs inspect; envofs whoami; envofs scan`).
 		ok().says("acme/dev v2 is up", "acme/dev@2", "author")
-	below.sh(`envofs rollback @1; envofs push acme/dev; envofs refresh`).ok()
+	below.sh(`envofs rollback @1 --old-secrets; envofs push acme/dev; envofs refresh`).ok()
 	below.with("ENVO_KEY=").token().ok().prints(devToken + "\n")
 	colleague.run("git", "status", "--porcelain").prints("")
 }

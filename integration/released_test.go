@@ -46,7 +46,7 @@ func TestReleasedStoreOpensAndIsSealedByTheNextPack(t *testing.T) {
 	u.envofs("log", oldRef).says(log)
 	view.envofs("refresh").ok().says("v4")
 	view.envofs("doctor").hides("plaintext")
-	u.envofs("rollback", oldRef+"@1").ok()
+	u.envofs("rollback", oldRef+"@1", "--old-secrets").ok()
 	u.gets(oldRef, "OLD").prints("fake-CANARY-old-value\n")
 }
 

@@ -225,18 +225,30 @@ func rollbackCommand() *cobra.Command {
 		Use:   "rollback [PROJECT/ENV]@N [flags]",
 		Args:  cli.Args(1, 1),
 		Short: "make a new version with the content of an earlier one",
-		Long: `The new version follows the latest one, so mounts move to it as to any other. It has
-the secrets of version N, also those that have been rotated since. Like pack, this
-uploads nothing: envofs push publishes it.
+		Long: `The new version follows the latest one, so mounts move to it as to any other. If it
+would bring back a secret that was rotated or removed since, or end a binding, this
+stops and names them. Like pack, it uploads nothing: envofs push publishes it.
 
 ` + projectHelp,
-		Example: "envofs log acme/dev\nenvofs rollback acme/dev@3 -m 'the new skill breaks deploys'",
+		Example: "envofs log acme/dev\nenvofs rollback acme/dev@3 --keep-secrets -m 'the new skill breaks deploys'",
 	}
 	flags := cmd.Flags()
 	var f authoringFlags
 	f.declare(flags)
 	flags.StringVar(&f.base, "base", "", "with the `PLACE` \"store\", do not call the registry")
-	cmd.RunE = func(_ *cobra.Command, args []string) error { return rollback(&f, args[0]) }
+	keep := flags.Bool("keep-secrets", false, "leave the secrets, logins and bindings as they are now")
+	old := flags.Bool("old-secrets", false, "bring back those of version N, also if they were rotated since")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		switch {
+		case *keep && *old:
+			return cli.Usagef("choose one of --keep-secrets and --old-secrets")
+		case *keep:
+			f.Secrets = author.CurrentSecrets
+		case *old:
+			f.Secrets = author.OldSecrets
+		}
+		return rollback(&f, args[0])
+	}
 	return cmd
 }
 
@@ -266,10 +278,6 @@ func rollback(f *authoringFlags, arg string) error {
 	result, err := f.runJob()
 	if err != nil {
 		return err
-	}
-	if back := result.SecretsSet(); len(back) > 0 && result.Base != nil {
-		say("these secrets have their value of v%d again: %s; if one was revoked, `envofs pack %v --from %[3]v@%d --only NAME` brings the newer value back",
-			spec.Number, message.Some(back), f.Ref, result.Base.PackVersion)
 	}
 	if f.Registry != nil {
 		say("`envofs push %v` publishes v%d", f.Ref, result.PackVersion)

@@ -29,6 +29,7 @@ type Job struct {
 	// Changes are made to the latest content, unless Restore gives the content.
 	Changes Changes
 	Restore *pack.Pack
+	Secrets SecretsChoice // for Restore
 	Message string
 	// FirstHarnesses, if set, take the place of DefaultHarness in a first version.
 	FirstHarnesses []string
@@ -75,11 +76,6 @@ type Result struct {
 	pack *pack.Pack
 }
 
-// SecretsSet names the secrets that have another value than in the base.
-func (r *Result) SecretsSet() []string {
-	return slices.DeleteFunc(slices.Concat(r.Added, r.Changed), func(name string) bool { return slices.Contains(r.Plain, name) })
-}
-
 // Run makes the next version and stores it. It holds the locks of the store and
 // the bundle from reading them to writing them.
 func (j *Job) Run(ctx context.Context) (*Result, error) {
@@ -124,6 +120,11 @@ func (j *Job) build(ctx context.Context, from start) (*pack.Pack, error) {
 	d := from.draft
 	if j.Restore == nil && j.MemberChange == nil {
 		if err := j.edit(ctx, from); err != nil {
+			return nil, err
+		}
+	}
+	if j.Restore != nil && len(from.bases) > 0 {
+		if err := j.chooseSecrets(d, from.bases[0].pack); err != nil {
 			return nil, err
 		}
 	}

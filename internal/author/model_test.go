@@ -252,7 +252,7 @@ func (m *model) packAt(machine string) {
 		job.Prefer = pick(m, pack.Ours, pack.Theirs)
 	}
 	if before != nil && m.chance(10) {
-		job.Changes, job.Restore, kind = Changes{}, m.look(m.randomStored()), "rollback"
+		job.Changes, job.Restore, job.Secrets, kind = Changes{}, m.look(m.randomStored()), OldSecrets, "rollback"
 	}
 	var result *Result
 	var err error

@@ -1,0 +1,63 @@
+package author
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/envofs/envofs/internal/message"
+	"github.com/envofs/envofs/internal/secret"
+	"github.com/envofs/envofs/pack"
+)
+
+// A SecretsChoice says which secrets, logins and bindings a rollback ends up with.
+type SecretsChoice int
+
+// The choices.
+const (
+	AskAboutSecrets SecretsChoice = iota // stop if the old ones would undo a rotation or a protection
+	OldSecrets
+	CurrentSecrets
+)
+
+// chooseSecrets acts on the job's choice, in a draft that has the restored content.
+func (j *Job) chooseSecrets(d *pack.Draft, current *pack.Pack) error {
+	undone, dropped := secretChanges(current, j.Restore)
+	switch {
+	case j.Secrets == CurrentSecrets:
+		d.Keep(slices.Concat(undone, dropped), current)
+	case j.Secrets == AskAboutSecrets && len(undone) > 0:
+		old := j.Restore.Manifest.PackVersion
+		return message.WithHint(fmt.Errorf("going back to v%d would undo later changes to secrets: %s", old, message.Some(undone)),
+			"add --keep-secrets to go back in all else, or --old-secrets to have those of v%d again", old)
+	}
+	return nil
+}
+
+// secretChanges returns what going back from current to old does to secrets. It undoes a rotation,
+// a removal, a binding or a mark that protects. It drops the secrets that were added since.
+func secretChanges(current, old *pack.Pack) (undone, dropped []pack.Item) {
+	now, then := current.Next(), old.Next()
+	isSecret := func(v *pack.Var) bool { return v != nil && !secret.IsPlain(*v) }
+	for _, d := range pack.Diff(current, old) {
+		is, was := now.Var(d.Name), then.Var(d.Name)
+		var concerned bool
+		switch d.Kind {
+		case pack.LoginItem:
+			concerned = true
+		case pack.VariableItem: // one that only follows another is judged by that
+			concerned = (isSecret(is) || isSecret(was)) && (d.Change != pack.Changed || is.Definition() != was.Definition())
+		case pack.MarkItem:
+			concerned = isSecret(is) && was != nil && !isSecret(was)
+		case pack.BindingItem:
+			concerned = d.Change != pack.Added && then.Has(d.Name)
+		}
+		switch {
+		case !concerned:
+		case d.Change == pack.Removed && (d.Kind == pack.LoginItem || d.Kind == pack.VariableItem):
+			dropped = append(dropped, d.Item())
+		default:
+			undone = append(undone, d.Item())
+		}
+	}
+	return undone, dropped
+}
