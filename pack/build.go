@@ -93,7 +93,8 @@ func (d Draft) recordText(m Manifest, boxes map[string]Digest) []byte {
 	states := d.states()
 	changes := map[Item]lastChange{}
 	maps.Copy(changes, d.past.changes)
-	d.past.changes = changes // the caller's draft stays as it was
+	d.past.changes = changes                            // the caller's draft stays as it was
+	d.rebase(states, func(Item) []Basis { return nil }) // the signer's own changes
 	d.noteChanges(states, ID{})
 	groups := map[ID][]Item{}
 	for _, item := range sortedItems(changes, nil) {
@@ -103,7 +104,7 @@ func (d Draft) recordText(m Manifest, boxes map[string]Digest) []byte {
 	r := record{
 		Format:  recordFormat,
 		Version: Version{Number: m.PackVersion, CreatedAt: m.CreatedAt, Ancestors: d.past.ancestors, Unrecorded: d.past.unrecorded},
-		Parents: d.past.parents, Author: d.Author, Message: d.Message, Boxes: boxes, States: states,
+		Parents: d.past.parents, Author: d.Author, Message: d.Message, Boxes: boxes, States: states, Bases: d.past.recordedBases(),
 	}
 	r.Changes, _ = json.Marshal(groups) // neither has a type that can fail
 	text, _ := json.Marshal(r)

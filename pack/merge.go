@@ -12,6 +12,8 @@ type past struct {
 	ancestors, unrecorded IDs
 	// changes has every item that the history has ever had.
 	changes map[Item]lastChange
+	// bases has what each item rests on. basesOf reads it.
+	bases map[Item][]Basis
 }
 
 // A lastChange is the latest change to an item.
@@ -39,7 +41,7 @@ func (p *Pack) Next() *Draft {
 	d := p.content()
 	d.Follow(p.Version)
 	d.past.unrecorded = p.Version.Unrecorded
-	d.past.changes = map[Item]lastChange{}
+	d.past.changes, d.past.bases = map[Item]lastChange{}, p.basesOfNext()
 	states := d.states()
 	if p.record == nil {
 		for item, state := range states {
@@ -63,7 +65,7 @@ func (p *Pack) Next() *Draft {
 func (p *Pack) NextSince(base *Pack) *Draft {
 	d := base.Next()
 	d.Follow(p.Version)
-	d.Restore(p)
+	d.setContent(p.content())
 	d.noteChanges(d.states(), p.Version.ID)
 	return d
 }
@@ -109,9 +111,15 @@ func (d *Draft) Follow(v Version) {
 // Includes reports whether the draft is a descendant of v.
 func (d *Draft) Includes(v Version) bool { return Version{Ancestors: d.past.ancestors}.Includes(v) }
 
-// Restore gives the draft the content of p, and leaves it its past.
-func (d *Draft) Restore(p *Pack) {
-	content := p.content()
+// Restore gives the draft the content of another, which it uses up, and leaves it its past.
+func (d *Draft) Restore(other *Draft) {
+	d.setContent(other)
+	states := d.states()
+	d.rebase(states, other.past.basesOf)
+	d.noteChanges(states, ID{})
+}
+
+func (d *Draft) setContent(content *Draft) {
 	content.Manifest.PackVersion, content.Manifest.Lineage = d.Manifest.PackVersion, d.Manifest.Lineage
 	d.Manifest, d.Vars, d.Credentials, d.trees = content.Manifest, content.Vars, content.Credentials, content.trees
 	d.Context = content.Context
@@ -146,7 +154,7 @@ func (d *Draft) Merge(theirs *Draft, prefer Side) Merge {
 	ours := d.past
 	before := &Draft{Vars: slices.Clone(d.Vars), Credentials: slices.Clone(d.Credentials), past: ours}
 	merge := Merge{Unrelated: !ours.comparableWith(theirs.past)}
-	d.past.changes = map[Item]lastChange{}
+	d.past.changes, d.past.bases = map[Item]lastChange{}, map[Item][]Basis{unlisted: theirs.past.bases[unlisted]}
 	for _, item := range sortedItems(ours.changes, theirs.past.changes) {
 		winner, clash := decide(item, before, theirs)
 		if clash {
@@ -165,7 +173,7 @@ func (d *Draft) Merge(theirs *Draft, prefer Side) Merge {
 		if clash {
 			last.by = ID{}
 		}
-		d.past.changes[item] = last
+		d.past.changes[item], d.past.bases[item] = last, standing.past.basesOf(item)
 	}
 	preferred := before
 	if prefer == Theirs {
@@ -183,7 +191,9 @@ func (d *Draft) Merge(theirs *Draft, prefer Side) Merge {
 	onlyTheirs := slices.DeleteFunc(slices.Clone(theirs.Manifest.Lineage), func(label string) bool { return slices.Contains(d.Manifest.Lineage, label) })
 	d.Manifest.Lineage = append(onlyTheirs, d.Manifest.Lineage...)
 	d.Manifest.PackVersion = max(d.Manifest.PackVersion, theirs.Manifest.PackVersion)
-	d.noteChanges(d.states(), ID{})
+	states := d.states()
+	d.rebase(states, func(item Item) []Basis { return slices.Concat(ours.basesOf(item), theirs.past.basesOf(item)) })
+	d.noteChanges(states, ID{})
 	return merge
 }
 

@@ -41,6 +41,9 @@ type record struct {
 	// Changes is a map[ID][]Item. It gives the version that last changed or removed
 	// each item, where the zero ID is this one. Only a writer needs it parsed.
 	Changes json.RawMessage `json:"changes"`
+	// Bases is a []recordedBasis, in a version that was made from a signed one. It is
+	// parsed only by a writer, and by a reader who knows a later list of members.
+	Bases json.RawMessage `json:"bases,omitempty"`
 }
 
 // A Digest is a SHA-256.
@@ -80,6 +83,9 @@ func (p *Pack) openRecord(envFile []byte) error {
 	boxes := boxDigests(p.files)
 	file, present := p.file(recordFile)
 	if !present {
+		if p.Members != nil {
+			return notGenuine(errors.New("it has members, but no "+recordFile), p.Members)
+		}
 		if bytes.HasPrefix(envFile, []byte(recordNotice)) {
 			return errors.New(recordFile + " is missing, and it says which variables are secret or bound")
 		}

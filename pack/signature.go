@@ -141,6 +141,8 @@ func (p *Pack) CheckAgainst(known *members.List) error {
 		return fmt.Errorf("its members are not those of the %s that this machine knows", known.Environment)
 	case !known.Accepts(p.Members, p.Signer.Identity):
 		return fmt.Errorf("it is signed by %s, who is not a writer of %s any more", p.Signer.Name, known.Environment)
+	case !p.Members.Includes(known.ID()) && len(known.Contested(p.Members)) > 0:
+		return fmt.Errorf("its members were changed by someone who is not a writer of %s any more, and who removed their remover", known.Environment)
 	}
 	return nil
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -42,14 +41,19 @@ func trustFlag(flags *pflag.FlagSet, trust *string) {
 	flags.Var(checkedText[string]{trust, check}, "trust", "accept only versions by the members that this `LINE` names (default: that of envofs.toml)")
 }
 
-func disputedFlag(flags *pflag.FlagSet, ruling *author.Ruling) {
-	check := func(string) error {
-		if *ruling != author.KeepDisputed && *ruling != author.RemoveDisputed {
-			return errors.New(`give "keep" or "remove"`)
-		}
-		return nil
+func disputedFlag(flags *pflag.FlagSet, rulings *author.Rulings) {
+	keepOr := func(ruling *author.Ruling, other author.Ruling) pflag.Value {
+		return checkedText[author.Ruling]{ruling, func(string) error {
+			if *ruling != author.KeepDisputed && *ruling != other {
+				return fmt.Errorf("give %q or %q", author.KeepDisputed, other)
+			}
+			return nil
+		}}
 	}
-	flags.Var(checkedText[author.Ruling]{ruling, check}, "disputed", "`WHAT` to do with members whom a removed writer has removed: \"keep\" or \"remove\"")
+	flags.Var(keepOr(&rulings.Members, author.RemoveDisputed), "disputed",
+		"`WHAT` to do with members whom a removed writer has removed: \"keep\" or \"remove\"")
+	flags.Var(keepOr(&rulings.Changes, author.DropDisputed), "disputed-changes",
+		"`WHAT` to do with content that another writer has from a removed one: \"keep\" or \"drop\"")
 }
 
 func sayFirstSight(isFirst bool, p *pack.Pack) {

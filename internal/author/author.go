@@ -45,8 +45,8 @@ type Job struct {
 	Prefer pack.Side
 	// Trust is as in a source.Spec.
 	Trust string
-	// Disputed is needed only where a removed writer has removed others.
-	Disputed Ruling
+	// Disputed is needed only where a removed writer has gone on without their remover's knowledge.
+	Disputed Rulings
 	// MemberChange, if set, takes the place of Changes.
 	MemberChange *MemberChange
 

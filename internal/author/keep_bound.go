@@ -91,9 +91,12 @@ func veilOf(vars []pack.Var) *secret.Veil {
 	return secret.NewVeil(bindings...)
 }
 
+// packsOf leaves out a doubted version, whose bindings may name a removed writer's hosts.
 func packsOf(bases []*Base) (packs []*pack.Pack) {
 	for _, b := range bases {
-		packs = append(packs, b.pack)
+		if !b.doubted {
+			packs = append(packs, b.pack)
+		}
 	}
 	return packs
 }

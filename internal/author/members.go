@@ -108,7 +108,11 @@ func (j *Job) found(shared *crypto.Key) (*members.List, error) {
 
 func (j *Job) remove(s *signing) (err error) {
 	leaver, _ := s.list.Named(j.MemberChange.Remove)
-	s.list, err = s.list.Remove(j.MemberChange.Remove, s.keys)
+	var kept []members.Statement
+	for _, p := range s.sources {
+		kept = append(kept, p.StatementsBy(leaver.Identity)...)
+	}
+	s.list, err = s.list.Remove(j.MemberChange.Remove, s.keys, kept...)
 	if err != nil {
 		return err
 	}

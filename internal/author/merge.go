@@ -33,6 +33,9 @@ type Base struct {
 	// own is set for the local store's version. It is this person's work, which they
 	// may sign now even if they made it before the members changed.
 	own bool
+	// doubted is set if it has content from a removed writer, whose remover did not have that.
+	// What it says of its ancestors may then be false too.
+	doubted bool
 }
 
 func newBase(from string, p *pack.Pack) *Base {
@@ -44,7 +47,9 @@ func offeredBase(from string, offer *source.Offer, note noter) *Base {
 		note("%s", source.FirstSightNote(offer.Pack))
 	}
 	b := newBase(from, offer.Pack)
-	b.untrusted = offer.Untrusted
+	if !errors.Is(offer.Untrusted, pack.ErrDisputed) { // a merge settles that
+		b.untrusted = offer.Untrusted
+	}
 	return b
 }
 
@@ -67,6 +72,9 @@ func supersedes(a, b *pack.Pack) bool {
 	return !a.Version.HasLineage() && !b.Version.HasLineage()
 }
 
+// mayStandFor reports whether b's word counts that it was made from other.
+func (b *Base) mayStandFor(other *Base) bool { return !b.doubted || other.doubted }
+
 // A history is the latest versions of one environment in several places.
 type history struct {
 	// tips are those that no other supersedes, ours first.
@@ -77,6 +85,8 @@ type history struct {
 	// A new version never follows one: anyone can claim a genuine version's identity and
 	// ancestors, whose changes would then pass for merged.
 	untrusted []*Base
+	// own is this person's latest version, if one is at hand.
+	own *Base
 }
 
 // newHistory takes the latest version of each place, ours first.
@@ -84,6 +94,9 @@ func newHistory(bases []*Base) (h history) {
 	for _, b := range bases {
 		if b.untrusted == nil {
 			h.add(b)
+		}
+		if b.own {
+			h.own = b
 		}
 	}
 	for _, b := range bases {
@@ -96,12 +109,12 @@ func newHistory(bases []*Base) (h history) {
 }
 
 func (h *history) add(next *Base) {
-	if slices.ContainsFunc(h.tips, func(tip *Base) bool { return supersedes(tip.pack, next.pack) }) {
+	if slices.ContainsFunc(h.tips, func(tip *Base) bool { return tip.mayStandFor(next) && supersedes(tip.pack, next.pack) }) {
 		h.passed = append(h.passed, next.pack.Version)
 		return
 	}
 	h.tips = slices.DeleteFunc(h.tips, func(tip *Base) bool {
-		superseded := supersedes(next.pack, tip.pack)
+		superseded := next.mayStandFor(tip) && supersedes(next.pack, tip.pack)
 		if superseded {
 			h.passed = append(h.passed, tip.pack.Version)
 		}
@@ -121,6 +134,7 @@ type merger struct {
 	// The store is searched for a common version of packs that have no record.
 	store   source.PackStore
 	keyring pack.Keyring
+	dispute dispute
 }
 
 // merge returns a draft with the changes of every tip, and notes the clashes that
@@ -128,15 +142,16 @@ type merger struct {
 func (m merger) merge(h history, note noter) (d *pack.Draft, err error) {
 	var settled []pack.Item
 	ours := h.tips[0]
-	if len(h.tips) == 1 {
-		d = ours.pack.Next()
+	d, err = m.draft(ours, h.tips[min(1, len(h.tips)-1)], h)
+	if err != nil {
+		return nil, err
 	}
 	for _, theirs := range h.tips[1:] {
-		common := m.commonVersion(ours.pack, theirs.pack)
-		if d == nil {
-			d = nextSince(ours.pack, common)
+		other, err := m.draft(theirs, ours, h)
+		if err != nil {
+			return nil, err
 		}
-		outcome := d.Merge(nextSince(theirs.pack, common), m.prefer)
+		outcome := d.Merge(other, m.prefer)
 		if m.settles != nil {
 			outcome.Clashes = slices.DeleteFunc(outcome.Clashes, m.settles)
 		}
@@ -154,12 +169,36 @@ func (m merger) merge(h history, note noter) (d *pack.Draft, err error) {
 	return d, checkWhole(h.tips...)
 }
 
-// override returns a draft with the content of p that follows the whole history.
-func (m merger) override(h history, p *pack.Pack) *pack.Draft {
-	m.prefer = pack.Ours
+// draft returns what a tip brings to a merge with another.
+func (m merger) draft(tip, other *Base, h history) (*pack.Draft, error) {
+	d := tip.pack.Next()
+	if !tip.pack.Recorded() && tip != other {
+		if common := m.commonVersion(tip.pack, other.pack); common != nil {
+			d = tip.pack.NextSince(common)
+		}
+	}
+	if h.own != nil && h.own.pack.Members != nil {
+		d.Confirm(h.own.pack.Next())
+	}
+	return d, m.dispute.vet(tip, d, false)
+}
+
+// override returns a draft with the content of one version that follows the whole history.
+func (m merger) override(h history, chosen *Base) (*pack.Draft, error) {
+	content, doubts := chosen.pack.Next(), m.dispute.doubts()
+	// A rollback within the history of a version that is beyond doubt brings nothing new.
+	if slices.ContainsFunc(h.tips, func(tip *Base) bool {
+		return tip.pack != chosen.pack && !tip.doubted && tip.pack.Version.Includes(chosen.pack.Version)
+	}) {
+		content.Settle(chosen.pack.Doubts(m.dispute.lists))
+	} else if err := m.dispute.vet(chosen, content, true); err != nil {
+		return nil, err
+	}
+	m.prefer, m.dispute = pack.Ours, dispute{}
 	d, _ := m.merge(h, func(string, ...any) {}) // with a preference there is a draft, and no tip's content stays
-	d.Restore(p)
-	return d
+	d.Restore(content)
+	d.Settle(doubts)
+	return d, checkWhole(chosen)
 }
 
 func errCannotMerge(ours, theirs *Base, outcome pack.Merge) error {
@@ -180,12 +219,8 @@ func itemsOf(differences []pack.Difference) (items []pack.Item) {
 	return items
 }
 
-// commonVersion returns the newest stored version that both packs were made from,
-// if one of them has no record of its own changes. Otherwise it returns nil.
+// commonVersion returns the newest stored version that both packs were made from, or nil.
 func (m merger) commonVersion(a, b *pack.Pack) *pack.Pack {
-	if a.Recorded() && b.Recorded() {
-		return nil
-	}
 	ref := a.Manifest.Ref()
 	versions, _ := m.store.Versions(ref) // without it, the merge says that it cannot be done
 	for _, number := range slices.Backward(versions.Numbers) {
@@ -196,13 +231,6 @@ func (m merger) commonVersion(a, b *pack.Pack) *pack.Pack {
 		}
 	}
 	return nil
-}
-
-func nextSince(p, common *pack.Pack) *pack.Draft {
-	if p.Recorded() || common == nil {
-		return p.Next()
-	}
-	return p.NextSince(common)
 }
 
 // checkWhole refuses to make a version from a pack whose env file has text that

@@ -31,7 +31,7 @@ type Push struct {
 	Force bool
 	// Prefer settles the clashes of a merge. The source's side is Ours.
 	Prefer   pack.Side
-	Disputed Ruling
+	Disputed Rulings
 
 	ours  *Base
 	trust string // the source's, if it is pushed under its own name
@@ -189,7 +189,7 @@ func (p *Push) checkMembers(theirs *source.Offer, receipt *Receipt) (r roster, u
 	if theirs.Pack != nil {
 		bases = append(bases, offeredBase(FromRegistry, theirs, receipt.note))
 	}
-	r = roster{ref: p.Ref, key: p.Key, trust: p.trust, ruling: p.Disputed}
+	r = roster{ref: p.Ref, key: p.Key, trust: p.trust, ruling: p.Disputed.Members}
 	if err := r.gather(bases); err != nil {
 		return r, nil, err
 	}
@@ -212,8 +212,16 @@ func (p *Push) plan(theirs *source.Offer, r roster, untrusted []*Base, receipt *
 	ours, h := p.ours.pack, history{tips: []*Base{p.ours}, untrusted: untrusted}
 	lost, isLost := lostVersion(theirs, p.Ref)
 	isLost = isLost && !ours.Version.Includes(lost)
+	var published *Base
+	if theirs.Pack != nil {
+		published = newBase(FromRegistry, theirs.Pack)
+		published.doubted = len(theirs.Pack.Doubts(r.lists)) > 0
+	}
+	if p.ours.own {
+		h.own = p.ours
+	}
 
-	if theirs.Pack != nil && theirs.Pack.Version.Includes(ours.Version) && !ours.Edited() {
+	if published != nil && published.mayStandFor(p.ours) && theirs.Pack.Version.Includes(ours.Version) && !ours.Edited() {
 		isOlder := ours.Version.ID != theirs.Pack.Version.ID
 		switch {
 		case p.Force && (isOlder || isLost):
@@ -221,7 +229,7 @@ func (p *Push) plan(theirs *source.Offer, r roster, untrusted []*Base, receipt *
 			return nil, message.WithHint(fmt.Errorf("%v is older than v%d in the registry", ours.Manifest, theirs.Pack.Manifest.PackVersion),
 				"`--force` publishes its content as a new version, which undoes the changes since")
 		case !r.isCurrent(theirs.Pack):
-			return p.build(history{tips: []*Base{newBase(FromRegistry, theirs.Pack)}}, r, receipt)
+			return p.build(history{tips: []*Base{published}, own: h.own}, r, receipt)
 		case theirs.SkippedDamage: // any push mends the ref
 			receipt.Outcome = Pushed
 			return theirs.Pack, nil
@@ -230,7 +238,7 @@ func (p *Push) plan(theirs *source.Offer, r roster, untrusted []*Base, receipt *
 			return theirs.Pack, nil
 		}
 	}
-	follows := theirs.Pack == nil || replaces(ours, theirs.Pack)
+	follows := published == nil || p.ours.mayStandFor(published) && replaces(ours, theirs.Pack)
 	if isLost && !p.Force {
 		return nil, message.WithHint(errLost(FromRegistry, lost), "whoever has v%d can push it again; `--force` gives it up", lost.Number)
 	}
@@ -247,7 +255,7 @@ func (p *Push) plan(theirs *source.Offer, r roster, untrusted []*Base, receipt *
 		if follows {
 			h.passed = append(h.passed, theirs.Pack.Version)
 		} else {
-			h.tips = append(h.tips, newBase(FromRegistry, theirs.Pack))
+			h.tips = append(h.tips, published)
 		}
 	}
 	if isLost {
@@ -282,13 +290,14 @@ func (p *Push) build(h history, r roster, receipt *Receipt) (next *pack.Pack, er
 		return nil, err
 	}
 	m := merger{prefer: p.Prefer, store: source.LocalStore(), keyring: p.Key}
+	m.dispute = dispute{signing.sides, p.Disputed.Changes, h.tips, receipt.note}
 	m.howToChoose = "`--prefer ours` or `--prefer theirs` takes that side of those, and keeps every other change; `--force` takes all of ours"
 	var d *pack.Draft
 	summary := "merge " + message.Some(h.tips)
 	if p.Force {
-		receipt.Outcome, d = Forced, m.override(h, p.ours.pack)
+		receipt.Outcome = Forced
 		summary = fmt.Sprintf("push v%d with --force", p.ours.PackVersion)
-		err = checkWhole(p.ours)
+		d, err = m.override(h, p.ours)
 	} else {
 		receipt.Outcome = Merged
 		d, err = m.merge(h, receipt.note)

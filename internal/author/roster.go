@@ -13,15 +13,6 @@ import (
 	"github.com/envofs/envofs/pack/members"
 )
 
-// A Ruling settles the removals that a writer made while another removed them.
-type Ruling string
-
-// The rulings. Without one, a merge that needs it stops.
-const (
-	KeepDisputed   Ruling = "keep"
-	RemoveDisputed Ruling = "remove"
-)
-
 // A roster is all that a writer knows of an environment's members. It has no lists
 // if the environment has a shared key.
 type roster struct {
@@ -60,6 +51,7 @@ func (r *roster) gather(bases []*Base) error {
 				b.untrusted = b.pack.CheckAgainst(list)
 			}
 		}
+		b.doubted = len(b.pack.Doubts(r.lists)) > 0
 	}
 	return nil
 }
@@ -83,6 +75,8 @@ type signing struct {
 	keys   []*crypto.Key
 	shared *crypto.Key
 	list   *members.List // nil for a shared key
+	// sides are the lists that it was merged from.
+	sides members.Known
 	// sources are the versions whose values the draft may have.
 	sources []*pack.Pack
 	// harmless names a member who is being removed, and whose key no outsider holds.
@@ -104,7 +98,8 @@ func (r roster) signing(tips, displaced []*Base, note noter) (s signing, err err
 			return s, message.WithHint(fmt.Errorf("this machine knows members of %v (%s can write), but no version of theirs is at hand", r.ref, message.Some(r.lists[0].Writers())),
 				"name its registry with --registry or its file with --bundle; for a new environment choose another name, or forget them with `%s`", source.ForgetMembers(r.ref.String()))
 		}
-		s.list, err = r.merge(displaced, note)
+		s.sides = r.sides(displaced, note)
+		s.list, err = r.merge(s.sides, note)
 		if err != nil {
 			return s, err
 		}
@@ -122,7 +117,8 @@ func (r roster) belongs(tip *Base) bool {
 	return tip.pack.Members != nil || r.lists[0].Succeeds([]*crypto.Key{tip.pack.Key()})
 }
 
-func (r roster) merge(displaced []*Base, note noter) (list *members.List, err error) {
+// sides returns the lists that the next one has to include.
+func (r roster) sides(displaced []*Base, note noter) members.Known {
 	keys, sides := r.key.Keys(), r.lists
 	// The list of a displaced version may hold removals that were made in good faith.
 	// Merging it also ends the fork for those who have pinned it.
@@ -137,6 +133,11 @@ func (r roster) merge(displaced []*Base, note noter) (list *members.List, err er
 			sides = sides.With(other)
 		}
 	}
+	return sides
+}
+
+func (r roster) merge(sides members.Known, note noter) (list *members.List, err error) {
+	keys := r.key.Keys()
 	list = sides[0]
 	for _, other := range sides[1:] {
 		if disputed := list.Disputed(other); len(disputed) > 0 && r.ruling == "" {

@@ -95,7 +95,7 @@ func (j *Job) start(ctx context.Context, published *source.Offer, bundle *bundle
 
 // prepare settles the members, and then the content.
 func (j *Job) prepare(bases []*Base, published *source.Offer) (start, error) {
-	r := roster{ref: j.Ref, key: j.Key, trust: j.Trust, ruling: j.Disputed}
+	r := roster{ref: j.Ref, key: j.Key, trust: j.Trust, ruling: j.Disputed.Members}
 	if err := r.gather(bases); err != nil {
 		return start{}, err
 	}
@@ -116,7 +116,7 @@ func (j *Job) prepare(bases []*Base, published *source.Offer) (start, error) {
 	if from := j.Changes.From; from != nil && from.Pack.Manifest.Ref() == j.Ref {
 		signing.sources = append(signing.sources, from.Pack)
 	}
-	s, err := j.join(h, published)
+	s, err := j.join(h, published, signing.sides)
 	s.signing = signing
 	return s, err
 }
@@ -143,8 +143,9 @@ func (j *Job) checkTrusted(h history) error {
 	return nil
 }
 
-func (j *Job) join(h history, published *source.Offer) (start, error) {
+func (j *Job) join(h history, published *source.Offer, lists members.Known) (start, error) {
 	m := merger{prefer: j.Prefer, settles: j.Changes.overwrites, store: j.Store, keyring: j.Key}
+	m.dispute = dispute{lists, j.Disputed.Changes, h.tips, j.note}
 	m.howToChoose = "add `--prefer ours` for the store's side of those, or `--prefer theirs` for the other; every other change is kept"
 	switch {
 	case len(h.tips) == 0:
@@ -152,11 +153,13 @@ func (j *Job) join(h history, published *source.Offer) (start, error) {
 	case j.Restore != nil:
 		slices.Reverse(h.tips) // the changes are told from the version that others see
 		j.noteLeftBehind(h.tips[1:], j.Restore)
-		return start{draft: m.override(h, j.Restore), bases: h.tips[:1]}, checkWhole(newBase(FromStore, j.Restore))
+		d, err := m.override(h, newBase(FromStore, j.Restore))
+		return start{draft: d, bases: h.tips[:1]}, err
 	case j.OnlyPublished:
 		j.noteLeftBehind(h.tips, published.Pack)
 		base := newBase(FromRegistry, published.Pack)
-		return start{draft: m.override(h, published.Pack), bases: []*Base{base}}, checkWhole(base)
+		d, err := m.override(h, base)
+		return start{draft: d, bases: []*Base{base}}, err
 	}
 	d, err := m.merge(h, j.note)
 	return start{draft: d, bases: h.tips}, err

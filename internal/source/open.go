@@ -45,7 +45,8 @@ type Offer struct {
 	// Behind is set if Pack is not the version in Seen or a later one.
 	Behind error
 	// Untrusted is set, for a writer alone, if the environment's members do not vouch
-	// for Pack. A new version may take its place, but none of its content.
+	// for Pack. A new version may take its place, but none of its content, unless
+	// this is a pack.ErrDisputed.
 	Untrusted error
 	// FirstSight is set if Pack has members that are now pinned, and nothing vouched for them.
 	FirstSight bool

@@ -144,6 +144,10 @@ func (j judge) check(p *pack.Pack) (members.Known, error) {
 		return nil, untrusted(fmt.Errorf("it has members, but nothing shows that they are those of the %v that this machine has read with a shared key", ref),
 			"if your team has made them, ask for the trust line that `envofs members list` shows, and give it with --trust")
 	}
+	// This comes last, since a writer goes on after it.
+	if err := p.CheckUndisputed(binding); err != nil {
+		return nil, untrusted(err, "ask the writer who removed them to %s, which shows what is disputed", j.howToMerge(ref))
+	}
 	return binding, nil
 }
 
@@ -153,6 +157,13 @@ func forShell(paths []string) string {
 		words = append(words, message.ForShell(path))
 	}
 	return strings.Join(words, " ")
+}
+
+func (j judge) howToMerge(ref pack.Ref) string {
+	if publish := j.spec.describe().publish; publish != nil {
+		return fmt.Sprintf("run `%s`", publish(ref))
+	}
+	return "merge it with `envofs pack`"
 }
 
 func (j judge) howToMend(p *pack.Pack, known *members.List) string {

@@ -45,8 +45,9 @@ func (l *List) Add(m Member, keys []*crypto.Key) (*List, error) {
 	return l.extend(&change{after: []ID{l.ID()}, added: []Member{m}}, signer, key)
 }
 
-// Remove returns the list without a member, and with a new key.
-func (l *List) Remove(name string, keys []*crypto.Key) (*List, error) {
+// Remove returns the list without a member, and with a new key. kept are the member's
+// versions that the caller has built on. Any other counts as made after the removal.
+func (l *List) Remove(name string, keys []*crypto.Key, kept ...Statement) (*List, error) {
 	if _, err := l.Signer(keys); err != nil {
 		return nil, err
 	}
@@ -59,6 +60,11 @@ func (l *List) Remove(name string, keys []*crypto.Key) (*List, error) {
 		return nil, message.WithHint(fmt.Errorf("without %s, %s would have no writer", m.Name, l.Environment), "add another with `--role writer` first")
 	}
 	removal := &change{after: []ID{l.ID()}, removed: []crypto.Identity{m.Identity}}
+	for _, statement := range kept {
+		removal.kept = append(removal.kept, encode(statement[:]))
+	}
+	slices.Sort(removal.kept)
+	removal.kept = slices.Compact(removal.kept)
 	signer := writerOfAll(keys, l.Members, removal.applyTo(slices.Clone(l.Members)))
 	if signer == nil {
 		return nil, message.WithHint(fmt.Errorf("you are %s, and whoever removes a member makes the new key, and so knows it", m.Name),

@@ -90,6 +90,8 @@ type change struct {
 	// The members are those of after[0], less removed, and then added.
 	removed []crypto.Identity
 	added   []Member
+	// kept are the versions by a removed writer that the signer had, each a Statement in base64.
+	kept []string
 	// keyCheck stands for the environment's key, and wrapsDigest for its wrapped copies.
 	keyCheck, wrapsDigest string
 	signer                crypto.Identity

@@ -54,6 +54,9 @@ func (c *change) formatBody() string {
 	for _, identity := range c.removed {
 		fmt.Fprintln(&body, "remove", identity)
 	}
+	for _, statement := range c.kept {
+		fmt.Fprintln(&body, "keep", statement)
+	}
 	for _, m := range c.added {
 		fmt.Fprintln(&body, "add", m.Identity, m.Role, m.Name)
 	}
@@ -188,6 +191,12 @@ func (p *parser) change() *change {
 	}
 	for text := range p.each("remove") {
 		c.removed = append(c.removed, p.identity(text))
+	}
+	for text := range p.each("keep") {
+		if len(decode(text)) != len(Statement{}) {
+			p.fail()
+		}
+		c.kept = append(c.kept, text)
 	}
 	for text := range p.each("add") {
 		c.added = append(c.added, p.member(text))
