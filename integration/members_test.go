@@ -673,3 +673,36 @@ func TestFixturesWithMembersOpen(t *testing.T) {
 	ci.envofs("log", "acme/team").ok().says("acme/team@2 ", "removed  member bob").hides("cannot open")
 	ci.gets(fixture("bundles/fleet-agent.v1.envopack"), "OPENAI_API_KEY").prints(fleetKeyV1 + "\n") // by the former key
 }
+
+func TestRemovalNamesTheOtherEnvironmentsThatItConcerns(t *testing.T) {
+	t.Parallel()
+	ann, bob := newUser(t).withOwnKey("ann"), newUser(t).withOwnKey("bob")
+	ann.packs("TOKEN=CANARY-token\nONLY_HERE=CANARY-here\nPORT=8080").ok()
+	ann.adds(bob, "bob", "reader").ok()
+	ann.envofs("pack", "acme/prod", "--from", teamRef, "--only", "TOKEN,PORT").ok()
+	ann.envofs("pack", "acme/test", "--from", teamRef, "--only", "PORT").ok()
+	ann.envofs("pack", "acme/docs", "--from", teamRef).ok()
+	ann.envofs("members", "add", "acme/docs", bob.id(), "--name", "robert").ok()
+	ann.removes("bob").ok().says("acme/prod has values that bob could read here, so rotate them there too: TOKEN\n",
+		"`envofs members remove acme/docs robert`").hides("acme/test")
+}
+
+func TestPushOfAFileSaysThatItTakesItsMembersOnTrust(t *testing.T) {
+	t.Parallel()
+	tm := newTeam(t)
+	tm.ann.packs("A=1", "--bundle", "dev.envopack").ok()
+	tm.bob.envofs("push", tm.ann.path("dev.envopack")).ok().says("takes them on trust")
+}
+
+func TestWriterWithAnEmptyStoreIsToldHowToMendARemovedWritersBundle(t *testing.T) {
+	t.Parallel()
+	tm := newTeam(t)
+	tm.bob.packs("A=1", "--bundle", "dev.envopack").ok()
+	tm.ann.removes("bob", "--bundle", "dev.envopack").ok()
+	carol := tm.carol.alone()
+	carol.gets(tm.ann.path("dev.envopack"), "PORT").ok()
+	carol.write("dev.envopack", tm.bob.read("dev.envopack"))
+	carol.packs("B=1", "--bundle", "dev.envopack").exits(1).says("not a writer", "git checkout COMMIT -- dev.envopack")
+	carol.write("dev.envopack", tm.ann.read("dev.envopack"))
+	carol.packs("B=1", "--bundle", "dev.envopack").ok()
+}

@@ -137,21 +137,34 @@ func (e Exposure) AddAll(other Exposure) {
 	}
 }
 
-// seal returns the exposed.enc of p. isSecret tells the variables that are worth rotating.
-func (e Exposure) seal(p *Pack, isSecret func(Var) bool) File {
-	r := exposureRecord{Rotate: Rotation{[]Item{}, []string{}}}
-	prints, inUse := p.fingerprints(isSecret), map[string]bool{}
+// Rotation returns the items of p that have an exposed value. isSecret tells the
+// variables that are worth rotating.
+func (e Exposure) Rotation(p *Pack, isSecret func(Var) bool) Rotation {
+	return e.rotation(p.fingerprints(isSecret))
+}
+
+func (e Exposure) rotation(prints map[Item]string) Rotation {
+	r := Rotation{[]Item{}, []string{}}
 	for _, item := range sortedItems(prints, nil) {
-		inUse[prints[item]] = true
 		if len(e[prints[item]]) > 0 {
-			r.Rotate.Items = append(r.Rotate.Items, item)
+			r.Items = append(r.Items, item)
 		}
 		for _, former := range e[prints[item]] {
-			if !slices.Contains(r.Rotate.Members, former.Name) {
-				r.Rotate.Members = append(r.Rotate.Members, former.Name)
+			if !slices.Contains(r.Members, former.Name) {
+				r.Members = append(r.Members, former.Name)
 			}
 		}
 	}
+	return r
+}
+
+// seal returns the exposed.enc of p.
+func (e Exposure) seal(p *Pack, isSecret func(Var) bool) File {
+	prints, inUse := p.fingerprints(isSecret), map[string]bool{}
+	for _, fingerprint := range prints {
+		inUse[fingerprint] = true
+	}
+	r := exposureRecord{Rotate: e.rotation(prints)}
 	for _, keepRetired := range []bool{true, false} { // values that are not in use go if the box would be too large
 		r.Groups = e.groups(func(fingerprint string) bool { return keepRetired || inUse[fingerprint] })
 		if len(marshal(r)) <= MaxSecretsSize {

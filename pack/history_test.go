@@ -12,6 +12,7 @@ import (
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/testenv"
+	"github.com/envofs/envofs/pack/members"
 )
 
 // after makes the version after parent, or a first one. An edit is NAME=value,
@@ -203,18 +204,22 @@ func TestSkillEditedByHandCountsAsAChange(t *testing.T) {
 
 func FuzzRecord(f *testing.F) {
 	f.Add(after(after(nil, "A=1 lint/1"), "A:plain -skill:lint").Next().recordText(Manifest{}, nil))
-	p := after(nil, "A=1 lint/1")
+	p := signedWithSkill(soleMember(), "text")
+	f.Add(p.Next().recordText(Manifest{}, nil))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		r, err := parseRecord(text)
 		if err != nil {
 			return
 		}
 		odd := *p
-		odd.record, odd.Version = r, r.Version
+		odd.record, odd.Version, odd.Signer = r, r.Version, members.Member{}
 		d := odd.Next()
 		d.Merge(p.Next(), Ours)
 		if !d.Includes(p.Version) || !d.Includes(r.Version) {
 			t.Fatal("a merge does not follow both sides")
+		}
+		if _, err := parseRecord(d.recordText(Manifest{}, nil)); err != nil {
+			t.Fatal(err)
 		}
 	})
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/message"
@@ -105,63 +104,6 @@ func (j *Job) found(shared *crypto.Key) (*members.List, error) {
 	}
 	return list.Add(first, j.Key.Keys())
 }
-
-func (j *Job) remove(s *signing) (err error) {
-	leaver, _ := s.list.Named(j.MemberChange.Remove)
-	var kept []members.Statement
-	for _, p := range s.sources {
-		kept = append(kept, p.StatementsBy(leaver.Identity)...)
-	}
-	s.list, err = s.list.Remove(j.MemberChange.Remove, s.keys, kept...)
-	if err != nil {
-		return err
-	}
-	if shared, found := s.list.SharedKey(); found {
-		j.note("the member %s is the key that sealed %v before it had members; if %s ever held that key, remove %[1]s too", shared.Name, j.Ref, leaver.Name)
-	}
-	if leaver.Role == members.Writer {
-		j.note("once this is published, run `envofs init` in each project to renew its trust line; by the old one, a new machine would still take a version from %s", leaver.Name)
-	}
-	if j.MemberChange.NoRotation {
-		s.harmless = leaver.Name
-		return nil
-	}
-	s.exposed = j.storedExposure(s.list, leaver)
-	var invited []string
-	caller, _ := s.list.Holding(s.keys)
-	for _, m := range s.list.Members {
-		if m != caller && s.list.AddedBy(m) == leaver.Name {
-			invited = append(invited, m.Name)
-		}
-	}
-	if len(invited) > 0 {
-		j.note("%s added these, who stay members; remove any whose key %[1]s may hold: %s", leaver.Name, message.Some(invited))
-	}
-	return nil
-}
-
-// storedExposure returns the values that a leaver could read in the store's versions,
-// any of which may come back. It passes over those that do not open.
-func (j *Job) storedExposure(list *members.List, leaver members.Member) pack.Exposure {
-	exposure := pack.Exposure{}
-	isLeaver := func(m members.Member) bool { return m.Identity == leaver.Identity }
-	versions, _ := j.Store.Versions(j.Ref) // start has read them
-	for _, number := range versions.Numbers {
-		p, err := pack.OpenDir(j.Store.VersionDir(j.Ref, number), listedKey{j.Key, list})
-		if err == nil && p.Members != nil && slices.ContainsFunc(list.Outsiders(p.Members), isLeaver) {
-			exposure.Add(p, leaver)
-		}
-	}
-	return exposure
-}
-
-// A listedKey opens versions without checking the changes of its list again.
-type listedKey struct {
-	*crypto.Key
-	list *members.List
-}
-
-func (k listedKey) Checked(string) []*members.List { return []*members.List{k.list} }
 
 // A Roll describes the members of one version.
 type Roll struct {

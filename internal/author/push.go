@@ -35,6 +35,8 @@ type Push struct {
 
 	ours  *Base
 	trust string // the source's, if it is pushed under its own name
+	// opening is what each try has to say of the source.
+	opening Notes
 }
 
 // An Outcome says what a Push had to do.
@@ -114,7 +116,7 @@ func (p *Push) openSource(ctx context.Context) error {
 		p.trust = p.Source.Trust
 	}
 	offer.Pack.Stow()
-	p.ours = newBase(fromSource, offer.Pack)
+	p.ours = offeredBase(fromSource, offer, p.opening.note)
 	if p.Source.InLocalStore() {
 		p.ours.From, p.ours.own = FromStore, true
 	}
@@ -145,7 +147,7 @@ func (p *Push) try(ctx context.Context, client *registry.Client) (*Receipt, erro
 	case err != nil && !unreadable:
 		return nil, err
 	}
-	receipt := &Receipt{Registry: client.URL(), Ref: p.Ref.String(), SourceVersion: p.ours.PackVersion}
+	receipt := &Receipt{Registry: client.URL(), Ref: p.Ref.String(), SourceVersion: p.ours.PackVersion, Notes: slices.Clone(p.opening)}
 	if theirs.SkippedDamage {
 		receipt.Notes = append(receipt.Notes, skippedDamage)
 	}

@@ -81,7 +81,7 @@ type signing struct {
 	sources []*pack.Pack
 	// harmless names a member who is being removed, and whose key no outsider holds.
 	harmless string
-	// exposed is what a member who is being removed could read in other versions than the sources.
+	// exposed is what a member who is being removed could read, in the store's other versions too.
 	exposed pack.Exposure
 }
 
@@ -216,8 +216,10 @@ func (s signing) build(d *pack.Draft) (*pack.Pack, error) {
 	if err != nil {
 		return nil, err
 	}
-	return p.Signed(s.list, writer, exposure, func(v pack.Var) bool { return !secret.IsPlain(v) })
+	return p.Signed(s.list, writer, exposure, isSecret)
 }
+
+func isSecret(v pack.Var) bool { return !secret.IsPlain(v) }
 
 // exposure returns the values that the sources knew to be exposed, and all those of
 // a source whose key a former member holds. So it covers a removal, a value that was

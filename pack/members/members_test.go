@@ -46,7 +46,7 @@ func after(l *List, steps ...string) *List {
 		case "adds":
 			l = must(l.Add(member(words[3], Role(words[2])), keysOf(words[0])))
 		case "removes":
-			l = must(l.Remove(words[2], keysOf(words[0])))
+			l = must(l.Remove(words[2], keysOf(words[0]), Statement{1}))
 		default:
 			l = must(l.Rekey(keysOf(words[0])))
 		}
