@@ -12,6 +12,8 @@ import (
 
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
+
+	"github.com/envofs/envofs/internal/testenv"
 )
 
 // A runJob is a command that a test talks to while it runs.
@@ -171,6 +173,28 @@ func TestRunOnATerminal(t *testing.T) {
 			sh.send("echo status $?\n").next("status 42\r\n")
 		})
 	}
+}
+
+func TestPagerOnAMaskedTerminalTakesKeys(t *testing.T) {
+	t.Parallel()
+	testenv.Program(t, "less")
+	sh := startTerminalShell(newUser(t))
+	sh.send("stty -g\n")
+	modes := sh.await("prompt>")
+	sh.send(`TERM=xterm envofs run $PACK --mask -c '{ seq 100; printenv MULTILINE; } | less; read name; echo "hello $name"'` + "\n").await("23\r")
+	sh.send("G").await("<envofs:MULTILINE>")
+	sh.send("q").await("\x1b[?1049l") // it leaves its screen
+	sh.send("you\n").await("hello you\r\n")
+	sh.await("prompt>")
+	sh.send("stty -g\n").next(modes)
+
+	// A curses program sets the modes through its output, and reads its input.
+	sh.send(`envofs run $PACK --mask -c 'stty -icanon <&1; echo ready; exec head -c 3'` + "\n").await("ready\r\n")
+	sh.send("\x1a").await("prompt>")
+	sh.send("fg\n").await("head -c 3")
+	sh.send("abc").await("abc")
+	sh.await("prompt>")
+	sh.send("stty -g\n").next(modes)
 }
 
 func TestRunServesStdioWithoutBannerOrDelay(t *testing.T) {

@@ -91,10 +91,22 @@ func (o *output) resize() (changed bool) {
 }
 
 // catchUp gives a stopped child's last output a moment to pass, so that it
-// comes before the shell's prompt.
+// comes before the shell's prompt, and leaves the terminal to that shell.
 func (o *output) catchUp() {
 	if len(o.relays) > 0 {
 		time.Sleep(20 * time.Millisecond)
+	}
+	for _, r := range o.relays {
+		r.keyboard.giveBack()
+	}
+}
+
+// resume takes back what catchUp has left to the shell.
+func (o *output) resume() {
+	for _, r := range o.relays {
+		if r.terminal {
+			r.keyboard.follow()
+		}
 	}
 }
 

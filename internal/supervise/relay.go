@@ -16,12 +16,12 @@ import (
 )
 
 // A relay masks one stream. The child writes to a pipe, or to a terminal of its
-// own if the stream goes to one. That terminal is for output only: input and
-// job control stay with the real one.
+// own if the stream goes to one. Stdin and job control stay with the real one.
 type relay struct {
 	inlet, outlet *os.File
 	dst           *os.File
 	terminal      bool
+	keyboard      keyboard
 	masker        *masker
 
 	done  chan struct{} // closed once the rest is set
@@ -49,8 +49,8 @@ func (r *relay) openChannel() (err error) {
 		return err
 	}
 	r.resize()
-	_, err = term.MakeRaw(int(r.inlet.Fd())) // the real terminal converts line ends
-	return err
+	r.outlet = interruptible(r.outlet)
+	return r.keyboard.connect(r.dst, r.outlet, r.inlet)
 }
 
 // control calls use with the descriptor of f. Unlike Fd, it leaves its mode alone.
@@ -81,13 +81,11 @@ func (r *relay) resize() (changed bool) {
 
 func (r *relay) start(m *masker) {
 	r.inlet.Close()
-	if r.terminal {
-		r.outlet = interruptible(r.outlet)
-	}
 	r.masker = m
 	go func() {
 		defer close(r.done)
 		err := r.passOn()
+		r.keyboard.giveBack()
 		if err != nil || !r.inUse {
 			r.inUse = false
 			r.outlet.Close() // the child's next write fails, as it would have without us
@@ -125,6 +123,9 @@ func (r *relay) passOn() error {
 func (r *relay) Write(p []byte) (int, error) {
 	if len(p) == readSize { // only then, since a user's pipes share a quota
 		control(r.outlet, widen)
+	}
+	if r.terminal {
+		r.keyboard.follow()
 	}
 	return r.masker.Write(p)
 }

@@ -160,6 +160,7 @@ func (s *supervisor) forward(received unix.Signal) {
 	}
 	var wanted bool
 	if received == unix.SIGCONT {
+		s.output.resume()
 		wanted = s.stopped
 	} else {
 		toGroup := s.witness.saw(received)
