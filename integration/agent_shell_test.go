@@ -254,12 +254,24 @@ func TestEnteredShellBehavesAsItDoesWithoutEnvofs(t *testing.T) {
 	u.with("BASH_ENV=").asAgent([]string{"envofs", "run", "--agent", "--"}, `bash -c 'bash -x script a 2>&1'`).ok().prints("+ echo script a\nscript a\n+ false\n+ echo 1\n1\n")
 }
 
-func TestCommandGoesOnWithoutSecretsOnceTheViewIsGone(t *testing.T) {
+func TestCommandIsToldThatItHasNoSecretsWhileTheViewIsGone(t *testing.T) {
+	t.Parallel()
+	testenv.Program(t, "zsh")
+	u := newShellUser(t)
+	for _, start := range [][]string{{"envofs", "run", "acme/dev", "--agent", "--"}, {"envofs", "run", "--agent", "--"}} {
+		u.asAgent(start, `envofs down > /dev/null
+			for shell in "bash -c" "zsh -c" "$CLAUDE_CODE_SHELL_PREFIX"; do
+				$shell 'echo "[$TOKEN]"' 2> said; grep -q 'gets no secrets' said; grep -q 'envofs up' said
+			done
+			envofs up acme/dev --key-file "$FIXTURES/test.key" > /dev/null; bash -c 'echo $TOKEN'`).ok().prints("[]\n[]\n[]\n<envofs:TOKEN>\n")
+	}
+}
+
+func TestAgentsCommandsGetSecretsWhereTheStateCannotBeWritten(t *testing.T) {
 	t.Parallel()
 	u := newShellUser(t)
 	u.envofs("up", "acme/dev").ok()
-	u.asAgent([]string{"envofs", "run", "--agent", "--"}, `envofs down > /dev/null
-		bash -c 'echo "[$TOKEN]"'; "$CLAUDE_CODE_SHELL_PREFIX" 'echo "[$TOKEN]"'`).ok().prints("[]\n[]\n").says("gets no secrets")
+	u.with("XDG_STATE_HOME=/dev/null/state").asAgent([]string{"envofs", "run", "--agent", "--"}, `bash -c 'echo $TOKEN'`).ok().prints("<envofs:TOKEN>\n")
 }
 
 func TestLockerIsSealedAndGoesWithItsRunEvenIfThatIsKilled(t *testing.T) {

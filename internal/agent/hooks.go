@@ -2,6 +2,7 @@ package agent
 
 import (
 	_ "embed"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/envofs/envofs/harness"
+	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/internal/proc"
 )
@@ -29,6 +31,9 @@ const (
 	ownPrefix = "ENVOFS_OWN_"
 )
 
+// enterName is the name of this program where a view serves it.
+const enterName = "enter"
+
 // HooksDir holds the HookFiles, in a view or a locker.
 const HooksDir = "secrets/hooks"
 
@@ -41,7 +46,7 @@ var (
 	zshText string
 )
 
-// HookFiles returns the text of each hook by its path. None holds a value or a path.
+// HookFiles returns the text of each hook by its path below HooksDir. None holds a value or a path.
 func HookFiles() map[string]string {
 	var markers string
 	var processes []string
@@ -55,9 +60,29 @@ func HookFiles() map[string]string {
 	}
 	fill := strings.NewReplacer("@PREFIX_MARKERS@", markers, "@PROCESSES@", strings.Join(processes, " "), "@SHELL_COMMAND@", ShellCommand)
 	return map[string]string{
-		HooksDir + "/" + bashHook:                fill.Replace(bashText),
-		HooksDir + "/" + zshHookDir + "/.zshenv": fill.Replace(zshText),
+		bashHook:                fill.Replace(bashText),
+		zshHookDir + "/.zshenv": fill.Replace(zshText),
 	}
+}
+
+// lastingHooks returns a directory with the HookFiles that outlasts any view, or "".
+// A shell passes over a missing hook in silence, where envofs says that the view is gone.
+func lastingHooks() string {
+	if filepath.Base(proc.Program()) == enterName {
+		return "" // the program goes with the view too
+	}
+	files := HookFiles()
+	dir := filepath.Join(disk.StateDir(), "hooks", digest(fmt.Sprint(files))) // each release has its own
+	for name, text := range files {
+		path := filepath.Join(dir, name)
+		if there, _ := os.ReadFile(path); string(there) == text {
+			continue
+		}
+		if os.MkdirAll(filepath.Dir(path), 0o700) != nil || disk.Replace(path, []byte(text), 0o600) != nil {
+			return ""
+		}
+	}
+	return dir
 }
 
 // Hook returns env with the variables that lead shells to envofs. The user's
@@ -71,7 +96,7 @@ func (s Session) Hook(env proc.Environment) proc.Environment {
 		}
 		env = env.With(name, ours)
 	}
-	dir := filepath.Join(s.dir(), HooksDir)
+	dir := s.hooksDir()
 	// bash expands this one as if it stood in double quotes.
 	escaped := strings.NewReplacer(`\`, `\\`, `$`, `\$`, "`", "\\`", `"`, `\"`).Replace(dir)
 	take("BASH_ENV", escaped+"/"+bashHook, filepath.Base(env.Get("BASH_ENV")) == bashHook)
@@ -93,7 +118,7 @@ func (s Session) Hook(env proc.Environment) proc.Environment {
 }
 
 func isEnvofs(prefix, program string) bool {
-	return prefix == program || slices.Contains([]string{proc.Name, "enter"}, filepath.Base(prefix))
+	return prefix == program || slices.Contains([]string{proc.Name, enterName}, filepath.Base(prefix))
 }
 
 // prefixProgram returns a path of this program that can be a shell prefix.
@@ -117,7 +142,7 @@ func (s Session) KeepHook(shell, script string) string {
 	if !strings.Contains(filepath.Base(shell), "zsh") {
 		return script
 	}
-	return "export ZDOTDIR=" + message.ForShell(filepath.Join(s.dir(), HooksDir, zshHookDir)) + "; " + script
+	return "export ZDOTDIR=" + message.ForShell(filepath.Join(s.hooksDir(), zshHookDir)) + "; " + script
 }
 
 // ForOwnShell returns env for a shell that envofs starts in a hook's place, and

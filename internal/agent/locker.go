@@ -84,7 +84,7 @@ func (l *Locker) furnish(content Content) (err error) {
 		return err
 	}
 	for name, text := range HookFiles() {
-		if err := l.write(name, []byte(text)); err != nil {
+		if err := l.write(filepath.Join(HooksDir, name), []byte(text)); err != nil {
 			return err
 		}
 	}

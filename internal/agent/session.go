@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -25,6 +26,8 @@ type Session struct {
 	Locker string `json:"locker,omitempty"`
 	// Dir is the workdir that a Locker stands in for.
 	Dir string `json:"dir,omitempty"`
+	// Hooks, if set, holds the hooks in place of the View's own directory.
+	Hooks string `json:"hooks,omitempty"`
 
 	// Only and Assignments are what --only and --env ask for, for every command.
 	Only        []string `json:"only"`
@@ -75,6 +78,9 @@ func (s Session) Start(env proc.Environment, c Command, args []string) proc.Envi
 	if c.scriptAt > 0 {
 		s.Launcher = digest(args[c.scriptAt])
 	}
+	if s.View != "" {
+		s.Hooks = lastingHooks()
+	}
 	text, _ := json.Marshal(s) // strings cannot fail
 	env = env.Without(CommandVariable, programVariable).With(sessionVariable, string(text))
 	if slices.ContainsFunc(c.Harnesses(), func(h harness.Harness) bool { return h.SavesVariables }) {
@@ -100,4 +106,6 @@ func digest(script string) string {
 	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(script)))
 }
 
-func (s Session) dir() string { return cmp.Or(s.View, s.Locker) }
+func (s Session) hooksDir() string {
+	return cmp.Or(s.Hooks, filepath.Join(cmp.Or(s.View, s.Locker), HooksDir))
+}

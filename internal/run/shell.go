@@ -53,7 +53,11 @@ func agentsCommand(args []string, readsHook bool, report Reporter) (supervise.Re
 			err = s.fromSession(*session)
 		}
 		if err != nil {
-			report.Error(message.WithHint(fmt.Errorf("this command gets no secrets: %w", err), "the user starts the agent again with `envofs run`"))
+			hint := "the user starts the agent again with `envofs run`"
+			if s.view != "" {
+				hint = "the user brings the view back with `envofs up`, or starts the agent again with `envofs run`"
+			}
+			report.Error(message.WithHint(fmt.Errorf("this command gets no secrets: %w", err), "%s", hint))
 			s.Set = new(secret.Set)
 		}
 		return nil

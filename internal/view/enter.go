@@ -23,7 +23,7 @@ func (v View) addEnter(envo *fs.Dir) {
 	}
 	envo.Add(HomeFile, textFile(message.JSON(v.home())))
 	for path, text := range agent.HookFiles() {
-		envo.Add(path, textFile(text))
+		envo.Add(agent.HooksDir+"/"+path, textFile(text))
 	}
 }
 
