@@ -276,9 +276,12 @@ func TestRecursiveToolsFinishAndChangeNothing(t *testing.T) {
 	const survey = `find . -type f ! -path './.envo/control/*' -exec cksum {} + | sort`
 	before := view.sh(survey).ok().Stdout
 	view.sh(`rg -uuu -l CANARY`).ok().prints(".env.d/fleet-agent.local\n")
-	view.sh(`cp -r . $1/copy; rsync -a . $1/synced`, u.Root).ok()
 	u.run("rm", "-rf", view.Dir).exits(1).says("Read-only file system")
 	view.sh(survey).prints(before)
+	view.run("cp", "-r", ".", u.Root+"/copy").exits(1).says("fleet-agent.local", "Permission denied")
+	view.run("rsync", "-a", ".", u.Root+"/synced").exits(23).says("fleet-agent.local", "Permission denied")
+	u.run("grep", "-r", "CANARY", u.Root+"/copy", u.Root+"/synced").exits(1)
+	view.sh(`for copy in cp "cp -a" "rsync -av"; do $copy .env.d/*.local $1/named; rm -f $1/named; done; cp -r .envo/secrets/keys $1`, u.Root).ok()
 	view.sh(`tar cf - .`).exits(2).says("fleet-agent.local: Cannot open: Permission denied").hides("CANARY")
 	if refreshes := view.status().Counters.Refreshes; refreshes != 0 {
 		t.Errorf("%d refreshes fired", refreshes)

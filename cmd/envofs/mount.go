@@ -95,7 +95,7 @@ const minWatch = 100 * time.Millisecond
 func (f *serveFlags) declare(flags *pflag.FlagSet) {
 	r := &f.request
 	flags.StringSliceVar(&r.Harnesses, "harness", nil, "serve the paths of these `AGENTS`, separated by commas (default: the pack's)")
-	flags.Var(&r.Secrets, "secrets", "who may open the secret files: guarded (all but agents and archivers), closed or open")
+	flags.Var(&r.Secrets, "secrets", "who may open the secret files: guarded (all but agents, archivers and recursive copies), closed or open")
 	flags.DurationVar(&r.Watch, "watch", 0, "refresh by itself, every `INTERVAL`")
 	flags.Lookup("watch").NoOptDefVal = "30s"
 	flags.UintSliceVar(&f.allowUIDs, "allow-uid", nil, "let the user `UID` in too, as for a container (repeatable)")

@@ -37,6 +37,9 @@ func (Process) Executable() string { return "" }
 // Words are not known here.
 func (Process) Words(int) []string { return nil }
 
+// HasArgument finds none here.
+func (Process) HasArgument(func([]byte) bool) bool { return false }
+
 // Environ is not known here.
 func (Process) Environ(func(string) bool) Environment { return nil }
 

@@ -73,6 +73,15 @@ func (p Process) Words(n int) []string {
 	})
 }
 
+// HasArgument reports whether a word of p's command line is a wanted one.
+func (p Process) HasArgument(wanted func(word []byte) bool) (found bool) {
+	p.list("cmdline", func(word []byte) bool {
+		found = found || wanted(word)
+		return false
+	})
+	return found
+}
+
 // Environ returns the wanted variables of those that p started with, unless p hides them.
 func (p Process) Environ(wanted func(name string) bool) Environment {
 	return p.list("environ", func(variable []byte) bool {

@@ -16,7 +16,7 @@ type Mode string
 
 // The modes.
 const (
-	Guarded Mode = "guarded" // all but an archiver, and a known agent and its descendants
+	Guarded Mode = "guarded" // all but what copies a whole tree, and a known agent and its descendants
 	Closed  Mode = "closed"  // none
 	Open    Mode = "open"    // all
 )
@@ -48,9 +48,6 @@ const (
 
 var shells = []string{"sh", "ash", "bash", "dash", "zsh", "ksh", "mksh", "busybox"}
 
-// archivers come upon the env file while they pack up a project. zip, for one, follows links unasked.
-var archivers = []string{"tar", "gtar", "bsdtar", "zip", "7z", "7za", "7zr", "7zz", "cpio", "pax", "rar"}
-
 // A Guard judges the opens of one mount.
 type Guard struct {
 	// exempt are agents that do not count as such, because they asked for the mount.
@@ -76,19 +73,22 @@ func (g *Guard) SetMode(mode Mode) { g.mode.Store(&mode) }
 func (g *Guard) Admit(caller fs.Caller, file string, class FileClass) bool {
 	event := OpenAttempt{Time: time.Now(), UID: caller.UID, File: file}
 	ancestry := proc.Ancestry(caller.Thread)
+	r := reader{outside: caller.Thread == 0, agents: func() []proc.Process { return agent.Among(ancestry) }}
 	if len(ancestry) > 0 {
 		event.PID, event.Program = ancestry[0].PID, ancestry[0].Name
+		r.program, r.copiesTree = event.Program, copiesTree(ancestry[0])
 	}
-	event.Refusal = g.refusal(reader{caller.Thread == 0, event.Program, func() []proc.Process { return agent.Among(ancestry) }}, class)
+	event.Refusal = g.refusal(r, class)
 	g.audit.add(event)
 	return event.Refusal == ""
 }
 
 // A reader is what can be told of a process that opens a file.
 type reader struct {
-	outside bool   // it is outside the server's pid namespace
-	program string // "" if it cannot be seen
-	agents  func() []proc.Process
+	outside    bool   // it is outside the server's pid namespace
+	program    string // "" if it cannot be seen
+	copiesTree bool
+	agents     func() []proc.Process
 }
 
 // refusal returns why an open is refused, or "".
@@ -113,6 +113,9 @@ func (g *Guard) refusal(r reader, class FileClass) string {
 	}
 	if slices.Contains(archivers, r.program) {
 		return "an archive would hold the values in plaintext"
+	}
+	if r.copiesTree {
+		return "a copy of the whole directory would hold the values in plaintext"
 	}
 	return ""
 }
