@@ -7,6 +7,8 @@ type Provider struct {
 	EnvKey string
 	// Path is the file that holds its login.
 	Path string
+	// Moved is where the harness keeps that file instead, if the variable at its start is set.
+	Moved string
 	// Locks is set if the harness cannot read that file without making a
 	// directory beside it, under the file's real path with ".lock" added.
 	Locks bool
@@ -24,10 +26,10 @@ var Providers = []Provider{
 	{Name: "groq", EnvKey: "GROQ_API_KEY"},
 	{Name: "gemini", EnvKey: "GEMINI_API_KEY"},
 
-	{Name: "claude-code", Path: "~/.claude/.credentials.json"},
-	{Name: "codex", Path: "~/.codex/auth.json", ReadsAtStart: 4},
-	{Name: "opencode", Path: "~/.local/share/opencode/auth.json"},
-	{Name: "pi", Path: "~/.pi/agent/auth.json", Locks: true},
+	{Name: "claude-code", Path: "~/.claude/.credentials.json", Moved: "$CLAUDE_CONFIG_DIR/.credentials.json"},
+	{Name: "codex", Path: "~/.codex/auth.json", Moved: "$CODEX_HOME/auth.json", ReadsAtStart: 4},
+	{Name: "opencode", Path: "~/.local/share/opencode/auth.json", Moved: "$XDG_DATA_HOME/opencode/auth.json"},
+	{Name: "pi", Path: "~/.pi/agent/auth.json", Moved: "$PI_CODING_AGENT_DIR/auth.json", Locks: true},
 	{Name: "gemini-cli", Path: "~/.gemini/oauth_creds.json"},
 }
 

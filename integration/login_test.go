@@ -364,3 +364,18 @@ func TestIssuersPlain401IsTakenAsARejection(t *testing.T) {
 	s.write("~/login/auth.json", s.issuer.LogIn("bob", longExpired).File("codex"))
 	s.envofs("pack", "acme/new", "--auth", "codex="+s.path("~/login/auth.json")).exits(1).says("was revoked", "log in again").hides("network")
 }
+
+func TestAgentsOwnDirectoryIsNotPassedOverInSilence(t *testing.T) {
+	s := newSubscriber(t)
+	login := s.issuer.LogIn("ann", time.Hour).File("codex")
+	s.write(s.Root+"/home/.codex/auth.json", login)
+	s.write(s.Root+"/moved/auth.json", login)
+	moved := s.with("CODEX_HOME=" + s.Root + "/moved")
+	moved.envofs("pack", "acme/dev", "--auth", "codex").exits(2).says("CODEX_HOME", "codex="+s.Root+"/moved/auth.json")
+	moved.envofs("pack", "acme/dev", "--auth", "codex=~/.codex/auth.json").ok()
+	s.with("CODEX_HOME="+s.Root+"/home/.codex/").envofs("pack", "acme/dev", "--auth", "codex").ok()
+
+	s.sh(`rm -r ~/.codex ../moved/auth.json; printf '#!/bin/sh\n' > codex; chmod +x codex`).ok()
+	moved.envofs("run", "acme/dev", "--", "./codex").ok().says("codex will not find the pack's login", "CODEX_HOME")
+	s.envofs("run", "acme/dev", "--", "./codex").ok().hides("will not find")
+}

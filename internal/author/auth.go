@@ -55,6 +55,10 @@ func declare(spec string) (c pack.Credential, err error) {
 		if path, err = portable(path); err != nil {
 			return c, err
 		}
+	default:
+		if err := login.CheckWhichFile(provider); err != nil {
+			return c, err
+		}
 	}
 	c.Auth = pack.Auth{Provider: name, Kind: pack.FileKind, TargetPath: cmp.Or(provider.Path, path)}
 	if path != c.TargetPath {

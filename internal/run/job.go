@@ -93,19 +93,22 @@ func (j Job) Run() (supervise.Result, error) {
 		if err != nil || s.view == "" {
 			return err
 		}
-		return checkLogins(command, s.Items)
+		return j.checkLogins(command, s.Items)
 	})
 }
 
 // checkLogins refuses an agent that must not find its login, where the mount
-// has linked that for the version on PATH.
-func checkLogins(command agent.Command, items []secret.Item) error {
+// has linked that for the version on PATH. It warns of one that looks elsewhere.
+func (j Job) checkLogins(command agent.Command, items []secret.Item) error {
 	for _, h := range command.Harnesses() {
 		if !slices.Contains(secret.Names(items, secret.Token), h.Name) {
 			continue
 		}
 		if err := login.CheckLink(h.Name, command.Program(h.Name)); err != nil && login.CheckLink(h.Name, "") == nil {
 			return fmt.Errorf("this agent must not get the pack's login: %w", err)
+		}
+		if variable := login.HiddenBy(h.Name); variable != "" {
+			j.Report.Say("%s will not find the pack's login, since %s sends it to another directory; unset that variable", h.Name, variable)
 		}
 	}
 	return nil
