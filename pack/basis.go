@@ -119,8 +119,8 @@ func (p *Pack) StatementsBy(signer crypto.Identity) (statements []members.Statem
 	return statements
 }
 
-// Doubts are versions by writers who have been removed, which their removers did not
-// have. Nothing shows whether one was made before the removal or after it.
+// Doubts are versions by writers who have been removed, which the removal does not name.
+// By itself, nothing shows whether one was made before the removal or after it.
 type Doubts map[Basis]members.Member
 
 // Doubts returns those among p and its bases, for someone who knows these lists.
@@ -161,7 +161,7 @@ func (d Doubts) has(b Basis) bool {
 var ErrDisputed = errors.New("who has been removed")
 
 // CheckUndisputed fails with ErrDisputed if p has content or a change of members from a
-// writer whom a known list has removed, and whose remover did not have that.
+// writer whom a known list has removed, and the removal does not name that.
 func (p *Pack) CheckUndisputed(known members.Known) error {
 	if doubts := p.Doubts(known); len(doubts) > 0 {
 		return fmt.Errorf("%s made it from a version by %s, %w", p.Signer.Name, doubts.Signers(), ErrDisputed)
@@ -185,6 +185,19 @@ func (d *Draft) Disputed(sound *Draft, doubts Doubts, all bool) (items []Item) {
 	for _, item := range sortedItems(ours.changes, theirs.changes) {
 		gives := !all && theirs.touched(item, ours) && !ours.touched(item, theirs)
 		if !gives && ours.changes[item].state != theirs.changes[item].state && slices.ContainsFunc(ours.basesOf(item), doubts.has) {
+			items = append(items, item)
+		}
+	}
+	return items
+}
+
+// SetBack returns the items that are alike in both drafts, and which a doubted version may
+// have set back to that, after a change that the sound one never had.
+func (d *Draft) SetBack(sound *Draft, doubts Doubts) (items []Item) {
+	ours, theirs := d.past, sound.past
+	for _, item := range sortedItems(ours.changes, nil) {
+		alike := ours.changes[item].state == theirs.changes[item].state
+		if alike && ours.touched(item, theirs) && !theirs.touched(item, ours) && slices.ContainsFunc(ours.basesOf(item), doubts.has) {
 			items = append(items, item)
 		}
 	}
@@ -220,17 +233,33 @@ func (d *Draft) Confirm(own *Draft) {
 	}
 }
 
-// rebase gives new bases to each item that has left its last known state.
-func (d *Draft) rebase(states map[Item]string, basesOf func(Item) []Basis) {
+// Unvouch notes that a disputed version brings ancestors which a sound one lacks. Settling
+// the dispute approves of none of them, so a return to one has to be vetted again.
+func (d *Draft) Unvouch(disputed, sound Version) {
+	isSound := func(id ID) bool { return id == sound.ID || sound.Ancestors.has(id) }
+	d.past.unvouched = d.past.unvouched.with(slices.DeleteFunc(disputed.Ancestors.with(disputed.ID), isSound)...)
+}
+
+// claim has the changes that the author asked for rest on no one else.
+func (d *Draft) claim(states map[Item]string) {
+	inherited := d.past
+	d.rebase(inherited.states(), states, func(item Item) []Basis {
+		if d.Asked != nil && d.Asked(item) {
+			return nil
+		}
+		return inherited.basesOf(item)
+	})
+}
+
+// rebase gives new bases to each item whose state has changed.
+func (d *Draft) rebase(before, after map[Item]string, basesOf func(Item) []Basis) {
 	bases := map[Item][]Basis{}
 	maps.Copy(bases, d.past.bases)
-	known := map[Item]string{}
-	for item, last := range d.past.changes {
-		known[item] = last.state
-	}
-	for _, item := range sortedItems(states, known) {
-		if states[item] != known[item] {
-			bases[item] = basesOf(item)
+	for _, states := range []map[Item]string{before, after} {
+		for item := range states {
+			if before[item] != after[item] {
+				bases[item] = basesOf(item)
+			}
 		}
 	}
 	d.past.bases = bases

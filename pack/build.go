@@ -27,6 +27,9 @@ type Draft struct {
 	// inherited skill of the same name has.
 	SkillFiles      []File
 	Author, Message string
+	// Asked, if set, tells the items whose change is the author's own choice. A change
+	// that only follows from what the draft inherited still rests on that.
+	Asked func(Item) bool
 
 	trees map[string]*Tree // the inherited skills
 	past  past
@@ -93,8 +96,8 @@ func (d Draft) recordText(m Manifest, boxes map[string]Digest) []byte {
 	states := d.states()
 	changes := map[Item]lastChange{}
 	maps.Copy(changes, d.past.changes)
-	d.past.changes = changes                            // the caller's draft stays as it was
-	d.rebase(states, func(Item) []Basis { return nil }) // the signer's own changes
+	d.past.changes = changes // the caller's draft stays as it was
+	d.claim(states)
 	d.noteChanges(states, ID{})
 	groups := map[ID][]Item{}
 	for _, item := range sortedItems(changes, nil) {
@@ -102,8 +105,11 @@ func (d Draft) recordText(m Manifest, boxes map[string]Digest) []byte {
 	}
 	maps.DeleteFunc(states, func(item Item, _ string) bool { return item.inBox() })
 	r := record{
-		Format:  recordFormat,
-		Version: Version{Number: m.PackVersion, CreatedAt: m.CreatedAt, Ancestors: d.past.ancestors, Unrecorded: d.past.unrecorded},
+		Format: recordFormat,
+		Version: Version{
+			Number: m.PackVersion, CreatedAt: m.CreatedAt,
+			Ancestors: d.past.ancestors, Unrecorded: d.past.unrecorded, Unvouched: d.past.unvouched,
+		},
 		Parents: d.past.parents, Author: d.Author, Message: d.Message, Boxes: boxes, States: states, Bases: d.past.recordedBases(),
 	}
 	r.Changes, _ = json.Marshal(groups) // neither has a type that can fail

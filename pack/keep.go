@@ -6,7 +6,7 @@ import "slices"
 // A variable comes with its mark and its binding, and with any that it is built from and the
 // draft lacks. One that is built from a variable which Keep removes follows that version too.
 func (d *Draft) Keep(items []Item, current *Pack) {
-	from := current.content()
+	from, restored := current.Next(), d.states()
 	for _, item := range items {
 		d.take(item, from)
 	}
@@ -21,4 +21,5 @@ func (d *Draft) Keep(items []Item, current *Pack) {
 			}
 		}
 	}
+	d.rebase(restored, d.states(), from.past.basesOf)
 }

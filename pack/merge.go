@@ -8,8 +8,8 @@ import (
 
 // A past is what a draft inherits besides content.
 type past struct {
-	parents               []ID
-	ancestors, unrecorded IDs
+	parents                          []ID
+	ancestors, unrecorded, unvouched IDs
 	// changes has every item that the history has ever had.
 	changes map[Item]lastChange
 	// bases has what each item rests on. basesOf reads it.
@@ -20,6 +20,15 @@ type past struct {
 type lastChange struct {
 	by    ID     // zero for the version that is being made
 	state string // empty if the item was removed
+}
+
+// states returns the last known state of each item.
+func (p past) states() map[Item]string {
+	states := map[Item]string{}
+	for item, last := range p.changes {
+		states[item] = last.state
+	}
+	return states
 }
 
 // content returns the pack's items, as a draft without a past.
@@ -105,6 +114,7 @@ func (d *Draft) Follow(v Version) {
 		d.Manifest.Lineage = append([]string{v.label()}, d.Manifest.Lineage...)
 	}
 	d.past.ancestors = d.past.ancestors.with(v.ID).with(v.Ancestors...)
+	d.past.unvouched = d.past.unvouched.with(v.Unvouched...)
 	d.Manifest.PackVersion = max(d.Manifest.PackVersion, v.Number+1)
 }
 
@@ -114,9 +124,7 @@ func (d *Draft) Includes(v Version) bool { return Version{Ancestors: d.past.ance
 // Restore gives the draft the content of another, which it uses up, and leaves it its past.
 func (d *Draft) Restore(other *Draft) {
 	d.setContent(other)
-	states := d.states()
-	d.rebase(states, other.past.basesOf)
-	d.noteChanges(states, ID{})
+	d.rebase(d.past.states(), d.states(), other.past.basesOf)
 }
 
 func (d *Draft) setContent(content *Draft) {
@@ -188,11 +196,12 @@ func (d *Draft) Merge(theirs *Draft, prefer Side) Merge {
 	d.past.parents = slices.Concat(ours.parents, theirs.past.parents)
 	d.past.ancestors = ours.ancestors.with(theirs.past.ancestors...)
 	d.past.unrecorded = ours.unrecorded.with(theirs.past.unrecorded...)
+	d.past.unvouched = ours.unvouched.with(theirs.past.unvouched...)
 	onlyTheirs := slices.DeleteFunc(slices.Clone(theirs.Manifest.Lineage), func(label string) bool { return slices.Contains(d.Manifest.Lineage, label) })
 	d.Manifest.Lineage = append(onlyTheirs, d.Manifest.Lineage...)
 	d.Manifest.PackVersion = max(d.Manifest.PackVersion, theirs.Manifest.PackVersion)
 	states := d.states()
-	d.rebase(states, func(item Item) []Basis { return slices.Concat(ours.basesOf(item), theirs.past.basesOf(item)) })
+	d.rebase(d.past.states(), states, func(item Item) []Basis { return slices.Concat(ours.basesOf(item), theirs.past.basesOf(item)) })
 	d.noteChanges(states, ID{})
 	return merge
 }

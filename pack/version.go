@@ -86,6 +86,13 @@ type Version struct {
 	// Unrecorded are the versions without a record, such as envo's, that this
 	// history starts from. What was changed before them is not known.
 	Unrecorded IDs `json:"unrecorded,omitempty"`
+	// Unvouched are the ancestors that came in only with a disputed version.
+	Unvouched IDs `json:"unvouched,omitempty"`
+}
+
+// VouchesFor is Includes, but not for a version that came in with a disputed one.
+func (v Version) VouchesFor(earlier Version) bool {
+	return v.Includes(earlier) && !v.Unvouched.has(earlier.ID)
 }
 
 // unrecordedVersion places a pack that has no record. Its box has a random IV,

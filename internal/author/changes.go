@@ -130,6 +130,18 @@ func (c Changes) overwrites(item pack.Item) bool {
 	return false
 }
 
+// asks reports whether a change of an item would be the author's choice. Logins are captured
+// again, and copies of a bound value are bound, because of what the pack has.
+func (c Changes) asks(item pack.Item) bool {
+	switch item.Kind {
+	case pack.LoginItem:
+		return c.overwrites(item) || slices.Contains(c.DropAuth, item.Name)
+	case pack.BindingItem:
+		return c.overwrites(item) || slices.Contains(c.DropBind, item.Name) || slices.Contains(c.Unset, item.Name)
+	}
+	return true
+}
+
 // apply makes every change but those to credentials and bindings.
 func (c Changes) apply(d *pack.Draft, note noter) error {
 	if err := c.checkNothingUndone(d); err != nil {

@@ -30,22 +30,28 @@ type Rulings struct {
 }
 
 // A dispute keeps a removed writer's changes out of the next version, where they come by
-// way of a writer who had not heard of the removal.
+// way of a writer who had not heard of the removal. The zero one lets everything through.
 type dispute struct {
-	// lists are those that the next version's members are made from.
-	lists  members.Known
-	ruling Ruling
+	// members are those of the next version, and lists are what they were merged from.
+	members *members.List
+	lists   members.Known
+	ruling  Ruling
 	// tips are the versions at hand.
 	tips []*Base
 	note noter
 }
 
-// doubts returns those of all tips.
-func (c dispute) doubts() pack.Doubts {
-	doubts := pack.Doubts{}
-	for _, tip := range c.tips {
-		maps.Copy(doubts, tip.pack.Doubts(c.lists))
-	}
+func (s signing) dispute(ruling Ruling, tips []*Base, note noter) dispute {
+	return dispute{s.merged, s.sides, ruling, tips, note}
+}
+
+// doubtsOf leaves out those whose signer stays a writer, as by `--disputed keep`.
+func (c dispute) doubtsOf(b *Base) pack.Doubts {
+	doubts := b.pack.Doubts(c.lists)
+	maps.DeleteFunc(doubts, func(_ pack.Basis, former members.Member) bool {
+		now, _ := c.members.Find(former.Identity)
+		return now.Role == members.Writer
+	})
 	return doubts
 }
 
@@ -67,39 +73,75 @@ func (c dispute) judge(b *Base, doubts pack.Doubts) *Base {
 // vet applies the ruling to d, which is a draft of b, or fails if that needs one. overrides
 // is set if b's content is to replace that of the tips, and not to be merged with it.
 func (c dispute) vet(b *Base, d *pack.Draft, overrides bool) error {
-	doubts := b.pack.Doubts(c.lists)
-	if len(doubts) == 0 {
+	if c.members == nil {
 		return nil
 	}
-	defer d.Settle(doubts)
-	b.doubted = c.ruling != KeepDisputed
-	cause := fmt.Sprintf("%v has content from a version by %s, whose remover did not have that version", b, doubts.Signers())
+	doubts := c.doubtsOf(b)
 	judge := c.judge(b, doubts)
-	if judge == nil && c.ruling == KeepDisputed {
-		c.note("%s; all of it is kept", cause)
-		return nil
-	}
-	if judge == nil {
-		return message.WithHint(fmt.Errorf("%s, and no version with the removal is at hand to compare it with", cause),
-			"ask the remover to publish again, and name that registry with --registry or that file with --bundle; `--disputed-changes keep` takes the content unseen")
-	}
-	sound := judge.pack.Next()
-	items := d.Disputed(sound, doubts, overrides)
 	switch {
-	case len(items) == 0:
-	case c.ruling == "":
-		return message.WithHint(fmt.Errorf("%s; these may be from it, and differ from %v: %s", cause, judge, allOf(items)),
-			"add `--disputed-changes drop` to leave those as they are in v%d, or `--disputed-changes keep` to take them; every later change is kept", judge.PackVersion)
+	case len(doubts) == 0 || b.vouched || judge != nil && !judge.doubted && judge.pack.Version.VouchesFor(b.pack.Version):
+		b.doubted = false
+	case judge != nil:
+		b.doubted = c.ruling != KeepDisputed
+		if err := c.compare(b, d, judge, overrides); err != nil {
+			return err
+		}
 	case c.ruling == KeepDisputed:
+		b.doubted = false
+		c.note("%s; all of it is kept", c.cause(b))
+	default:
+		return message.WithHint(fmt.Errorf("%s, and no version with the removal is at hand to compare it with", c.cause(b)),
+			"name the registry that has one with --registry, or its file with --bundle; the remover may have to publish it again. `--disputed-changes keep` takes the content unseen")
+	}
+	d.Settle(doubts)
+	return nil
+}
+
+func (c dispute) cause(b *Base) string {
+	return fmt.Sprintf("%v may have changes that %s made after being removed", b, c.doubtsOf(b).Signers())
+}
+
+// compare is vet with a judge.
+func (c dispute) compare(b *Base, d *pack.Draft, judge *Base, overrides bool) error {
+	doubts, sound := c.doubtsOf(b), judge.pack.Next()
+	items := d.Disputed(sound, doubts, overrides)
+	var setBack []pack.Item
+	if !overrides {
+		setBack = d.SetBack(sound, doubts)
+	}
+	if len(items)+len(setBack) > 0 && c.ruling == "" {
+		return message.WithHint(fmt.Errorf("%s: %s", c.cause(b), allOf(slices.Concat(items, setBack))),
+			"add `--disputed-changes drop` to leave those as they are in %v, or `--disputed-changes keep` to take them; every later change is kept", judge)
+	}
+	if len(setBack) > 0 {
+		c.note("%s may have undone a change of these, which its author can bring back with `envofs pack %v --from %[2]v@N --only NAME`: %s",
+			doubts.Signers(), b.pack.Manifest.Ref(), allOf(setBack))
+	}
+	switch {
+	case len(items) > 0 && c.ruling == KeepDisputed:
 		c.note("these may be from %s, and are kept: %s", doubts.Signers(), allOf(items))
 		return nil
-	default:
+	case len(items) > 0:
 		c.note("these may be from %s, and are left as they are in %v: %s", doubts.Signers(), judge, allOf(items))
 	}
 	// Where a removed writer may have set either side, the two are left to clash.
-	contested := sound.Disputed(d, judge.pack.Doubts(c.lists), overrides)
-	d.Revert(slices.DeleteFunc(items, func(item pack.Item) bool { return !overrides && slices.Contains(contested, item) }), sound)
+	if !overrides {
+		contested := sound.Disputed(d, c.doubtsOf(judge), overrides)
+		items = slices.DeleteFunc(items, func(item pack.Item) bool { return slices.Contains(contested, item) })
+	}
+	d.Revert(items, sound)
 	return nil
+}
+
+// close ends the dispute in a draft that follows all tips.
+func (c dispute) close(d *pack.Draft) {
+	for _, tip := range c.tips {
+		doubts := c.doubtsOf(tip)
+		d.Settle(doubts)
+		if judge := c.judge(tip, doubts); len(doubts) > 0 && judge != nil {
+			d.Unvouch(tip.pack.Version, judge.pack.Version)
+		}
+	}
 }
 
 // allOf cuts no list short, since the item that matters could be put behind many others.

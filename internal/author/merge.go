@@ -33,9 +33,9 @@ type Base struct {
 	// own is set for the local store's version. It is this person's work, which they
 	// may sign now even if they made it before the members changed.
 	own bool
-	// doubted is set if it has content from a removed writer, whose remover did not have that.
-	// What it says of its ancestors may then be false too.
-	doubted bool
+	// doubted is set if it may have changes that a writer made after their removal. What it
+	// says of its ancestors may then be false too. vouched is as in a source.Offer.
+	doubted, vouched bool
 }
 
 func newBase(from string, p *pack.Pack) *Base {
@@ -47,6 +47,7 @@ func offeredBase(from string, offer *source.Offer, note noter) *Base {
 		note("%s", source.FirstSightNote(offer.Pack))
 	}
 	b := newBase(from, offer.Pack)
+	b.vouched = offer.Vouched
 	if !errors.Is(offer.Untrusted, pack.ErrDisputed) { // a merge settles that
 		b.untrusted = offer.Untrusted
 	}
@@ -163,6 +164,7 @@ func (m merger) merge(h history, note noter) (d *pack.Draft, err error) {
 	for _, v := range h.passed {
 		d.Follow(v)
 	}
+	m.dispute.close(d)
 	if len(settled) > 0 {
 		note("--prefer %s settled %s", m.prefer, message.Some(settled))
 	}
@@ -185,19 +187,14 @@ func (m merger) draft(tip, other *Base, h history) (*pack.Draft, error) {
 
 // override returns a draft with the content of one version that follows the whole history.
 func (m merger) override(h history, chosen *Base) (*pack.Draft, error) {
-	content, doubts := chosen.pack.Next(), m.dispute.doubts()
-	// A rollback within the history of a version that is beyond doubt brings nothing new.
-	if slices.ContainsFunc(h.tips, func(tip *Base) bool {
-		return tip.pack != chosen.pack && !tip.doubted && tip.pack.Version.Includes(chosen.pack.Version)
-	}) {
-		content.Settle(chosen.pack.Doubts(m.dispute.lists))
-	} else if err := m.dispute.vet(chosen, content, true); err != nil {
+	content, vetting := chosen.pack.Next(), m.dispute
+	if err := vetting.vet(chosen, content, true); err != nil {
 		return nil, err
 	}
 	m.prefer, m.dispute = pack.Ours, dispute{}
 	d, _ := m.merge(h, func(string, ...any) {}) // with a preference there is a draft, and no tip's content stays
 	d.Restore(content)
-	d.Settle(doubts)
+	vetting.close(d)
 	return d, checkWhole(chosen)
 }
 

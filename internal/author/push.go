@@ -292,7 +292,7 @@ func (p *Push) build(h history, r roster, receipt *Receipt) (next *pack.Pack, er
 		return nil, err
 	}
 	m := merger{prefer: p.Prefer, store: source.LocalStore(), keyring: p.Key}
-	m.dispute = dispute{signing.sides, p.Disputed.Changes, h.tips, receipt.note}
+	m.dispute = signing.dispute(p.Disputed.Changes, h.tips, receipt.note)
 	m.howToChoose = "`--prefer ours` or `--prefer theirs` takes that side of those, and keeps every other change; `--force` takes all of ours"
 	var d *pack.Draft
 	summary := "merge " + message.Some(h.tips)

@@ -20,9 +20,13 @@ const (
 )
 
 // chooseSecrets acts on the job's choice, in a draft that has the restored content.
-func (j *Job) chooseSecrets(d *pack.Draft, current *pack.Pack) error {
+func (j *Job) chooseSecrets(d *pack.Draft, latest *Base) error {
+	current := latest.pack
 	undone, dropped := secretChanges(current, j.Restore)
 	switch {
+	case j.Secrets != OldSecrets && len(undone)+len(dropped) > 0 && latest.doubted:
+		return message.WithHint(fmt.Errorf("the secrets of %v may have changes by a writer who has been removed", latest),
+			"settle that first with `envofs pack %v` and the same --registry or --bundle, or add --old-secrets to have those of v%d again", j.Ref, j.Restore.Manifest.PackVersion)
 	case j.Secrets == CurrentSecrets:
 		d.Keep(slices.Concat(undone, dropped), current)
 	case j.Secrets == AskAboutSecrets && len(undone) > 0:

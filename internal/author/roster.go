@@ -51,7 +51,7 @@ func (r *roster) gather(bases []*Base) error {
 				b.untrusted = b.pack.CheckAgainst(list)
 			}
 		}
-		b.doubted = len(b.pack.Doubts(r.lists)) > 0
+		b.doubted = !b.vouched && len(b.pack.Doubts(r.lists)) > 0
 	}
 	return nil
 }
@@ -75,8 +75,9 @@ type signing struct {
 	keys   []*crypto.Key
 	shared *crypto.Key
 	list   *members.List // nil for a shared key
-	// sides are the lists that it was merged from.
-	sides members.Known
+	// merged is list before any MemberChange, and sides are the lists that it was made from.
+	merged *members.List
+	sides  members.Known
 	// sources are the versions whose values the draft may have.
 	sources []*pack.Pack
 	// harmless names a member who is being removed, and whose key no outsider holds.
@@ -99,10 +100,11 @@ func (r roster) signing(tips, displaced []*Base, note noter) (s signing, err err
 				"name its registry with --registry or its file with --bundle; for a new environment choose another name, or forget them with `%s`", source.ForgetMembers(r.ref.String()))
 		}
 		s.sides = r.sides(displaced, note)
-		s.list, err = r.merge(s.sides, note)
+		s.merged, err = r.merge(s.sides, note)
 		if err != nil {
 			return s, err
 		}
+		s.list = s.merged
 	}
 	if r.trust != "" && (s.list == nil || !s.list.Meets(r.trust)) {
 		return s, message.WithHint(fmt.Errorf("no version of %v is at hand that has the members which the trust line names", r.ref),

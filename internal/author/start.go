@@ -116,7 +116,7 @@ func (j *Job) prepare(bases []*Base, published *source.Offer) (start, error) {
 	if from := j.Changes.From; from != nil && from.Pack.Manifest.Ref() == j.Ref {
 		signing.sources = append(signing.sources, from.Pack)
 	}
-	s, err := j.join(h, published, signing.sides)
+	s, err := j.join(h, published, signing.dispute(j.Disputed.Changes, h.tips, j.note))
 	s.signing = signing
 	return s, err
 }
@@ -146,9 +146,8 @@ func (j *Job) checkTrusted(h history) error {
 	return nil
 }
 
-func (j *Job) join(h history, published *source.Offer, lists members.Known) (start, error) {
-	m := merger{prefer: j.Prefer, settles: j.Changes.overwrites, store: j.Store, keyring: j.Key}
-	m.dispute = dispute{lists, j.Disputed.Changes, h.tips, j.note}
+func (j *Job) join(h history, published *source.Offer, dispute dispute) (start, error) {
+	m := merger{prefer: j.Prefer, settles: j.Changes.overwrites, store: j.Store, keyring: j.Key, dispute: dispute}
 	m.howToChoose = "add `--prefer ours` for the store's side of those, or `--prefer theirs` for the other; every other change is kept"
 	switch {
 	case len(h.tips) == 0:

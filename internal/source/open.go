@@ -48,6 +48,8 @@ type Offer struct {
 	// for Pack. A new version may take its place, but none of its content, unless
 	// this is a pack.ErrDisputed.
 	Untrusted error
+	// Vouched is set for a stored version that has Doubts, if it is known to be older than the removal.
+	Vouched bool
 	// FirstSight is set if Pack has members that are now pinned, and nothing vouched for them.
 	FirstSight bool
 	// lists are the latest that are known of its members, if they do vouch for Pack.
@@ -85,7 +87,7 @@ func OpenToWrite(ctx context.Context, spec Spec, key *crypto.Key, progress Progr
 
 // OpenToWrite is the function of that name for one version in a store. trust is as in a Spec.
 func (s PackStore) OpenToWrite(ref pack.Ref, number int, key *crypto.Key, trust string) (*Offer, error) {
-	j := judge{spec: s.spec(ref), keyring: &keyring{key: key}, seen: new(Seen), history: true}
+	j := judge{spec: s.spec(ref), keyring: &keyring{key: key}, seen: new(Seen), history: true, writing: true}
 	j.spec.Trust = trust
 	p, err := pack.OpenDir(s.VersionDir(ref, number), j.keyring)
 	if err != nil {

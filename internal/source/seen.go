@@ -37,6 +37,8 @@ type seenRecord struct {
 	Versions map[string]pack.Version `json:"versions"`
 	// Signers has who signed those of them that have members.
 	Signers map[string]*crypto.Identity `json:"signers,omitempty"`
+	// Lists has their trust lines.
+	Lists map[string]string `json:"lists,omitempty"`
 	// Behind is what a registry held instead, while it has lost those.
 	Behind *pack.Version `json:"behind,omitempty"`
 }
@@ -114,7 +116,7 @@ func (s *Seen) startFromCache(keyring pack.Keyring) {
 		return
 	}
 	if v, signer, ok := remote.cached(keyring); ok {
-		s.advance(remote.ref, v, signer)
+		s.advance(remote.ref, v, signer, "")
 	}
 }
 
@@ -165,7 +167,7 @@ func refuseGoingBack(offered, seen pack.Version, name string) error {
 // Advance records that the source holds p. A record that cannot be written is done
 // without, so that a mount works on a read-only system.
 func (s *Seen) Advance(p *pack.Pack) {
-	s.advance(s.spec.refOf(p.Manifest), p.Version, signerOf(p))
+	s.advance(s.spec.refOf(p.Manifest), p.Version, signerOf(p), p.Trust())
 }
 
 // Remember records that this machine has written p to the source.
@@ -182,7 +184,7 @@ func (s Spec) Remember(p *pack.Pack, key *crypto.Key) {
 	}
 }
 
-func (s *Seen) advance(ref pack.Ref, v pack.Version, signer *crypto.Identity) {
+func (s *Seen) advance(ref pack.Ref, v pack.Version, signer *crypto.Identity, trust string) {
 	if seen, _ := s.Version(ref); s.path == "" || seen.ID == v.ID && s.record.Behind == nil {
 		return
 	}
@@ -191,13 +193,17 @@ func (s *Seen) advance(ref pack.Ref, v pack.Version, signer *crypto.Identity) {
 			if refuseGoingBack(v, seen, "v%d") != nil && v.Related(seen) {
 				return // another process has gone further meanwhile
 			}
+			if !v.Includes(seen) {
+				trust = "" // those members know nothing of the ancestors that it gains here
+			}
 			v = v.After(seen)
 		}
 		s.record.Versions[ref.String()] = v
 		s.record.Behind = nil
 		delete(s.record.Signers, ref.String())
+		delete(s.record.Lists, ref.String())
 		if signer != nil {
-			s.record.Signers[ref.String()] = signer
+			s.record.Signers[ref.String()], s.record.Lists[ref.String()] = signer, trust
 		}
 	})
 }
@@ -226,17 +232,29 @@ func (s *Seen) update(change func()) {
 	if s.record.Signers == nil {
 		s.record.Signers = map[string]*crypto.Identity{}
 	}
+	if s.record.Lists == nil {
+		s.record.Lists = map[string]string{}
+	}
 	change()
 	text, _ := json.Marshal(s.record) // it has no type that can fail
 	_ = disk.Replace(s.path, append(text, '\n'), 0o600)
 }
 
-// pushedVersions returns the newest version that each registry is known to have had.
-func pushedVersions() (versions []pack.Version) {
+// allSeen returns the record of every source that has a readable one.
+func allSeen() (records []seenRecord) {
 	entries, _ := os.ReadDir(seenDir())
 	for _, entry := range entries {
-		record, err := readSeen(filepath.Join(seenDir(), entry.Name()))
-		if err != nil || record.Kind != remoteKind {
+		if record, err := readSeen(filepath.Join(seenDir(), entry.Name())); err == nil {
+			records = append(records, record)
+		}
+	}
+	return records
+}
+
+// pushedVersions returns the newest version that each registry is known to have had.
+func pushedVersions() (versions []pack.Version) {
+	for _, record := range allSeen() {
+		if record.Kind != remoteKind {
 			continue
 		}
 		if record.Behind != nil {

@@ -70,6 +70,8 @@ type judge struct {
 	history bool
 	// looking is set for a command that only describes the pack.
 	looking bool
+	// writing is set for one that vets the pack before it takes from it.
+	writing bool
 }
 
 // environment returns the name under which p's members are pinned.
@@ -93,10 +95,16 @@ func (j judge) binding(p *pack.Pack) (members.Known, error) {
 func (j judge) admit(offer *Offer) error {
 	p := offer.Pack
 	binding, err := j.check(p)
+	if err == nil {
+		err = j.checkUndisputed(offer, binding)
+	}
 	mayBeOwn := j.spec.InLocalStore() && (j.history || j.spec.Fixed())
 	switch {
 	case errors.Is(err, ErrUntrusted) && mayBeOwn && j.isOwnHistory(p):
-		return nil
+		if j.looking || j.writing {
+			return nil
+		}
+		return j.checkEarlierVersion(p)
 	case err != nil:
 		return err
 	case p.Members == nil:
@@ -144,10 +152,6 @@ func (j judge) check(p *pack.Pack) (members.Known, error) {
 		return nil, untrusted(fmt.Errorf("it has members, but nothing shows that they are those of the %v that this machine has read with a shared key", ref),
 			"if your team has made them, ask for the trust line that `envofs members list` shows, and give it with --trust")
 	}
-	// This comes last, since a writer goes on after it.
-	if err := p.CheckUndisputed(binding); err != nil {
-		return nil, untrusted(err, "ask the writer who removed them to %s, which shows what is disputed", j.howToMerge(ref))
-	}
 	return binding, nil
 }
 
@@ -157,13 +161,6 @@ func forShell(paths []string) string {
 		words = append(words, message.ForShell(path))
 	}
 	return strings.Join(words, " ")
-}
-
-func (j judge) howToMerge(ref pack.Ref) string {
-	if publish := j.spec.describe().publish; publish != nil {
-		return fmt.Sprintf("run `%s`", publish(ref))
-	}
-	return "merge it with `envofs pack`"
 }
 
 func (j judge) howToMend(p *pack.Pack, known *members.List) string {

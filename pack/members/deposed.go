@@ -16,9 +16,9 @@ func (l *List) Keeps(version Statement) bool {
 }
 
 // Deposed returns the present and former writers of other whom l has removed since the two
-// parted, and those whom they have let in since. A removal that is Disputed deposes no one.
+// parted, and those whom they have let in since.
 func (l *List) Deposed(other *List) (writers []Member) {
-	out := other.ousted(l, undisputed(l, other))
+	out := other.ousted(l, anyChange)
 	for _, c := range other.changes {
 		for _, m := range c.added {
 			if m.Role == Writer && out[m.Identity] && !hasWriter(l.Members, m.Identity) {

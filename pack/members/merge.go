@@ -117,7 +117,10 @@ func (l *List) ousted(other *List, counts filter) map[crypto.Identity]bool {
 	out := map[crypto.Identity]bool{}
 	for _, c := range other.changesSince(l) {
 		for _, identity := range c.removed {
-			out[identity] = out[identity] || counts(c)
+			// A merge repeats the removals of its sides, which stay those of their own signers.
+			if _, repeats := out[identity]; !repeats || len(c.after) == 1 {
+				out[identity] = out[identity] || counts(c)
+			}
 		}
 	}
 	for _, c := range l.changesSince(other) {
