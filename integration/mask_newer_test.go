@@ -16,6 +16,8 @@ func TestLoginThatIsRenewedWhileACommandRunsIsMasked(t *testing.T) {
 		}
 	}
 	wantMasked(s.envofs("run", "--mask", "-c", script))
+	wantMasked(s.envofs("run", source, "--mask", "-c", script))
+	wantMasked(s.sh(`here=$PWD; cd /; envofs run "$1" --mask -c "cd $here; $2"`, source, script))
 	wantMasked(s.asAgent([]string{"envofs", "run", "--agent", "--"}, `bash -c "$1"`, script))
 
 	// What is left in the background starts only once envofs has ended.

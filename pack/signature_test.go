@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/envofs/envofs/crypto"
+	"github.com/envofs/envofs/internal/testenv"
 	"github.com/envofs/envofs/pack/members"
 )
 
@@ -95,5 +96,13 @@ func TestFormerKeyOpensEveryFormOfItsPacks(t *testing.T) {
 		if !opened.Key().Equal(testKey) || opened.Version.ID != p.Version.ID {
 			t.Errorf("opened %v with %v", opened.Manifest, opened.Key())
 		}
+	}
+}
+
+func TestPageOfTheFormatShowsTheBasesOfItsExample(t *testing.T) {
+	key := must(crypto.ParseKey(must(os.ReadFile(testenv.Fixture("members/ann.key"))), "ann.key"))
+	bases := must(OpenDir(testenv.Fixture("members/v2"), key)).Next().past.recordedBases()
+	if page := must(os.ReadFile(testenv.Root() + "/docs/members-format.md")); !bytes.Contains(page, bases) {
+		t.Errorf("the page lacks %s", bases)
 	}
 }

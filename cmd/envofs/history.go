@@ -226,8 +226,8 @@ func rollbackCommand() *cobra.Command {
 		Args:  cli.Args(1, 1),
 		Short: "make a new version with the content of an earlier one",
 		Long: `The new version follows the latest one, so mounts move to it as to any other. If it
-would bring back a secret that was rotated or removed since, or end a binding, this
-stops and names them. Like pack, it uploads nothing: envofs push publishes it.
+undoes several versions, and with their other changes a rotation or a binding, this
+stops and names those. Like pack, it uploads nothing: envofs push publishes it.
 
 ` + projectHelp,
 		Example: "envofs log acme/dev\nenvofs rollback acme/dev@3 --keep-secrets -m 'the new skill breaks deploys'",

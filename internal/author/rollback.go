@@ -14,27 +14,37 @@ type SecretsChoice int
 
 // The choices.
 const (
-	AskAboutSecrets SecretsChoice = iota // stop if the old ones would undo a rotation or a protection
+	AskAboutSecrets SecretsChoice = iota // stop if the old ones would undo a rotation or a protection by the way
 	OldSecrets
 	CurrentSecrets
 )
 
 // chooseSecrets acts on the job's choice, in a draft that has the restored content.
 func (j *Job) chooseSecrets(d *pack.Draft, latest *Base) error {
-	current := latest.pack
+	current, old := latest.pack, j.Restore.Manifest.PackVersion
 	undone, dropped := secretChanges(current, j.Restore)
 	switch {
 	case j.Secrets != OldSecrets && len(undone)+len(dropped) > 0 && latest.doubted:
 		return message.WithHint(fmt.Errorf("the secrets of %v may have changes by a writer who has been removed", latest),
-			"settle that first with `envofs pack %v` and the same --registry or --bundle, or add --old-secrets to have those of v%d again", j.Ref, j.Restore.Manifest.PackVersion)
+			"settle that first with `envofs pack %v` and the same --registry or --bundle, or add --old-secrets to have those of v%d again", j.Ref, old)
 	case j.Secrets == CurrentSecrets:
 		d.Keep(slices.Concat(undone, dropped), current)
-	case j.Secrets == AskAboutSecrets && len(undone) > 0:
-		old := j.Restore.Manifest.PackVersion
-		return message.WithHint(fmt.Errorf("going back to v%d would undo later changes to secrets: %s", old, message.Some(undone)),
+	case len(undone) == 0:
+	case j.Secrets == AskAboutSecrets && !undoesOneThing(current, j.Restore):
+		return message.WithHint(fmt.Errorf("going back to v%d would also undo later changes to secrets: %s", old, message.Some(undone)),
 			"add --keep-secrets to go back in all else, or --old-secrets to have those of v%d again", old)
+	default:
+		j.note("these are as in v%d again: %s; if a value was revoked, `envofs rollback %v@%d` brings the newer one back",
+			old, message.Some(undone), j.Ref, current.Manifest.PackVersion)
 	}
 	return nil
+}
+
+// undoesOneThing reports whether going back takes back one version or one item, so that
+// nothing else can be meant.
+func undoesOneThing(current, old *pack.Pack) bool {
+	isNext := current.Version.Includes(old.Version) && len(current.Version.Ancestors) == len(old.Version.Ancestors)+1
+	return isNext || len(pack.Diff(current, old)) == 1
 }
 
 // secretChanges returns what going back from current to old does to secrets. It undoes a rotation,

@@ -127,7 +127,7 @@ func (j *Job) checkTrusted(h history) error {
 	for _, b := range h.untrusted {
 		switch {
 		case len(h.tips) == 0 && b.From == FromBundle:
-			return message.WithHint(fmt.Errorf("cannot start from %v: %v", b, b.untrusted),
+			return message.WithHint(fmt.Errorf("cannot start from %v: %w", b, b.untrusted),
 				"your store has no version to put in its place; bring back the file as a writer last left it, as with `git checkout COMMIT -- %s`", message.ForShell(j.Bundle))
 		case len(h.tips) == 0 || b.From == FromRegistry && j.OnlyPublished:
 			return fmt.Errorf("cannot start from %v: %w", b, b.untrusted)

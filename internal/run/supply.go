@@ -1,9 +1,12 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -12,6 +15,7 @@ import (
 	"github.com/envofs/envofs/harness"
 	"github.com/envofs/envofs/internal/agent"
 	"github.com/envofs/envofs/internal/bound"
+	"github.com/envofs/envofs/internal/disk"
 	"github.com/envofs/envofs/internal/launch"
 	"github.com/envofs/envofs/internal/login"
 	"github.com/envofs/envofs/internal/message"
@@ -20,6 +24,7 @@ import (
 	"github.com/envofs/envofs/internal/secret"
 	"github.com/envofs/envofs/internal/server"
 	"github.com/envofs/envofs/internal/source"
+	"github.com/envofs/envofs/pack"
 )
 
 // A supply is the values for a job, and the place where an agent's commands
@@ -27,6 +32,8 @@ import (
 type supply struct {
 	*secret.Set
 	view, locker string
+	// renewer is the view that serves a login of the pack, where the values are not from a view.
+	renewer string
 
 	// What this process has set up for the job, and stays to take down.
 	visit     *launch.Visit
@@ -59,8 +66,8 @@ func (s *supply) close() error {
 // watchItems are what the masking of a command needs to follow the values as they change.
 func (s *supply) watchItems() []secret.Item {
 	switch {
-	case s.view != "":
-		return []secret.Item{{Kind: secret.FromView, Value: []byte(s.view)}}
+	case s.view != "" || s.renewer != "":
+		return []secret.Item{{Kind: secret.FromView, Value: []byte(cmp.Or(s.view, s.renewer))}}
 	case s.ownLocker != nil:
 		key := secret.Item{Kind: secret.Token, Name: agent.LockerKeyVariable, Value: []byte(s.ownLocker.Key())}
 		return []secret.Item{{Kind: secret.FromLocker, Value: []byte(s.locker)}, key}
@@ -183,8 +190,29 @@ func (j Job) fromSource(s *supply, isAgent bool, harnesses []harness.Harness) er
 	}
 	if !isAgent { // an agent's commands are masked by other processes
 		s.AddBound(handout)
+		s.renewer = viewOfLogins(p)
 	}
 	return nil
+}
+
+// viewOfLogins returns the view in which a command would come upon a login of p: the one
+// that its link leads to, or else the nearest. It is empty if there is none.
+func viewOfLogins(p *pack.Pack) string {
+	logins := slices.DeleteFunc(slices.Clone(p.Credentials), func(c pack.Credential) bool { return c.Kind != pack.FileKind })
+	if len(logins) == 0 {
+		return ""
+	}
+	table, _ := mount.ReadTable() // a machine without one has no view
+	for _, c := range logins {
+		target, _ := os.Readlink(disk.ExpandHome(c.TargetPath))
+		if at := slices.IndexFunc(table, func(m mount.Mount) bool { return strings.HasPrefix(target, m.Point+"/") }); at >= 0 {
+			return table[at].Envo()
+		}
+	}
+	if nearest, err := mount.Find(""); err == nil {
+		return nearest.Envo()
+	}
+	return ""
 }
 
 // follow returns a function that brings the locker and the broker up to the source's newest

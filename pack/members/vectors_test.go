@@ -94,6 +94,7 @@ func TestPageOfTheFormatIsEnoughToReadItsExample(t *testing.T) {
 	index := slices.Concat(binary.BigEndian.AppendUint32([]byte("SKILL.md\x00\x00"), uint32(len(skill))), hash(string(skill)))
 	statement += fmt.Sprintf("skill %x deploy\x00", hash(string(index)))
 	vector("the statement", strings.ReplaceAll(statement, "\x00", "␀\n"))
+	vector("the basis", fmt.Sprintf(`"signer":"%x","statement":"%x"`, hash(identity)[:12], hash(statement)))
 	line := string(file("v2/envofs.signature"))
 	vector("the signature", line)
 	if !ed25519.Verify(signing, []byte(statement), must(fromB64(strings.Fields(line)[2]))) {
