@@ -207,8 +207,8 @@ func (d *Draft) SetBack(sound *Draft, doubts Doubts) (items []Item) {
 // Revert makes some items as they are in a sound draft. That counts as a change, so that
 // it also prevails over other versions that were made from a doubted one.
 func (d *Draft) Revert(items []Item, sound *Draft) {
+	d.take(sound, items...)
 	for _, item := range items {
-		d.take(item, sound)
 		d.past.changes[item] = lastChange{ID{}, sound.past.changes[item].state}
 		d.past.bases[item] = sound.past.basesOf(item)
 	}

@@ -24,6 +24,9 @@ func after(parent *Pack, edits string) *Pack {
 		d = parent.Next()
 	}
 	d.trees = maps.Collect(maps.All(d.trees))
+	mark := func(name string, mark Mark) {
+		d.take(&Draft{Vars: []Var{{Name: name, Mark: mark}}}, Item{MarkItem, name})
+	}
 	for edit := range strings.FieldsSeq(edits) {
 		var item Item
 		var source Draft
@@ -34,9 +37,9 @@ func after(parent *Pack, edits string) *Pack {
 		case isVar:
 			item, source.Vars = Item{VariableItem, name}, []Var{{Name: name, Value: sealed(value)}}
 		case strings.HasSuffix(edit, ":plain"):
-			d.setMark(strings.TrimSuffix(edit, ":plain"), MarkedPlain)
+			mark(strings.TrimSuffix(edit, ":plain"), MarkedPlain)
 		case strings.HasSuffix(edit, ":secret"):
-			d.setMark(strings.TrimSuffix(edit, ":secret"), MarkedSecret)
+			mark(strings.TrimSuffix(edit, ":secret"), MarkedSecret)
 		case edit[0] == '!':
 			item, source.Manifest.RequiredKeys = Item{RequirementItem, edit[1:]}, []string{edit[1:]}
 		case edit[0] == '@':
@@ -48,7 +51,7 @@ func after(parent *Pack, edits string) *Pack {
 			item, source.Manifest.Skills = Item{SkillItem, name}, []Skill{{name, Bundled}}
 			d.SkillFiles = append(d.SkillFiles, File{Path: skillPrefix(name) + "SKILL.md", Content: sealed(text)})
 		}
-		d.take(item, &source)
+		d.take(&source, item)
 	}
 	return must(d.Build(testKey))
 }

@@ -113,49 +113,6 @@ func (d *Draft) states() map[Item]string {
 	return states
 }
 
-// take makes one item of the draft as it is in another.
-func (d *Draft) take(item Item, from *Draft) {
-	isVar := func(v Var) bool { return v.Name == item.Name }
-	switch m := &d.Manifest; item.Kind {
-	case VariableItem:
-		mark, bindings := d.varOrZero(item.Name).Mark, d.Bindings()
-		d.Vars = replaceFrom(d.Vars, from.Vars, isVar)
-		d.setMark(item.Name, mark)
-		d.SetBindings(bindings)
-	case MarkItem:
-		d.setMark(item.Name, from.varOrZero(item.Name).Mark)
-	case BindingItem:
-		bindings := d.Bindings()
-		bindings[item.Name] = from.Bindings()[item.Name]
-		d.SetBindings(bindings)
-	case RequirementItem:
-		m.RequiredKeys = replaceFrom(m.RequiredKeys, from.Manifest.RequiredKeys, func(name string) bool { return name == item.Name })
-	case SkillItem:
-		m.Skills = replaceFrom(m.Skills, from.Manifest.Skills, func(s Skill) bool { return s.Name == item.Name })
-		d.trees[item.Name] = from.trees[item.Name]
-	case LoginItem:
-		d.Credentials = replaceFrom(d.Credentials, from.Credentials, func(c Credential) bool { return c.Provider == item.Name })
-	case HarnessItem:
-		m.SetHarnesses(from.Manifest.AllHarnesses())
-	case ContextItem:
-		d.Context = from.Context
-	}
-}
-
-// replaceFrom returns list with the element of source that matches, or without a
-// match if source has none.
-func replaceFrom[T any](list, source []T, matches func(T) bool) []T {
-	at, from := slices.IndexFunc(list, matches), slices.IndexFunc(source, matches)
-	list = slices.DeleteFunc(list, matches)
-	switch {
-	case from < 0:
-		return list
-	case at < 0:
-		return append(list, source[from])
-	}
-	return slices.Insert(list, at, source[from])
-}
-
 // Var returns the draft's variable of that name, to be read or changed, or nil.
 func (d *Draft) Var(name string) *Var {
 	if i := slices.IndexFunc(d.Vars, func(v Var) bool { return v.Name == name }); i >= 0 {
@@ -169,10 +126,4 @@ func (d *Draft) varOrZero(name string) Var {
 		return *v
 	}
 	return Var{}
-}
-
-func (d *Draft) setMark(name string, mark Mark) {
-	if v := d.Var(name); v != nil {
-		v.Mark = mark
-	}
 }

@@ -7,19 +7,18 @@ import "slices"
 // draft lacks. One that is built from a variable which Keep removes follows that version too.
 func (d *Draft) Keep(items []Item, current *Pack) {
 	from, restored := current.Next(), d.states()
-	for _, item := range items {
-		d.take(item, from)
-	}
+	d.take(from, items...)
+	var attached []Item
 	for _, item := range slices.Concat(items, d.mendReferences(from)) {
 		switch item.Kind {
 		case VariableItem:
-			d.take(Item{MarkItem, item.Name}, from)
-			d.take(Item{BindingItem, item.Name}, from)
+			attached = append(attached, Item{MarkItem, item.Name}, Item{BindingItem, item.Name})
 		case LoginItem:
 			if at := slices.IndexFunc(from.Credentials, func(c Credential) bool { return c.Provider == item.Name }); at >= 0 {
-				d.take(Item{BindingItem, from.Credentials[at].EnvKey}, from)
+				attached = append(attached, Item{BindingItem, from.Credentials[at].EnvKey})
 			}
 		}
 	}
+	d.take(from, attached...)
 	d.rebase(restored, d.states(), from.past.basesOf)
 }

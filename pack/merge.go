@@ -163,6 +163,7 @@ func (d *Draft) Merge(theirs *Draft, prefer Side) Merge {
 	before := &Draft{Vars: slices.Clone(d.Vars), Credentials: slices.Clone(d.Credentials), past: ours}
 	merge := Merge{Unrelated: !ours.comparableWith(theirs.past)}
 	d.past.changes, d.past.bases = map[Item]lastChange{}, map[Item][]Basis{unlisted: theirs.past.bases[unlisted]}
+	taken := map[*Draft][]Item{}
 	for _, item := range sortedItems(ours.changes, theirs.past.changes) {
 		winner, clash := decide(item, before, theirs)
 		if clash {
@@ -176,13 +177,15 @@ func (d *Draft) Merge(theirs *Draft, prefer Side) Merge {
 		last := standing.past.changes[item]
 		// A binding may have gone, or come, with a variable or a login that was taken.
 		if last.state != ours.changes[item].state || item.Kind == BindingItem {
-			d.take(item, standing)
+			taken[standing] = append(taken[standing], item)
 		}
 		if clash {
 			last.by = ID{}
 		}
 		d.past.changes[item], d.past.bases[item] = last, standing.past.basesOf(item)
 	}
+	d.take(theirs, taken[theirs]...)
+	d.take(before, taken[before]...)
 	preferred := before
 	if prefer == Theirs {
 		preferred = theirs
@@ -264,10 +267,9 @@ func (d *Draft) mendReferences(preferred *Draft) (clashes []Item) {
 				continue
 			}
 			restored := d.Var(name) == nil
-			d.take(Item{VariableItem, name}, preferred)
+			d.take(preferred, Item{VariableItem, name})
 			if restored {
-				d.take(Item{MarkItem, name}, preferred)
-				d.take(Item{BindingItem, name}, preferred)
+				d.take(preferred, Item{MarkItem, name}, Item{BindingItem, name})
 			}
 			clashes = append(clashes, Item{VariableItem, name})
 		}

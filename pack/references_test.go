@@ -26,7 +26,7 @@ func withLines(parent *Pack, lines string) *Draft {
 			s := envfile.Read([]byte(line)).Settings[0]
 			name, from.Vars = s.Name, []Var{{Name: s.Name, Value: s.Value, Template: s.Template}}
 		}
-		d.take(Item{VariableItem, name}, &from)
+		d.take(&from, Item{VariableItem, name})
 	}
 	return d
 }

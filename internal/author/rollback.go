@@ -50,10 +50,10 @@ func undoesOneThing(current, old *pack.Pack) bool {
 // secretChanges returns what going back from current to old does to secrets. It undoes a rotation,
 // a removal, a binding or a mark that protects. It drops the secrets that were added since.
 func secretChanges(current, old *pack.Pack) (undone, dropped []pack.Item) {
-	now, then := current.Next(), old.Next()
+	now, then, hadThen := byName(current.Env.Vars), byName(old.Env.Vars), old.Next().Has
 	isSecret := func(v *pack.Var) bool { return v != nil && !secret.IsPlain(*v) }
 	for _, d := range pack.Diff(current, old) {
-		is, was := now.Var(d.Name), then.Var(d.Name)
+		is, was := now[d.Name], then[d.Name]
 		var concerned bool
 		switch d.Kind {
 		case pack.LoginItem:
@@ -63,7 +63,7 @@ func secretChanges(current, old *pack.Pack) (undone, dropped []pack.Item) {
 		case pack.MarkItem:
 			concerned = isSecret(is) && was != nil && !isSecret(was)
 		case pack.BindingItem:
-			concerned = d.Change != pack.Added && then.Has(d.Name)
+			concerned = d.Change != pack.Added && hadThen(d.Name)
 		}
 		switch {
 		case !concerned:
@@ -74,4 +74,15 @@ func secretChanges(current, old *pack.Pack) (undone, dropped []pack.Item) {
 		}
 	}
 	return undone, dropped
+}
+
+// byName leaves out the keys of providers, which are logins.
+func byName(vars []pack.Var) map[string]*pack.Var {
+	named := make(map[string]*pack.Var, len(vars))
+	for i, v := range vars {
+		if !v.FromAuth {
+			named[v.Name] = &vars[i]
+		}
+	}
+	return named
 }
