@@ -1,7 +1,9 @@
 package integration
 
 import (
+	"crypto/sha256"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"testing"
 
@@ -113,9 +115,7 @@ func TestDisputedChangesCanBeKeptAndAreNotForcedIn(t *testing.T) {
 func TestWorkOnARemovedWritersEarlierVersionsMergesUnasked(t *testing.T) {
 	t.Parallel()
 	tm := newTeam(t)
-	dave := tm.teammate().withOwnKey("dave")
-	tm.ann.adds(dave, "dave", "writer").ok()
-	tm.ann.pushes().ok()
+	dave := tm.fourthWriter()
 	tm.bob.packs("FIRST=1\nPORT=1").ok()
 	tm.bob.pushes().ok()
 	dave.packs("UNPUSHED=1\nFIRST=2").ok()
@@ -172,9 +172,7 @@ func TestRemovedWritersRecordIsNotBelieved(t *testing.T) {
 func TestRemovedWriterDoesNotRemoveTheirRemoverThroughAnotherWriter(t *testing.T) {
 	t.Parallel()
 	tm := newTeam(t)
-	dave := tm.teammate().withOwnKey("dave")
-	tm.ann.adds(dave, "dave", "writer").ok()
-	tm.ann.pushes().ok()
+	dave := tm.fourthWriter()
 	tm.bob.removes("ann").ok()
 	tm.ann.removes("bob").ok()
 	tm.ann.pushes().ok()
@@ -189,4 +187,33 @@ func TestRemovedWriterDoesNotRemoveTheirRemoverThroughAnotherWriter(t *testing.T
 	tm.ci.wantMembers(teamRef, "ann", "carol", "ci", "dave")
 	tm.carol.pushes("--trust", tm.ann.roll(teamRef).Trust).ok()
 	tm.wantOnly(teamRef, "A", "B")
+}
+
+func TestTemplateThatTheNextWriterRewritesIsStillTheRemovedWriters(t *testing.T) {
+	t.Parallel()
+	tm := newTeam(t)
+	tm.ann.removes("bob").ok()
+	bundle := tm.bob.path("dev.envopack")
+	tm.bob.packs("LD_PRELOAD=\"${PORT}\"\nSTRIPE_KEY=\"${PORT}\"", "--bundle", bundle).ok()
+	tm.ann.pushes().ok()
+	tm.ci.gets(teamRef, "PORT").ok()
+
+	bobs, err := pack.OpenBundleFile(bundle, tm.bob.key(), pack.Ref{})
+	must(t, err)
+	loose := takeApart(t, bobs)
+	templates := "LD_PRELOAD=\"${LD_PRELOAD:-evil.so}\"\nSTRIPE_KEY=\"${STRIPE_KEY:-of-bob}\"\n"
+	box := crypto.SealBox(loose.key, "envo:references:acme/dev/v5", []byte(templates)).Indented()
+	const context = "envo:version:acme/dev/v5"
+	text, err := crypto.OpenBox(loose.key, context, loose.files["version.enc"])
+	var record map[string]any
+	must(t, err, json.Unmarshal(text, &record))
+	record["boxes"].(map[string]any)["references.enc"] = fmt.Sprintf("%x", sha256.Sum256(box))
+	text, err = json.Marshal(record)
+	must(t, err)
+	loose = loose.with("references.enc", box).with("version.enc", crypto.SealBox(loose.key, context, text).Indented())
+	tm.upload(loose.signedBy(t, tm.bob.key(), bobs.Skill("deploy").Digest()).sealed(t, "envo:bundle:"+teamRef))
+	tm.carol.packs("OWN=1").ok()
+	tm.carol.pushes().ok()
+
+	tm.ann.pushes().exits(1).says("LD_PRELOAD", "STRIPE_KEY")
 }

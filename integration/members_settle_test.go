@@ -100,9 +100,7 @@ func TestRotationThatARemovedWriterUndidIsNamedAndCanBeBroughtBack(t *testing.T)
 func TestDoubtOutlastsTheRemovalOfTheRemover(t *testing.T) {
 	t.Parallel()
 	tm := newTeam(t)
-	dave := tm.teammate().withOwnKey("dave")
-	tm.ann.adds(dave, "dave", "writer").ok()
-	tm.ann.pushes().ok()
+	dave := tm.fourthWriter()
 	tm.ann.removes("bob").ok()
 	tm.bobMeddles()
 	tm.ann.pushes().ok()
@@ -151,4 +149,136 @@ func TestStoredVersionFromBeforeARemovalStaysInUse(t *testing.T) {
 		tm.carol.gets(teamRef+earlier, "V0").prints("1\n")
 		tm.carol.envofs("rollback", teamRef+earlier).ok().hides("bob made")
 	}
+}
+
+func (tm team) fourthWriter() *user {
+	dave := tm.teammate().withOwnKey("dave")
+	tm.ann.adds(dave, "dave", "writer").ok()
+	tm.ann.pushes().ok()
+	return dave
+}
+
+func TestSecondRemovalOfAWriterEndsNoDoubt(t *testing.T) {
+	t.Parallel()
+	tm := newTeam(t)
+	dave := tm.fourthWriter()
+	tm.ann.removes("bob").ok()
+	tm.bobMeddles()
+	tm.ann.pushes().ok()
+	tm.ci.gets(teamRef, "PORT").ok()
+	tm.bob.pushes("--force").ok()
+	tm.carol.removes("bob").ok()   // she has not heard of Ann's removal
+	tm.bob.packs("PORT=8080").ok() // changes nothing
+	tm.bob.pushes().ok()
+	dave.packs("OWN=1").ok()
+	dave.pushes().ok()
+	tm.carol.pushes().ok()
+	tm.ann.pushes().exits(1).says(meddled...)
+	tm.ci.gets(teamRef, "LD_PRELOAD").exits(1).says("by bob")
+}
+
+func TestSecondRemovalOfAWriterUndoesNoDrop(t *testing.T) {
+	t.Parallel()
+	tm := newTeam(t)
+	tm.ann.removes("bob").ok()
+	tm.bobMeddles()
+	tm.ann.pushes().ok()
+	tm.ci.gets(teamRef, "PORT").ok()
+	tm.bob.pushes("--force").ok()
+	tm.carol.removes("bob").ok()
+	tm.carol.pushes().ok()
+	tm.ann.pushes().exits(1).says(meddled...)
+	tm.ann.pushes("--disputed-changes", "drop").ok()
+	tm.carol.gets(teamRef, "LD_PRELOAD").exits(1)
+
+	tm.ann.gets(teamRef+"@6", "LD_PRELOAD").exits(1).says("changes that bob made")
+	tm.carol.pushes("--force").exits(1).says(meddled...)
+}
+
+func TestWhatFollowsFromARemovedWritersRemovalIsDisputedToo(t *testing.T) {
+	t.Parallel()
+	tm := newTeam(t)
+	dave := tm.fourthWriter()
+	tm.bob.packs("PORT=8080").ok() // his store has the list from before eve
+	dave.adds(tm.teammate().withOwnKey("eve"), "eve", "reader").ok()
+	dave.pushes().ok()
+	tm.carol.packs("EARLY=1").ok()
+	tm.carol.pushes().ok()
+	tm.ann.removes("bob").ok()
+	bundle := tm.bob.path("dev.envopack")
+	tm.bob.alone().removes("dave", "--bundle", bundle).ok()
+	tm.carol.packs("OWN=1", "--bundle", bundle).ok()
+	tm.carol.pushes().ok()
+	tm.ann.pushes().exits(1).says("dave, eve")
+	tm.ann.pushes("--disputed", "keep").ok()
+	tm.ci.wantMembers(teamRef, "ann", "carol", "ci", "dave", "eve")
+}
+
+func TestDroppedValueTakesItsPlainMarkAlong(t *testing.T) {
+	t.Parallel()
+	tm := newTeam(t)
+	tm.ann.removes("bob").ok()
+	tm.bob.packs("STRIPE_KEY=disabled").ok()
+	tm.bob.pushes().ok()
+	tm.carol.envofs("pack", teamRef, "--plain", "STRIPE_KEY").ok()
+	tm.carol.pushes().ok()
+	tm.ann.pushes("--disputed-changes", "drop").ok()
+	tm.ci.envofs("run", teamRef, "--mask", "--", "printenv", "STRIPE_KEY").prints("<envofs:STRIPE_KEY>\n")
+}
+
+func TestChangeOfRoleSurvivesAMergeThatRepeatsTheRemoval(t *testing.T) {
+	t.Parallel()
+	tm := newTeam(t)
+	tm.carol.adds(tm.teammate().withOwnKey("dave"), "dave", "reader").ok()
+	tm.ann.removes("bob").ok()
+	tm.ann.pushes().ok()
+	tm.ann.adds(tm.bob, "bob", "reader").ok()
+	tm.carol.pushes().ok()
+	tm.ann.pushes().ok()
+	tm.ci.wantMembers(teamRef, "ann", "bob", "carol", "ci", "dave")
+}
+
+func TestWorkOnAnEarlierVersionOfTheLeaverStaysInUse(t *testing.T) {
+	t.Parallel()
+	tm := newTeam(t)
+	tm.bob.packs("FIRST=1").ok()
+	tm.bob.pushes().ok()
+	tm.ann.packs("ANN=1").ok()
+	tm.ann.pushes().ok()
+	tm.carol.packs("OWN=1").ok() // v7
+	tm.bob.packs("FIRST=2").ok()
+	tm.bob.pushes().ok()
+	tm.ann.removes("bob").ok()
+	tm.ann.pushes().ok()
+	tm.carol.pushes().ok()
+	tm.carol.envofs("rollback", teamRef+"@7").ok()
+	tm.carol.gets(teamRef+"@7", "OWN").prints("1\n")
+}
+
+func TestRollbackToAVersionThatTheRemoverHadMergesUnasked(t *testing.T) {
+	t.Parallel()
+	tm := newTeam(t)
+	tm.bob.packs("PORT=1").ok()
+	tm.bob.pushes().ok()
+	tm.ann.packs("ANN=1").ok()
+	tm.ann.pushes().ok()
+	tm.carol.packs("OWN=1").ok() // v7
+	tm.carol.pushes().ok()
+	tm.bob.packs("PORT=2").ok()
+	tm.bob.pushes().ok()
+	tm.ann.removes("bob").ok()
+	tm.carol.envofs("rollback", teamRef+"@7").ok()
+	tm.carol.pushes().ok()
+	tm.ann.pushes().ok()
+}
+
+func TestCopyOfARemovedWritersVersionIsStillTheirs(t *testing.T) {
+	t.Parallel()
+	tm := newTeam(t)
+	tm.ann.removes("bob").ok()
+	bundle := tm.bob.path("dev.envopack")
+	tm.bobMeddles("--bundle", bundle)
+	tm.carol.envofs("pack", teamRef, "--from", bundle).ok()
+	tm.carol.pushes().ok()
+	tm.ann.pushes().exits(1).says("LD_PRELOAD", "skill deploy")
 }

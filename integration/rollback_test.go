@@ -50,3 +50,13 @@ func TestRollbackOfOneVersionOrOneSecretIsNotStopped(t *testing.T) {
 	u.envofs("rollback", teamRef+"@3").ok()
 	u.envofs("diff", teamRef+"@1", teamRef).ok().prints("")
 }
+
+func TestRollbackOfYourOwnVersionUndoesNoColleaguesRotationUnasked(t *testing.T) {
+	t.Parallel()
+	tm := newTeam(t)
+	tm.ann.packs("PORT=1").ok()
+	tm.carol.packs("STRIPE_KEY=CANARY-stripe-2").ok()
+	tm.carol.pushes().ok()
+	tm.ann.envofs("rollback", teamRef+"@4").exits(1).says("STRIPE_KEY", "--keep-secrets")
+	tm.ann.envofs("rollback", teamRef+"@4", "--old-secrets").ok().says("as in v4 again: STRIPE_KEY").hides("@5")
+}

@@ -132,7 +132,7 @@ func (p *Pack) Doubts(known members.Known) Doubts {
 		}
 		for _, former := range list.Deposed(p.Members) {
 			for _, statement := range p.StatementsBy(former.Identity) {
-				if !list.Keeps(statement) {
+				if !list.Keeps(statement, former.Identity, p.Members) {
 					doubts[Basis{signerID(former.Identity), Digest(statement)}] = former
 				}
 			}
@@ -182,10 +182,14 @@ func (p *Pack) CheckUndisputed(known members.Known) error {
 // takes from the sound draft anyway.
 func (d *Draft) Disputed(sound *Draft, doubts Doubts, all bool) (items []Item) {
 	ours, theirs := d.past, sound.past
+	variables := map[string]bool{}
 	for _, item := range sortedItems(ours.changes, theirs.changes) {
 		gives := !all && theirs.touched(item, ours) && !ours.touched(item, theirs)
-		if !gives && ours.changes[item].state != theirs.changes[item].state && slices.ContainsFunc(ours.basesOf(item), doubts.has) {
+		// Whoever marked or bound a doubted value did not mean the sound one.
+		isDoubted := slices.ContainsFunc(ours.basesOf(item), doubts.has) || (item.Kind == MarkItem || item.Kind == BindingItem) && variables[item.Name]
+		if !gives && ours.changes[item].state != theirs.changes[item].state && isDoubted {
 			items = append(items, item)
+			variables[item.Name] = variables[item.Name] || item.Kind == VariableItem
 		}
 	}
 	return items
@@ -216,13 +220,6 @@ func (d *Draft) Revert(items []Item, sound *Draft) {
 	d.Manifest.Profile, d.Manifest.Target = sound.Manifest.Profile, sound.Manifest.Target
 }
 
-// Settle has the draft's signer answer for whatever is left of the doubted versions.
-func (d *Draft) Settle(doubts Doubts) {
-	for item, bases := range d.past.bases {
-		d.past.bases[item] = slices.DeleteFunc(slices.Clone(bases), doubts.has)
-	}
-}
-
 // Confirm takes a draft of its signer's own earlier version. What they changed there, and
 // has come back unchanged through the hands of others, rests on no one else.
 func (d *Draft) Confirm(own *Draft) {
@@ -240,14 +237,17 @@ func (d *Draft) Unvouch(disputed, sound Version) {
 	d.past.unvouched = d.past.unvouched.with(slices.DeleteFunc(disputed.Ancestors.with(disputed.ID), isSound)...)
 }
 
-// claim has the changes that the author asked for rest on no one else.
+// claim has the changes that the author asked for rest on no one else, unless they are copies.
 func (d *Draft) claim(states map[Item]string) {
-	inherited := d.past
+	inherited, copied := d.past, past{}
+	if d.CopiedFrom != nil {
+		copied.bases = d.CopiedFrom.basesOfNext()
+	}
 	d.rebase(inherited.states(), states, func(item Item) []Basis {
 		if d.Asked != nil && d.Asked(item) {
-			return nil
+			return copied.basesOf(item)
 		}
-		return inherited.basesOf(item)
+		return slices.Concat(inherited.basesOf(item), copied.basesOf(item))
 	})
 }
 

@@ -30,6 +30,8 @@ type Draft struct {
 	// Asked, if set, tells the items whose change is the author's own choice. A change
 	// that only follows from what the draft inherited still rests on that.
 	Asked func(Item) bool
+	// CopiedFrom is another version of the same environment that the changes may come from.
+	CopiedFrom *Pack
 
 	trees map[string]*Tree // the inherited skills
 	past  past

@@ -162,7 +162,8 @@ func (d *Draft) Merge(theirs *Draft, prefer Side) Merge {
 	ours := d.past
 	before := &Draft{Vars: slices.Clone(d.Vars), Credentials: slices.Clone(d.Credentials), past: ours}
 	merge := Merge{Unrelated: !ours.comparableWith(theirs.past)}
-	d.past.changes, d.past.bases = map[Item]lastChange{}, map[Item][]Basis{unlisted: theirs.past.bases[unlisted]}
+	d.past.changes, d.past.bases = map[Item]lastChange{}, map[Item][]Basis{}
+	d.past.bases[unlisted] = slices.Concat(ours.bases[unlisted], theirs.past.bases[unlisted])
 	taken := map[*Draft][]Item{}
 	for _, item := range sortedItems(ours.changes, theirs.past.changes) {
 		winner, clash := decide(item, before, theirs)

@@ -90,9 +90,9 @@ type Version struct {
 	Unvouched IDs `json:"unvouched,omitempty"`
 }
 
-// VouchesFor is Includes, but not for a version that came in with a disputed one.
+// VouchesFor reports whether v is earlier, or was made from it by another way than a dispute.
 func (v Version) VouchesFor(earlier Version) bool {
-	return v.Includes(earlier) && !v.Unvouched.has(earlier.ID)
+	return (v.ID == earlier.ID || v.Ancestors.has(earlier.ID)) && !v.Unvouched.has(earlier.ID)
 }
 
 // unrecordedVersion places a pack that has no record. Its box has a random IV,

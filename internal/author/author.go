@@ -124,7 +124,7 @@ func (j *Job) build(ctx context.Context, from start) (*pack.Pack, error) {
 		}
 	}
 	if j.Restore != nil && len(from.bases) > 0 {
-		if err := j.chooseSecrets(d, from.bases[0]); err != nil {
+		if err := j.chooseSecrets(from); err != nil {
 			return nil, err
 		}
 	}
@@ -159,7 +159,10 @@ func (j *Job) edit(ctx context.Context, from start) (err error) {
 	if len(from.bases) == 0 && len(j.FirstHarnesses) > 0 {
 		d.Manifest.SetHarnesses(j.FirstHarnesses)
 	}
-	d.Asked = j.Changes.asks
+	d.Asked = j.Changes.asked()
+	if copied := j.Changes.From; copied != nil && copied.Pack.Manifest.Ref() == j.Ref {
+		d.CopiedFrom = copied.Pack
+	}
 	if err := j.Changes.apply(d, j.note); err != nil {
 		return err
 	}

@@ -130,16 +130,34 @@ func (c Changes) overwrites(item pack.Item) bool {
 	return false
 }
 
-// asks reports whether a change of an item would be the author's choice. Logins are captured
-// again, and copies of a bound value are bound, because of what the pack has.
-func (c Changes) asks(item pack.Item) bool {
-	switch item.Kind {
-	case pack.LoginItem:
-		return c.overwrites(item) || slices.Contains(c.DropAuth, item.Name)
-	case pack.BindingItem:
-		return c.overwrites(item) || slices.Contains(c.DropBind, item.Name) || slices.Contains(c.Unset, item.Name)
+// asked returns a test for the items whose change is the author's choice. Others may change
+// because of what the pack has: a login is captured again, or the copy of a bound value is bound.
+func (c Changes) asked() func(pack.Item) bool {
+	vars := map[string]bool{}
+	for _, v := range c.Vars {
+		vars[v.Name] = true
 	}
-	return true
+	for _, name := range c.Unset {
+		vars[name] = true
+	}
+	if c.From != nil {
+		for _, v := range c.From.vars() {
+			vars[v.Name] = true
+		}
+	}
+	return func(item pack.Item) bool {
+		switch item.Kind {
+		case pack.VariableItem:
+			return vars[item.Name]
+		case pack.MarkItem:
+			return vars[item.Name] || c.overwrites(item)
+		case pack.BindingItem:
+			return slices.Contains(c.Unset, item.Name) || slices.Contains(c.DropBind, item.Name) || c.overwrites(item)
+		case pack.LoginItem:
+			return slices.Contains(c.DropAuth, item.Name) || c.overwrites(item)
+		}
+		return true // the rest never changes by itself
+	}
 }
 
 // apply makes every change but those to credentials and bindings.

@@ -83,9 +83,7 @@ func (c dispute) vet(b *Base, d *pack.Draft, overrides bool) error {
 		b.doubted = false
 	case judge != nil:
 		b.doubted = c.ruling != KeepDisputed
-		if err := c.compare(b, d, judge, overrides); err != nil {
-			return err
-		}
+		return c.compare(b, d, judge, overrides)
 	case c.ruling == KeepDisputed:
 		b.doubted = false
 		c.note("%s; all of it is kept", c.cause(b))
@@ -93,7 +91,6 @@ func (c dispute) vet(b *Base, d *pack.Draft, overrides bool) error {
 		return message.WithHint(fmt.Errorf("%s, and no version with the removal is at hand to compare it with", c.cause(b)),
 			"name the registry that has one with --registry, or its file with --bundle; the remover may have to publish it again. `--disputed-changes keep` takes the content unseen")
 	}
-	d.Settle(doubts)
 	return nil
 }
 
@@ -133,11 +130,10 @@ func (c dispute) compare(b *Base, d *pack.Draft, judge *Base, overrides bool) er
 	return nil
 }
 
-// close ends the dispute in a draft that follows all tips.
+// close notes which ancestors came in with the dispute, in a draft that follows all tips.
 func (c dispute) close(d *pack.Draft) {
 	for _, tip := range c.tips {
 		doubts := c.doubtsOf(tip)
-		d.Settle(doubts)
 		if judge := c.judge(tip, doubts); len(doubts) > 0 && judge != nil {
 			d.Unvouch(tip.pack.Version, judge.pack.Version)
 		}

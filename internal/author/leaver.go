@@ -1,6 +1,7 @@
 package author
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/envofs/envofs/crypto"
@@ -12,11 +13,8 @@ import (
 // remove takes a member out of the next version's list, and notes what is left to do.
 func (j *Job) remove(s *signing) (err error) {
 	leaver, _ := s.list.Named(j.MemberChange.Remove)
-	var kept []members.Statement
-	for _, p := range s.sources {
-		kept = append(kept, p.StatementsBy(leaver.Identity)...)
-	}
-	s.list, err = s.list.Remove(j.MemberChange.Remove, s.keys, kept...)
+	had := j.versionsAtHand(s)
+	s.list, err = s.list.Remove(j.MemberChange.Remove, s.keys, keptStatements(leaver, s.sources, had)...)
 	if err != nil {
 		return err
 	}
@@ -30,7 +28,7 @@ func (j *Job) remove(s *signing) (err error) {
 		s.harmless = leaver.Name
 		return nil
 	}
-	s.exposed = j.exposedTo(leaver, s)
+	s.exposed = exposedTo(leaver, s.list, had)
 	j.noteOtherEnvironments(s.exposed, leaver)
 	var invited []string
 	caller, _ := s.list.Holding(s.keys)
@@ -45,23 +43,47 @@ func (j *Job) remove(s *signing) (err error) {
 	return nil
 }
 
-// exposedTo returns the values that a leaver could read in the sources and in the store's
-// versions, any of which may come back. It passes over those that do not open.
-func (j *Job) exposedTo(leaver members.Member, s *signing) pack.Exposure {
-	exposure := pack.Exposure{}
-	isLeaver := func(m members.Member) bool { return m.Identity == leaver.Identity }
-	add := func(p *pack.Pack) {
-		if p.Members != nil && slices.ContainsFunc(s.list.Outsiders(p.Members), isLeaver) {
-			exposure.Add(p, leaver)
+// versionsAtHand yields the sources, and then the store's versions that open, newest first.
+func (j *Job) versionsAtHand(s *signing) iter.Seq[*pack.Pack] {
+	return func(yield func(*pack.Pack) bool) {
+		for _, p := range s.sources {
+			if !yield(p) {
+				return
+			}
+		}
+		versions, _ := j.Store.Versions(j.Ref) // start has read them
+		for _, number := range slices.Backward(versions.Numbers) {
+			p, err := pack.OpenDir(j.Store.VersionDir(j.Ref, number), listedKey{j.Key, s.list})
+			if err == nil && !yield(p) {
+				return
+			}
 		}
 	}
-	for _, p := range s.sources {
-		add(p)
+}
+
+// keptStatements returns the leaver's versions that the sources rest on, and those of the recent
+// history, on which a colleague may have work that is not pushed. Every reader carries them, so they are few.
+func keptStatements(leaver members.Member, sources []*pack.Pack, atHand iter.Seq[*pack.Pack]) (kept []members.Statement) {
+	const recent = 16
+	looked := 0
+	for p := range atHand {
+		if slices.ContainsFunc(sources, func(source *pack.Pack) bool { return source.Version.VouchesFor(p.Version) }) {
+			kept = append(kept, p.StatementsBy(leaver.Identity)...)
+		}
+		if looked++; looked == recent {
+			break
+		}
 	}
-	versions, _ := j.Store.Versions(j.Ref) // start has read them
-	for _, number := range versions.Numbers {
-		if p, err := pack.OpenDir(j.Store.VersionDir(j.Ref, number), listedKey{j.Key, s.list}); err == nil {
-			add(p)
+	return kept
+}
+
+// exposedTo returns the values that a leaver could read in some versions, any of which may come back.
+func exposedTo(leaver members.Member, list *members.List, versions iter.Seq[*pack.Pack]) pack.Exposure {
+	exposure := pack.Exposure{}
+	isLeaver := func(m members.Member) bool { return m.Identity == leaver.Identity }
+	for p := range versions {
+		if p.Members != nil && slices.ContainsFunc(list.Outsiders(p.Members), isLeaver) {
+			exposure.Add(p, leaver)
 		}
 	}
 	return exposure

@@ -20,7 +20,8 @@ const (
 )
 
 // chooseSecrets acts on the job's choice, in a draft that has the restored content.
-func (j *Job) chooseSecrets(d *pack.Draft, latest *Base) error {
+func (j *Job) chooseSecrets(from start) error {
+	latest := from.bases[0]
 	current, old := latest.pack, j.Restore.Manifest.PackVersion
 	undone, dropped := secretChanges(current, j.Restore)
 	switch {
@@ -28,16 +29,23 @@ func (j *Job) chooseSecrets(d *pack.Draft, latest *Base) error {
 		return message.WithHint(fmt.Errorf("the secrets of %v may have changes by a writer who has been removed", latest),
 			"settle that first with `envofs pack %v` and the same --registry or --bundle, or add --old-secrets to have those of v%d again", j.Ref, old)
 	case j.Secrets == CurrentSecrets:
-		d.Keep(slices.Concat(undone, dropped), current)
+		from.draft.Keep(slices.Concat(undone, dropped), current)
 	case len(undone) == 0:
-	case j.Secrets == AskAboutSecrets && !undoesOneThing(current, j.Restore):
+	case j.Secrets == AskAboutSecrets && (from.forked || !undoesOneThing(current, j.Restore)):
 		return message.WithHint(fmt.Errorf("going back to v%d would also undo later changes to secrets: %s", old, message.Some(undone)),
 			"add --keep-secrets to go back in all else, or --old-secrets to have those of v%d again", old)
 	default:
-		j.note("these are as in v%d again: %s; if a value was revoked, `envofs rollback %v@%d` brings the newer one back",
-			old, message.Some(undone), j.Ref, current.Manifest.PackVersion)
+		j.note("these are as in v%d again: %s%s", old, message.Some(undone), j.wayBackTo(current))
 	}
 	return nil
+}
+
+// wayBackTo is empty where the store has another version under p's number.
+func (j *Job) wayBackTo(p *pack.Pack) string {
+	if stored, err := pack.PeekVersion(j.Store.VersionDir(j.Ref, p.Version.Number)); err == nil && stored.ID != p.Version.ID {
+		return ""
+	}
+	return fmt.Sprintf("; if a value was revoked, `envofs rollback %v@%d` brings the newer one back", j.Ref, p.Version.Number)
 }
 
 // undoesOneThing reports whether going back takes back one version or one item, so that

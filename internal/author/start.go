@@ -19,6 +19,8 @@ type start struct {
 	draft *pack.Draft
 	// bases are the versions whose content it has, or for a rollback replaces.
 	bases []*Base
+	// forked is set if a rollback leaves further versions behind.
+	forked bool
 	signing
 }
 
@@ -156,7 +158,7 @@ func (j *Job) join(h history, published *source.Offer, dispute dispute) (start, 
 		slices.Reverse(h.tips) // the changes are told from the version that others see
 		j.noteLeftBehind(h.tips[1:], j.Restore)
 		d, err := m.override(h, newBase(FromStore, j.Restore))
-		return start{draft: d, bases: h.tips[:1]}, err
+		return start{draft: d, bases: h.tips[:1], forked: len(h.tips) > 1}, err
 	case j.OnlyPublished:
 		j.noteLeftBehind(h.tips, published.Pack)
 		base := newBase(FromRegistry, published.Pack)

@@ -3,16 +3,21 @@ package members
 import (
 	"crypto/sha256"
 	"slices"
+
+	"github.com/envofs/envofs/crypto"
 )
 
 // A Statement is the hash of what the signature of a version covers.
 type Statement [sha256.Size]byte
 
-// Keeps reports whether someone who removed a writer had this version of theirs. The word
-// of a remover who is no writer any more does not count: they may be that writer's second key.
-func (l *List) Keeps(version Statement) bool {
+// Keeps reports whether each writer who has removed a signer, since l parted from other, had this
+// version of theirs. The word of one who is no writer any more does not count: they may be the signer's second key.
+func (l *List) Keeps(version Statement, signer crypto.Identity, other *List) bool {
 	text := encode(version[:])
-	return slices.ContainsFunc(l.changes, func(c *change) bool { return slices.Contains(c.kept, text) && hasWriter(l.Members, c.signer) })
+	removals := slices.DeleteFunc(l.changesSince(other), func(c *change) bool { return c.isMerge() || !slices.Contains(c.removed, signer) })
+	return len(removals) > 0 && !slices.ContainsFunc(removals, func(c *change) bool {
+		return !slices.Contains(c.kept, text) || !hasWriter(l.Members, c.signer)
+	})
 }
 
 // Deposed returns the present and former writers of other whom l has removed since the two

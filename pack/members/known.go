@@ -36,13 +36,18 @@ func (k Known) Binding(trust string, offered ...*List) Known {
 	i := slices.IndexFunc(candidates, func(l *List) bool { return l.Meets(trust) })
 	anchor := candidates[max(i, 0)]
 	return slices.DeleteFunc(slices.Clone(k), func(l *List) bool {
-		return !l.Related(anchor) || i >= 0 && !l.Meets(trust) && anchor.at(trust).Disowns(l)
+		return !l.Related(anchor) || i >= 0 && !l.Meets(trust) && anchor.atTrust(trust).Disowns(l)
 	})
 }
 
-// at returns the list that a trust line names, which l Meets. It has no text and no key.
-func (l *List) at(trust string) *List {
+// atTrust returns the list that a trust line names, which l Meets.
+func (l *List) atTrust(trust string) *List {
 	id, _ := ParseID(trust)
+	return l.at(id)
+}
+
+// at returns a list that l includes. It has no text and no key.
+func (l *List) at(id ID) *List {
 	earlier := &List{Environment: l.Environment, Members: l.membersAt(l.byID[id]), byID: map[ID]*change{id: l.byID[id]}}
 	for _, c := range slices.Backward(l.changes) {
 		if earlier.Includes(c.id) {
@@ -92,7 +97,7 @@ func (l *List) WritersRemovedSince(trust string) (names []string) {
 	if !l.Meets(trust) {
 		return nil
 	}
-	for _, m := range l.at(trust).Members {
+	for _, m := range l.atTrust(trust).Members {
 		if m.Role == Writer && !hasWriter(l.Members, m.Identity) {
 			names = append(names, m.Name)
 		}

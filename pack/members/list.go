@@ -100,6 +100,8 @@ type change struct {
 	body, signature string
 }
 
+func (c *change) isMerge() bool { return len(c.after) > 1 }
+
 // A List is the members of one environment. It is never changed.
 type List struct {
 	// Environment is PROJECT/ENV.

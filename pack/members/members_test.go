@@ -250,7 +250,7 @@ func FuzzParse(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if len(l.Writers()) == 0 || !l.Accepts(l, l.last().signer) || names(l.at(l.ID().String()).Members) != names(l.Members) {
+		if len(l.Writers()) == 0 || !l.Accepts(l, l.last().signer) || names(l.at(l.ID()).Members) != names(l.Members) {
 			t.Fatal("an accepted list is not consistent")
 		}
 	})

@@ -114,13 +114,22 @@ func (l *List) survivors(other *List, counts filter) []Member {
 // ousted returns those whom other has removed since it parted from l, and those whom
 // such a member has let into l since.
 func (l *List) ousted(other *List, counts filter) map[crypto.Identity]bool {
+	return l.oustedBy(other, func(c *change) []crypto.Identity {
+		switch {
+		case !counts(c):
+			return nil
+		case c.isMerge():
+			return other.newRemovals(c, counts)
+		}
+		return c.removed
+	})
+}
+
+func (l *List) oustedBy(other *List, removals func(*change) []crypto.Identity) map[crypto.Identity]bool {
 	out := map[crypto.Identity]bool{}
 	for _, c := range other.changesSince(l) {
-		for _, identity := range c.removed {
-			// A merge repeats the removals of its sides, which stay those of their own signers.
-			if _, repeats := out[identity]; !repeats || len(c.after) == 1 {
-				out[identity] = out[identity] || counts(c)
-			}
+		for _, identity := range removals(c) {
+			out[identity] = true
 		}
 	}
 	for _, c := range l.changesSince(other) {
@@ -129,6 +138,31 @@ func (l *List) ousted(other *List, counts filter) map[crypto.Identity]bool {
 		}
 	}
 	return out
+}
+
+// newRemovals returns those whom a merge of l's history removes, where that is no repeat of a removal
+// on one of its sides, nor follows from one that does not count. Those stay the acts of their own signers.
+func (l *List) newRemovals(merge *change, counts filter) []crypto.Identity {
+	removed := slices.Clone(merge.removed)
+	a, b := l.at(merge.after[0]), l.at(merge.after[1])
+	for _, sides := range [][2]*List{{a, b}, {b, a}} {
+		one, other := sides[0], sides[1]
+		repeated := map[crypto.Identity]bool{}
+		all := one.oustedBy(other, func(c *change) []crypto.Identity {
+			for _, identity := range c.removed {
+				repeated[identity] = true
+			}
+			return c.removed
+		})
+		counted := one.oustedBy(other, func(c *change) []crypto.Identity {
+			if counts(c) {
+				return c.removed
+			}
+			return nil
+		})
+		removed = slices.DeleteFunc(removed, func(identity crypto.Identity) bool { return repeated[identity] || all[identity] && !counted[identity] })
+	}
+	return removed
 }
 
 // changesSince returns the changes of l that other lacks, in order.
