@@ -282,3 +282,13 @@ func TestCopyOfARemovedWritersVersionIsStillTheirs(t *testing.T) {
 	tm.carol.pushes().ok()
 	tm.ann.pushes().exits(1).says("LD_PRELOAD", "skill deploy")
 }
+
+func TestCopyIsRefusedWhenTheSameCommandLearnsOfTheRemoval(t *testing.T) {
+	t.Parallel()
+	tm := newTeam(t)
+	bundle := tm.bob.path("dev.envopack")
+	tm.bobMeddles("--bundle", bundle)
+	tm.ann.removes("bob").ok()
+	tm.ann.pushes().ok()
+	tm.carol.envofs("pack", teamRef, "--from", bundle).exits(1).says("changes that bob made")
+}

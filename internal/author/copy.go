@@ -19,8 +19,8 @@ type Copy struct {
 	// Only names the variables and skills to take. Without it they all are, along with
 	// the requirements and the context.
 	Only []string
-	// FirstSight is as in a source.Offer.
-	FirstSight bool
+	// FirstSight and vouched are as in a source.Offer.
+	FirstSight, vouched bool
 }
 
 // OpenCopy opens a source as everyone has it, without this machine's own variables.
@@ -37,7 +37,13 @@ func OpenCopy(ctx context.Context, spec source.Spec, key *crypto.Key, only []str
 	case offer.Stale != nil:
 		return nil, message.WithHint(fmt.Errorf("cannot copy from %v: %w", spec, offer.Stale.Cause), "try again when the registry answers")
 	}
-	return &Copy{Pack: offer.Pack, Only: only, FirstSight: offer.FirstSight}, nil
+	return &Copy{Pack: offer.Pack, Only: only, FirstSight: offer.FirstSight, vouched: offer.Vouched}, nil
+}
+
+func (c Copy) base() *Base {
+	b := newBase(fromSource, c.Pack)
+	b.vouched = c.vouched
+	return b
 }
 
 func (c Copy) takes(name string) bool { return c.Only == nil || slices.Contains(c.Only, name) }

@@ -70,16 +70,21 @@ func (c dispute) judge(b *Base, doubts pack.Doubts) *Base {
 	return nil
 }
 
+func (c dispute) isBeyondDoubt(b *Base) bool {
+	doubts := c.doubtsOf(b)
+	judge := c.judge(b, doubts)
+	return len(doubts) == 0 || b.vouched || judge != nil && !judge.doubted && judge.pack.Version.VouchesFor(b.pack.Version)
+}
+
 // vet applies the ruling to d, which is a draft of b, or fails if that needs one. overrides
 // is set if b's content is to replace that of the tips, and not to be merged with it.
 func (c dispute) vet(b *Base, d *pack.Draft, overrides bool) error {
 	if c.members == nil {
 		return nil
 	}
-	doubts := c.doubtsOf(b)
-	judge := c.judge(b, doubts)
+	judge := c.judge(b, c.doubtsOf(b))
 	switch {
-	case len(doubts) == 0 || b.vouched || judge != nil && !judge.doubted && judge.pack.Version.VouchesFor(b.pack.Version):
+	case c.isBeyondDoubt(b):
 		b.doubted = false
 	case judge != nil:
 		b.doubted = c.ruling != KeepDisputed

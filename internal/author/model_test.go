@@ -348,14 +348,19 @@ func (m *model) turnBack() {
 	}
 }
 
-func TestNoAcknowledgedChangeIsLostAndNoReaderGoesBack(t *testing.T) {
-	seeds, done := uint64(4), map[string]int{}
+func modelSeeds() uint64 {
 	if testing.Short() {
-		seeds = 2
-	} else if more, err := strconv.ParseUint(os.Getenv("MODEL_SEEDS"), 10, 64); err == nil {
-		seeds = more
+		return 2
 	}
-	for seed := range seeds {
+	if more, err := strconv.ParseUint(os.Getenv("MODEL_SEEDS"), 10, 64); err == nil {
+		return more
+	}
+	return 4
+}
+
+func TestNoAcknowledgedChangeIsLostAndNoReaderGoesBack(t *testing.T) {
+	done := map[string]int{}
+	for seed := range modelSeeds() {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			m := &model{team: newTeam(t), random: rand.New(rand.NewPCG(seed, 12)), known: map[pack.ID]writes{}, done: done}
 			m.play()
