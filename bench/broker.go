@@ -8,7 +8,9 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -89,6 +91,7 @@ func brokerSpeed(direct, iron, ours *route) {
 	const clients, requests, mebibytes = 16, 8000, 512
 
 	compare("Median on a kept connection (µs)", 1, microseconds, (*route).latency)
+	compare("The same, during a download (µs)", 0, microseconds, (*route).latencyDuringDownload)
 	compare("Requests a second, 16 clients", 3, func(seconds float64) float64 { return requests / seconds },
 		func(r *route) time.Duration { return r.load(clients, requests) })
 	compare("The proxy's CPU time for each of those (µs)", 0, microseconds, func(r *route) time.Duration {
@@ -152,6 +155,25 @@ func (r *route) latency() time.Duration {
 		r.get(client, "/small")
 		return []time.Duration{time.Since(start)}
 	})[0]
+}
+
+func (r *route) latencyDuringDownload() time.Duration {
+	client := r.newClient()
+	defer client.CloseIdleConnections()
+	r.get(client, "/small")
+	var done atomic.Bool
+	go func() {
+		r.download("binary", 1024)
+		done.Store(true)
+	}()
+	var times []time.Duration
+	for !done.Load() {
+		start := time.Now()
+		r.get(client, "/small")
+		times = append(times, time.Since(start))
+	}
+	slices.Sort(times)
+	return times[len(times)/2]
 }
 
 // load times some requests, shared among clients that each have a connection open.

@@ -118,8 +118,9 @@ var ballast []byte //nolint:unused // only the collector reads it
 // Beyond mostDescriptors, a client waits until another has left.
 const mostDescriptors = 16 << 10
 
-// TuneProcess bounds the memory of a process that is only a broker.
+// TuneProcess bounds the memory and the latency of a process that is only a broker.
 func TuneProcess() {
+	useOneProcessor()
 	ballast = make([]byte, 12<<20)
 	debug.SetGCPercent(8)
 

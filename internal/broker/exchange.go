@@ -18,6 +18,8 @@ import (
 
 // exchange answers one request inside a connection to a bound host.
 func (b *Broker) exchange(w http.ResponseWriter, r *http.Request) {
+	underWay.Add(1)
+	defer underWay.Add(-1)
 	session, rules := sessionOf(r), b.current.Load()
 	values := rules.substitution(func(bound pack.Host) bool { return bound.Matches(session.host.Name, session.host.Port) })
 	request, upload := outgoing(r, session, values)
@@ -125,6 +127,7 @@ type upload struct {
 
 func (u *upload) Read(p []byte) (int, error) {
 	n, err := u.body.Read(p)
+	noteRead(n)
 	if err == io.EOF {
 		u.ended.Store(true)
 	}

@@ -24,6 +24,8 @@ func (u *upstream) tunnel(ctx, life context.Context, host pack.Host) (func(net.C
 
 // join copies both ways until both have ended, or one fails.
 func join(life context.Context, client, server net.Conn) {
+	underWay.Add(1)
+	defer underWay.Add(-1)
 	closeBoth := func() {
 		_ = client.Close()
 		_ = server.Close()
@@ -86,6 +88,7 @@ func pump(dst io.Writer, src io.Reader) error {
 func pumpWhile(dst io.Writer, src io.Reader, buffer []byte, suits func(n int) bool) error {
 	for {
 		n, err := src.Read(buffer)
+		noteRead(n)
 		if n > 0 {
 			if _, err := dst.Write(buffer[:n]); err != nil {
 				return err
