@@ -84,7 +84,10 @@ func (d developer) inContainer(turn agent.Turn) (developer, agent.Turn) {
 		"--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--bind", d.Dir, d.Dir, "--bind", d.Home, d.Home}
 	agents, err := filepath.EvalSymlinks(agent.Bin() + "/../../..")
 	must(d.t, err)
-	for _, dir := range append(filepath.SplitList(os.Getenv("PATH")), "/usr", "/etc", "/lib", "/lib64", "/bin", agents, filepath.Dir(agent.Bin())) {
+	node, err := filepath.EvalSymlinks(testenv.Program(d.t, "node")) // that on PATH may be a link
+	must(d.t, err)
+	programs := []string{"/usr", "/etc", "/lib", "/lib64", "/bin", filepath.Dir(filepath.Dir(node)), agents, filepath.Dir(agent.Bin())}
+	for _, dir := range append(filepath.SplitList(os.Getenv("PATH")), programs...) {
 		if filepath.IsAbs(dir) && !strings.HasPrefix(dir, "/usr/") && !strings.HasPrefix(dir, agents+"/") {
 			turn.Wrapper = append(turn.Wrapper, "--ro-bind-try", dir, dir)
 		}
