@@ -5,15 +5,20 @@ import (
 	"testing"
 )
 
-// disputedTeam has Ann's removal of Bob as her v5, which ci has seen. The registry has
-// Carol's v6, made from what Bob did afterwards.
-func disputedTeam(t *testing.T) team {
-	tm := newTeam(t)
+// bobOverwritesHisRemoval leaves his changes in the registry, after ci has seen the removal there.
+func (tm team) bobOverwritesHisRemoval() {
 	tm.ann.removes("bob").ok()
 	tm.bobMeddles()
 	tm.ann.pushes().ok()
 	tm.ci.gets(teamRef, "PORT").ok()
 	tm.bob.pushes("--force").ok()
+}
+
+// disputedTeam has Ann's removal of Bob as her v5, which ci has seen. The registry has
+// Carol's v6, made from what Bob did afterwards.
+func disputedTeam(t *testing.T) team {
+	tm := newTeam(t)
+	tm.bobOverwritesHisRemoval()
 	tm.carol.packs("OWN=1").ok()
 	tm.carol.pushes().ok()
 	return tm
@@ -162,11 +167,7 @@ func TestSecondRemovalOfAWriterEndsNoDoubt(t *testing.T) {
 	t.Parallel()
 	tm := newTeam(t)
 	dave := tm.fourthWriter()
-	tm.ann.removes("bob").ok()
-	tm.bobMeddles()
-	tm.ann.pushes().ok()
-	tm.ci.gets(teamRef, "PORT").ok()
-	tm.bob.pushes("--force").ok()
+	tm.bobOverwritesHisRemoval()
 	tm.carol.removes("bob").ok()   // she has not heard of Ann's removal
 	tm.bob.packs("PORT=8080").ok() // changes nothing
 	tm.bob.pushes().ok()
@@ -180,11 +181,7 @@ func TestSecondRemovalOfAWriterEndsNoDoubt(t *testing.T) {
 func TestSecondRemovalOfAWriterUndoesNoDrop(t *testing.T) {
 	t.Parallel()
 	tm := newTeam(t)
-	tm.ann.removes("bob").ok()
-	tm.bobMeddles()
-	tm.ann.pushes().ok()
-	tm.ci.gets(teamRef, "PORT").ok()
-	tm.bob.pushes("--force").ok()
+	tm.bobOverwritesHisRemoval()
 	tm.carol.removes("bob").ok()
 	tm.carol.pushes().ok()
 	tm.ann.pushes().exits(1).says(meddled...)

@@ -233,8 +233,7 @@ func (d *Draft) Confirm(own *Draft) {
 // Unvouch notes that a disputed version brings ancestors which a sound one lacks. Settling
 // the dispute approves of none of them, so a return to one has to be vetted again.
 func (d *Draft) Unvouch(disputed, sound Version) {
-	isSound := func(id ID) bool { return id == sound.ID || sound.Ancestors.has(id) }
-	d.past.unvouched = d.past.unvouched.with(slices.DeleteFunc(disputed.Ancestors.with(disputed.ID), isSound)...)
+	d.past.unvouched = d.past.unvouched.with(slices.DeleteFunc(disputed.Ancestors.with(disputed.ID), sound.hasInHistory)...)
 }
 
 // claim has the changes that the author asked for rest on no one else, unless they are copies.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/envofs/envofs/crypto"
 	"github.com/envofs/envofs/internal/message"
@@ -70,15 +69,11 @@ func (r Rotation) Warning() string {
 	if len(r.Items) == 0 {
 		return ""
 	}
-	var names []string
-	for _, item := range r.Items {
-		names = append(names, item.String())
-	}
 	verb := "was"
 	if len(r.Members) > 1 {
 		verb = "were"
 	}
-	return fmt.Sprintf("%s %s removed, and could read these, which have not changed since: %s", message.Some(r.Members), verb, strings.Join(names, ", "))
+	return fmt.Sprintf("%s %s removed, and could read these, which have not changed since: %s", message.Some(r.Members), verb, message.All(r.Items))
 }
 
 // fingerprints returns a short hash of each login, and of each variable that keep accepts.

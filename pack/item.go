@@ -56,8 +56,8 @@ func (i Item) inBox() bool {
 	return i.Kind == VariableItem || i.Kind == LoginItem || i.Kind == ContextItem
 }
 
-// sortedItems returns the keys of both maps. Variables come first, and logins before
-// bindings, so that a merge has taken a thing before it takes what is said of that.
+// sortedItems returns the keys of both maps. Variables come first, so that a caller
+// has met a variable before its mark and its binding.
 func sortedItems[V any](a, b map[Item]V) []Item {
 	items := slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b))
 	slices.SortFunc(items, func(a, b Item) int {

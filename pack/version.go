@@ -90,9 +90,11 @@ type Version struct {
 	Unvouched IDs `json:"unvouched,omitempty"`
 }
 
+func (v Version) hasInHistory(id ID) bool { return v.ID == id || v.Ancestors.has(id) }
+
 // VouchesFor reports whether v is earlier, or was made from it by another way than a dispute.
 func (v Version) VouchesFor(earlier Version) bool {
-	return (v.ID == earlier.ID || v.Ancestors.has(earlier.ID)) && !v.Unvouched.has(earlier.ID)
+	return v.hasInHistory(earlier.ID) && !v.Unvouched.has(earlier.ID)
 }
 
 // unrecordedVersion places a pack that has no record. Its box has a random IV,
@@ -121,7 +123,7 @@ func (v Version) HasLineage() bool { return len(v.Ancestors) > 0 || !v.Unrecorde
 
 // Includes reports whether v is other, or was made from it.
 func (v Version) Includes(other Version) bool {
-	return v.ID == other.ID || v.Ancestors.has(other.ID) || v.Ancestors.has(idOf([]byte(other.label())))
+	return v.hasInHistory(other.ID) || v.Ancestors.has(idOf([]byte(other.label())))
 }
 
 // Related reports whether the two histories have a version in common.

@@ -160,7 +160,7 @@ func (j *Job) edit(ctx context.Context, from start) (err error) {
 		d.Manifest.SetHarnesses(j.FirstHarnesses)
 	}
 	d.Asked = j.Changes.asked()
-	if copied := j.Changes.From; copied != nil && copied.Pack.Manifest.Ref() == j.Ref {
+	if copied := j.Changes.From; copied.isOf(j.Ref) {
 		d.CopiedFrom = copied.Pack
 	}
 	if err := j.Changes.apply(d, j.note); err != nil {

@@ -40,6 +40,9 @@ func OpenCopy(ctx context.Context, spec source.Spec, key *crypto.Key, only []str
 	return &Copy{Pack: offer.Pack, Only: only, FirstSight: offer.FirstSight, vouched: offer.Vouched}, nil
 }
 
+// isOf reports whether there is a copy, and it is of this environment.
+func (c *Copy) isOf(ref pack.Ref) bool { return c != nil && c.Pack.Manifest.Ref() == ref }
+
 func (c Copy) base() *Base {
 	b := newBase(fromSource, c.Pack)
 	b.vouched = c.vouched

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/envofs/envofs/internal/message"
 	"github.com/envofs/envofs/pack"
@@ -55,25 +54,41 @@ func (c dispute) doubtsOf(b *Base) pack.Doubts {
 	return doubts
 }
 
-// judge returns a tip that was made with knowledge of each removal that casts doubt on b, or nil.
-func (c dispute) judge(b *Base, doubts pack.Doubts) *Base {
+// A doubt is what stands against one version.
+type doubt struct {
+	base   *Base
+	doubts pack.Doubts
+	// judge is a tip that was made with knowledge of each of those removals, or nil.
+	judge *Base
+}
+
+func (c dispute) doubtOf(b *Base) doubt {
+	found := doubt{base: b, doubts: c.doubtsOf(b)}
+	if len(found.doubts) == 0 {
+		return found
+	}
 	for _, tip := range c.tips {
 		if tip.pack.Members == nil {
 			continue
 		}
 		known := b.pack.Doubts(members.Known{tip.pack.Members})
-		maps.DeleteFunc(known, func(basis pack.Basis, _ members.Member) bool { return doubts[basis] == members.Member{} })
-		if len(known) == len(doubts) {
-			return tip
+		maps.DeleteFunc(known, func(basis pack.Basis, _ members.Member) bool { return found.doubts[basis] == members.Member{} })
+		if len(known) == len(found.doubts) {
+			found.judge = tip
+			break
 		}
 	}
-	return nil
+	return found
 }
 
-func (c dispute) isBeyondDoubt(b *Base) bool {
-	doubts := c.doubtsOf(b)
-	judge := c.judge(b, doubts)
-	return len(doubts) == 0 || b.vouched || judge != nil && !judge.doubted && judge.pack.Version.VouchesFor(b.pack.Version)
+// stands is false if there is none, or the version is known to be older than the removals.
+func (d doubt) stands() bool {
+	judgeVouches := d.judge != nil && !d.judge.doubted && d.judge.pack.Version.VouchesFor(d.base.pack.Version)
+	return len(d.doubts) > 0 && !d.base.vouched && !judgeVouches
+}
+
+func (d doubt) String() string {
+	return fmt.Sprintf("%v may have changes that %s made after being removed", d.base, d.doubts.Signers())
 }
 
 // vet applies the ruling to d, which is a draft of b, or fails if that needs one. overrides
@@ -82,49 +97,46 @@ func (c dispute) vet(b *Base, d *pack.Draft, overrides bool) error {
 	if c.members == nil {
 		return nil
 	}
-	judge := c.judge(b, c.doubtsOf(b))
+	doubt := c.doubtOf(b)
 	switch {
-	case c.isBeyondDoubt(b):
+	case !doubt.stands():
 		b.doubted = false
-	case judge != nil:
+	case doubt.judge != nil:
 		b.doubted = c.ruling != KeepDisputed
-		return c.compare(b, d, judge, overrides)
+		return c.compare(doubt, d, overrides)
 	case c.ruling == KeepDisputed:
 		b.doubted = false
-		c.note("%s; all of it is kept", c.cause(b))
+		c.note("%v; all of it is kept", doubt)
 	default:
-		return message.WithHint(fmt.Errorf("%s, and no version with the removal is at hand to compare it with", c.cause(b)),
+		return message.WithHint(fmt.Errorf("%v, and no version with the removal is at hand to compare it with", doubt),
 			"name the registry that has one with --registry, or its file with --bundle; the remover may have to publish it again. `--disputed-changes keep` takes the content unseen")
 	}
 	return nil
 }
 
-func (c dispute) cause(b *Base) string {
-	return fmt.Sprintf("%v may have changes that %s made after being removed", b, c.doubtsOf(b).Signers())
-}
-
 // compare is vet with a judge.
-func (c dispute) compare(b *Base, d *pack.Draft, judge *Base, overrides bool) error {
-	doubts, sound := c.doubtsOf(b), judge.pack.Next()
+func (c dispute) compare(doubt doubt, d *pack.Draft, overrides bool) error {
+	doubts, judge := doubt.doubts, doubt.judge
+	sound := judge.pack.Next()
 	items := d.Disputed(sound, doubts, overrides)
 	var setBack []pack.Item
 	if !overrides {
 		setBack = d.SetBack(sound, doubts)
 	}
 	if len(items)+len(setBack) > 0 && c.ruling == "" {
-		return message.WithHint(fmt.Errorf("%s: %s", c.cause(b), allOf(slices.Concat(items, setBack))),
+		return message.WithHint(fmt.Errorf("%v: %s", doubt, message.All(slices.Concat(items, setBack))),
 			"add `--disputed-changes drop` to leave those as they are in %v, or `--disputed-changes keep` to take them; every later change is kept", judge)
 	}
 	if len(setBack) > 0 {
 		c.note("%s may have undone a change of these, which its author can bring back with `envofs pack %v --from %[2]v@N --only NAME`: %s",
-			doubts.Signers(), b.pack.Manifest.Ref(), allOf(setBack))
+			doubts.Signers(), doubt.base.pack.Manifest.Ref(), message.All(setBack))
 	}
 	switch {
 	case len(items) > 0 && c.ruling == KeepDisputed:
-		c.note("these may be from %s, and are kept: %s", doubts.Signers(), allOf(items))
+		c.note("these may be from %s, and are kept: %s", doubts.Signers(), message.All(items))
 		return nil
 	case len(items) > 0:
-		c.note("these may be from %s, and are left as they are in %v: %s", doubts.Signers(), judge, allOf(items))
+		c.note("these may be from %s, and are left as they are in %v: %s", doubts.Signers(), judge, message.All(items))
 	}
 	// Where a removed writer may have set either side, the two are left to clash.
 	if !overrides {
@@ -138,18 +150,8 @@ func (c dispute) compare(b *Base, d *pack.Draft, judge *Base, overrides bool) er
 // close notes which ancestors came in with the dispute, in a draft that follows all tips.
 func (c dispute) close(d *pack.Draft) {
 	for _, tip := range c.tips {
-		doubts := c.doubtsOf(tip)
-		if judge := c.judge(tip, doubts); len(doubts) > 0 && judge != nil {
+		if judge := c.doubtOf(tip).judge; judge != nil {
 			d.Unvouch(tip.pack.Version, judge.pack.Version)
 		}
 	}
-}
-
-// allOf cuts no list short, since the item that matters could be put behind many others.
-func allOf(items []pack.Item) string {
-	var names []string
-	for _, item := range items {
-		names = append(names, item.String())
-	}
-	return strings.Join(names, ", ")
 }

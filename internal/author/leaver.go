@@ -105,7 +105,7 @@ func (j *Job) noteOtherEnvironments(exposed pack.Exposure, leaver members.Member
 			}
 		}
 		if copies := exposed.Rotation(p, isSecret).Items; len(copies) > 0 {
-			j.note("%v has values that %s could read here, so rotate them there too: %s", ref, leaver.Name, allOf(copies))
+			j.note("%v has values that %s could read here, so rotate them there too: %s", ref, leaver.Name, message.All(copies))
 		}
 	}
 }

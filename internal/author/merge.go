@@ -179,7 +179,7 @@ func (m merger) draft(tip, other *Base, h history) (*pack.Draft, error) {
 			d = tip.pack.NextSince(common)
 		}
 	}
-	if h.own != nil && h.own.pack.Members != nil {
+	if h.own != nil && h.own != tip && h.own.pack.Members != nil {
 		d.Confirm(h.own.pack.Next())
 	}
 	return d, m.dispute.vet(tip, d, false)

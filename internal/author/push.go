@@ -217,7 +217,7 @@ func (p *Push) plan(theirs *source.Offer, r roster, untrusted []*Base, receipt *
 	var published *Base
 	if theirs.Pack != nil {
 		published = newBase(FromRegistry, theirs.Pack)
-		published.doubted = len(theirs.Pack.Doubts(r.lists)) > 0
+		published.doubted = r.doubts(published)
 	}
 	if p.ours.own {
 		h.own = p.ours

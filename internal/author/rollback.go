@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/envofs/envofs/internal/message"
-	"github.com/envofs/envofs/internal/secret"
 	"github.com/envofs/envofs/pack"
 )
 
@@ -59,7 +58,7 @@ func undoesOneThing(current, old *pack.Pack) bool {
 // a removal, a binding or a mark that protects. It drops the secrets that were added since.
 func secretChanges(current, old *pack.Pack) (undone, dropped []pack.Item) {
 	now, then, hadThen := byName(current.Env.Vars), byName(old.Env.Vars), old.Next().Has
-	isSecret := func(v *pack.Var) bool { return v != nil && !secret.IsPlain(*v) }
+	holdsSecret := func(v *pack.Var) bool { return v != nil && isSecret(*v) }
 	for _, d := range pack.Diff(current, old) {
 		is, was := now[d.Name], then[d.Name]
 		var concerned bool
@@ -67,9 +66,9 @@ func secretChanges(current, old *pack.Pack) (undone, dropped []pack.Item) {
 		case pack.LoginItem:
 			concerned = true
 		case pack.VariableItem: // one that only follows another is judged by that
-			concerned = (isSecret(is) || isSecret(was)) && (d.Change != pack.Changed || is.Definition() != was.Definition())
+			concerned = (holdsSecret(is) || holdsSecret(was)) && (d.Change != pack.Changed || is.Definition() != was.Definition())
 		case pack.MarkItem:
-			concerned = isSecret(is) && was != nil && !isSecret(was)
+			concerned = holdsSecret(is) && was != nil && !holdsSecret(was)
 		case pack.BindingItem:
 			concerned = d.Change != pack.Added && hadThen(d.Name)
 		}

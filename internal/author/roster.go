@@ -51,10 +51,12 @@ func (r *roster) gather(bases []*Base) error {
 				b.untrusted = b.pack.CheckAgainst(list)
 			}
 		}
-		b.doubted = !b.vouched && len(b.pack.Doubts(r.lists)) > 0
+		b.doubted = r.doubts(b)
 	}
 	return nil
 }
+
+func (r roster) doubts(b *Base) bool { return !b.vouched && len(b.pack.Doubts(r.lists)) > 0 }
 
 // isCurrent reports whether p has every change of members that is known.
 func (r roster) isCurrent(p *pack.Pack) bool {

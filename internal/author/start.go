@@ -116,10 +116,10 @@ func (j *Job) prepare(bases []*Base, published *source.Offer) (start, error) {
 		signing.sources = append(signing.sources, j.Restore)
 	}
 	dispute := signing.dispute(j.Disputed.Changes, h.tips, j.note)
-	if from := j.Changes.From; from != nil && from.Pack.Manifest.Ref() == j.Ref {
+	if from := j.Changes.From; from.isOf(j.Ref) {
 		// It was opened before the versions that may have told of a removal.
-		if copied := from.base(); !dispute.isBeyondDoubt(copied) {
-			return start{}, message.WithHint(errors.New(dispute.cause(copied)), "`envofs diff` shows what it holds; set what you want of that yourself")
+		if doubt := dispute.doubtOf(from.base()); doubt.stands() {
+			return start{}, message.WithHint(errors.New(doubt.String()), "`envofs diff` shows what it holds; set what you want of that yourself")
 		}
 		signing.sources = append(signing.sources, from.Pack)
 	}

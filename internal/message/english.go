@@ -13,6 +13,15 @@ func Count(n int, noun string) string {
 	return fmt.Sprintf("%d %s", n, noun)
 }
 
+// All lists every item, for a list in which the one that matters could be put behind many others.
+func All[T fmt.Stringer](items []T) string {
+	var texts []string
+	for _, item := range items {
+		texts = append(texts, item.String())
+	}
+	return strings.Join(texts, ", ")
+}
+
 // Some lists the first few of many items, in a line or two.
 func Some[T any](items []T) string {
 	const shown, maxLength = 12, 120

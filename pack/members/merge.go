@@ -76,6 +76,14 @@ type filter func(*change) bool
 
 func anyChange(*change) bool { return true }
 
+// removals returns those whom a change removes, if it counts.
+func (counts filter) removals(c *change) []crypto.Identity {
+	if !counts(c) {
+		return nil
+	}
+	return c.removed
+}
+
 // undisputed leaves out the changes that a writer signed on one side while the other
 // side removed them. Where two have removed each other, both removals count.
 func undisputed(a, b *List) filter {
@@ -115,13 +123,10 @@ func (l *List) survivors(other *List, counts filter) []Member {
 // such a member has let into l since.
 func (l *List) ousted(other *List, counts filter) map[crypto.Identity]bool {
 	return l.oustedBy(other, func(c *change) []crypto.Identity {
-		switch {
-		case !counts(c):
-			return nil
-		case c.isMerge():
+		if c.isMerge() && counts(c) {
 			return other.newRemovals(c, counts)
 		}
-		return c.removed
+		return counts.removals(c)
 	})
 }
 
@@ -148,18 +153,12 @@ func (l *List) newRemovals(merge *change, counts filter) []crypto.Identity {
 	for _, sides := range [][2]*List{{a, b}, {b, a}} {
 		one, other := sides[0], sides[1]
 		repeated := map[crypto.Identity]bool{}
-		all := one.oustedBy(other, func(c *change) []crypto.Identity {
+		for _, c := range other.changesSince(one) {
 			for _, identity := range c.removed {
 				repeated[identity] = true
 			}
-			return c.removed
-		})
-		counted := one.oustedBy(other, func(c *change) []crypto.Identity {
-			if counts(c) {
-				return c.removed
-			}
-			return nil
-		})
+		}
+		all, counted := one.oustedBy(other, filter(anyChange).removals), one.oustedBy(other, counts.removals)
 		removed = slices.DeleteFunc(removed, func(identity crypto.Identity) bool { return repeated[identity] || all[identity] && !counted[identity] })
 	}
 	return removed
